@@ -1,0 +1,26 @@
+"""The most similar pairs among millions of points, with guaranteed recall, on Dask."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Public names load on first use, so that `mspp --help` need not import Numba or Dask.
+_HOMES = {
+    "InputError": "errors",
+    "Pairs": "engine.result",
+    "Report": "engine.result",
+    "SearchSettings": "settings",
+    "find_pairs": "engine.api",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

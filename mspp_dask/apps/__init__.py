@@ -1,0 +1,1 @@
+"""Applications: thin layers on the engine."""

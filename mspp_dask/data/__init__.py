@@ -1,0 +1,1 @@
+"""Inputs as chunked, named matrices, and writers for results."""

@@ -1,0 +1,1 @@
+"""The plan, the guarantee and the Dask graphs."""

@@ -1,0 +1,118 @@
+"""Runs Dask graphs on threads or on a cluster, and keeps account of the stages."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import dask
+import dask.system
+import dask.threaded
+import psutil
+from dask.delayed import Delayed, delayed
+
+# Called with a stage's name, the tasks of it that are done, and those known so far.
+Progress = Callable[[str, int, int], None]
+
+FAN_IN = 8
+
+
+def active_client() -> Any:
+    """The default `distributed.Client`, if this process has made one."""
+    if "distributed" not in sys.modules:
+        return None
+    try:
+        return sys.modules["distributed"].default_client()
+    except ValueError:
+        return None
+
+
+class Runner:
+    """The one place that knows whether there is a cluster.
+
+    `slots` tasks run at once, and each may use `task_memory` bytes.
+    """
+
+    def __init__(
+        self, client: Any = None, memory: int | None = None, progress: Progress | None = None
+    ) -> None:
+        self.client = client or active_client()
+        self.progress = progress
+        self.seconds: dict[str, float] = {}
+        self._stage = "work"
+        self._tasks: dict[str, list[int]] = {}
+        if self.client is None:
+            threads = [dask.config.get("num_workers", None) or dask.system.CPU_COUNT]
+            limits = []
+        else:
+            self.client.wait_for_workers(1)
+            workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
+            threads = [worker["nthreads"] for worker in workers]
+            limits = [worker["memory_limit"] for worker in workers if worker["memory_limit"]]
+        self.workers = len(threads)
+        self.slots = sum(threads)
+        # Half is left for the interpreter, its libraries and results in transit.
+        self.memory = memory or min(limits, default=psutil.virtual_memory().total) // 2
+        self.task_memory = self.memory // max(threads)
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        """Book the time and the tasks inside to `name`, and not to an enclosing stage."""
+        outer, self._stage = self._stage, name
+        start, booked = time.perf_counter(), sum(self.seconds.values())
+        try:
+            yield
+        finally:
+            inner = sum(self.seconds.values()) - booked
+            self.seconds[name] = self.seconds.get(name, 0) + time.perf_counter() - start - inner
+            self._stage = outer
+
+    def compute(self, tasks: Sequence[Delayed]) -> list[Any]:
+        """Bring the results of `tasks` here."""
+        if self.client is None:
+            return list(dask.compute(*tasks, scheduler=self._on_threads, optimize_graph=False))
+        futures = self.client.compute(list(tasks), optimize_graph=False)
+        self._watch(futures)
+        return self.client.gather(futures)
+
+    def persist(self, collections: Sequence[Any]) -> list[Any]:
+        """Compute `collections` and leave them with the workers."""
+        if self.client is None:
+            return list(dask.persist(*collections, scheduler=self._on_threads))
+        from distributed import futures_of
+
+        held = self.client.persist(list(collections))
+        self._watch(futures_of(held))
+        return held
+
+    def reduce(self, tasks: Sequence[Delayed], merge: Callable[[list[Any]], Any]) -> Any:
+        """Merge the results of `tasks` in a tree on the workers, and bring the root here."""
+        level = list(tasks)
+        if self.client is not None and self.progress is not None:
+            level = self.persist(level)
+        while len(level) > 1:
+            level = [delayed(merge)(level[k : k + FAN_IN]) for k in range(0, len(level), FAN_IN)]
+        return self.compute(level)[0]
+
+    def _count(self, done: int, known: int) -> None:
+        if self.progress is not None:
+            tasks = self._tasks.setdefault(self._stage, [0, 0])
+            tasks[:] = tasks[0] + done, tasks[1] + known
+            self.progress(self._stage, *tasks)
+
+    def _on_threads(self, graph: Any, keys: Any, **options: Any) -> Any:
+        def started(graph: Any, state: dict[str, Any]) -> None:
+            self._count(0, len(state["ready"]) + len(state["waiting"]))
+
+        callbacks = [(None, started, None, lambda *task: self._count(1, 0), None)]
+        return dask.threaded.get(graph, keys, callbacks=callbacks, **options)
+
+    def _watch(self, futures: list[Any]) -> None:
+        from distributed import as_completed
+
+        self._count(0, len(futures))
+        for future in as_completed(futures, loop=self.client.loop):
+            if future.status == "error":
+                future.result()
+            self._count(1, 0)

@@ -1,0 +1,16 @@
+"""The error that users can act on."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """Bad input or settings. The message names the cause and the cure."""
+
+
+def unknown(what: str, given: object, known: Iterable[str]) -> InputError:
+    """Return the error for a name that is not among `known`, with the likeliest one."""
+    names = list(known)
+    close = get_close_matches(str(given).lower(), names, n=1)
+    hint = f" Did you mean {close[0]!r}?" if close else ""
+    return InputError(f"Unknown {what} {given!r}.{hint} Choose from: {', '.join(names)}.")

@@ -1,0 +1,1 @@
+"""Clusters, job files, state and reports."""

@@ -1,0 +1,1 @@
+"""Contextual similarity of sequences."""

@@ -1,0 +1,178 @@
+"""What a search is asked to do. Python, the command line and job files all validate here."""
+
+import math
+from dataclasses import dataclass, field, fields
+from numbers import Integral, Real
+from typing import Any
+
+from mspp_dask.errors import InputError, unknown
+
+METRICS = ("euclidean", "pearson", "cosine", "spearman")
+METHODS = ("auto", "hash", "scan", "exact", "paper")
+DEFAULT_TOP = 100
+LEAST_MEMORY = 16 * 10**6
+
+_ACCEPTED = {
+    int: (Integral, "a whole number"),
+    float: (Real, "a number"),
+    bool: (bool, "true or false"),
+}
+
+
+def option(
+    default: Any,
+    kind: type,
+    help: str,
+    *,
+    choices: tuple[str, ...] = (),
+    least: float = -math.inf,
+    most: float = math.inf,
+) -> Any:
+    """Declare a field of an `Options` class, with all that checks it and documents it."""
+    about = {"kind": kind, "help": help, "choices": choices, "least": least, "most": most}
+    return field(default=default, metadata=about)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """Frozen settings whose fields come from `option` and are checked on construction."""
+
+    def __post_init__(self) -> None:
+        for each in fields(self):
+            name, value, about = each.name, getattr(self, each.name), each.metadata
+            if value is None and each.default is None:
+                continue
+            if about["choices"] and value not in about["choices"]:
+                raise unknown(name, value, about["choices"])
+            kind, least, most = about["kind"], about["least"], about["most"]
+            if kind not in _ACCEPTED:
+                continue
+            accepted, wording = _ACCEPTED[kind]
+            if not isinstance(value, accepted) or isinstance(value, bool) != (kind is bool):
+                raise InputError(f"{name}={value!r} is not {wording}. Give {wording}.")
+            if not (math.isfinite(value) and least <= value <= most):  # type: ignore
+                span = f"from {least:,} to {most:,}" if most < math.inf else f"of at least {least}"
+                wanted = f"a value {span}" if least > -math.inf else "a finite value"
+                raise InputError(f"{name}={value} is out of range. Give {wanted}.")
+            object.__setattr__(self, name, kind(value))
+
+
+@dataclass(frozen=True, kw_only=True)
+class EngineSettings(Options):
+    """How to search: the options that every command on the engine shares."""
+
+    recall: float = option(
+        0.999,
+        float,
+        "Least probability of returning each true pair; 1 is exact.",
+        least=0.01,
+        most=1,
+    )
+    method: str = option("auto", str, "How to search.", choices=METHODS)
+    seed: int = option(0, int, "Seed of all randomness.", least=0)
+    memory: str | int | None = option(None, str, "Budget per worker, such as 2GB.")
+    levels: int | None = option(
+        None, int, "Clusters per attribute, for method paper (its k).", least=2, most=256
+    )
+    bits: int | None = option(
+        None, int, "Bits in a round's key (the paper's c).", least=1, most=128
+    )
+    rounds: int | None = option(None, int, "Hashing rounds (the paper's t).", least=1, most=100_000)
+    queue_size: int | None = option(
+        None, int, "Candidates in the first queue (the paper's r).", least=1, most=10**9
+    )
+    partitions: int | None = option(
+        None, int, "Key ranges per round; by default as many as memory needs.", least=1, most=4096
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.levels is not None and self.method != "paper":
+            raise InputError("levels belongs to the paper's encoder. Add method='paper'.")
+        if (self.bits or self.rounds) and self.method in ("scan", "exact"):
+            raise InputError(
+                f"method={self.method!r} has no rounds, so bits and rounds do not apply. "
+                "Drop them, or use method='hash'."
+            )
+        if self.recall == 1 and (self.method not in ("auto", "exact") or self.bits or self.rounds):
+            raise InputError(
+                "recall=1 needs an exact search, which hashing cannot give. "
+                "Leave method, bits and rounds unset, or lower recall."
+            )
+        if self.budget is not None and self.budget < LEAST_MEMORY:
+            raise InputError(f"memory={self.memory!r} is too little. Give at least 16MB.")
+
+    @property
+    def budget(self) -> int | None:
+        """`memory` in bytes."""
+        if self.memory is None:
+            return None
+        from dask.utils import parse_bytes
+
+        try:
+            return parse_bytes(self.memory)
+        except (ValueError, AttributeError, OverflowError):
+            raise InputError(f"memory={self.memory!r} is not a size. Write it like 2GB.") from None
+
+
+@dataclass(frozen=True, kw_only=True)
+class PointSettings(EngineSettings):
+    """Adds what makes two points close, and which points take part."""
+
+    metric: str = option("euclidean", str, "What makes two points close.", choices=METRICS)
+    absolute: bool = option(False, bool, "Rank correlations by size; scores keep their sign.")
+    missing: str = option(
+        "pairwise",
+        str,
+        "Score on the attributes that both points have, skip incomplete points, or stop.",
+        choices=("pairwise", "skip", "error"),
+    )
+    min_overlap: int | None = option(
+        None, int, "Attributes that a pair must have in common; by default half.", least=1
+    )
+    distinct: bool = option(False, bool, "Let the first of equal points stand for them all.")
+    min_nonzero: int = option(0, int, "Leave out points with fewer non-zero values.", least=0)
+    maf: float = option(
+        0.0, float, "Leave out genotypes with a lower minor allele frequency.", least=0, most=0.5
+    )
+    log1p: bool = option(False, bool, "Take log(1 + x) of every value first.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.absolute and self.metric == "euclidean":
+            raise InputError(
+                "absolute applies to correlations, and distances have no sign. "
+                "Choose metric pearson, spearman or cosine."
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchSettings(PointSettings):
+    """Adds the question. Exactly one of `top`, `threshold` and `neighbors` ends up set."""
+
+    top: int | None = option(None, int, "Return this many best pairs; 100 by default.", least=1)
+    threshold: float | None = option(None, float, "Return every pair at least this close.")
+    neighbors: int | None = option(None, int, "Return this many nearest of each point.", least=1)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        asked = [
+            name for name in ("top", "threshold", "neighbors") if getattr(self, name) is not None
+        ]
+        if len(asked) > 1:
+            raise InputError(f"{' and '.join(asked)} are different questions. Give one of them.")
+        if not asked:
+            object.__setattr__(self, "top", DEFAULT_TOP)
+        if self.method == "paper" and self.top is None:
+            raise InputError(
+                "method='paper' finds only the best pairs. Use top, or another method."
+            )
+        if self.threshold is None:
+            return
+        if self.metric == "euclidean" and self.threshold < 0:
+            raise InputError(f"threshold={self.threshold} is not a distance. Give 0 or more.")
+        least = 0 if self.absolute else -1
+        if self.metric != "euclidean" and not least <= self.threshold <= 1:
+            raise InputError(
+                f"threshold={self.threshold} is not a {self.metric} score. Give {least} to 1."
+            )

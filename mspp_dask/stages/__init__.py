@@ -1,0 +1,1 @@
+"""NumPy on one block of points. Nothing here knows about Dask."""
