@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import dask
@@ -79,7 +80,8 @@ class Runner:
     def persist(self, collections: Sequence[Any]) -> list[Any]:
         """Compute `collections` and leave them with the workers."""
         if self.client is None:
-            return list(dask.persist(*collections, scheduler=self._on_threads))
+            # `dask.persist` would take a bound method for a client's.
+            return list(dask.persist(*collections, scheduler=partial(self._on_threads)))
         from distributed import futures_of
 
         held = self.client.persist(list(collections))
