@@ -1,15 +1,24 @@
 """A matrix of named points that Dask tasks can read by ranges of rows."""
 
-from dataclasses import dataclass, field
-from typing import Any, Protocol
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Protocol
 from uuid import uuid4
 
-import dask.array as da
 import numpy as np
-from dask.delayed import Delayed, delayed
-from dask.task_spec import DataNode, Task
+
+from mspp_dask.errors import InputError
+
+if TYPE_CHECKING:
+    import dask.array as da
+    from dask.delayed import Delayed
 
 BLOCK_VALUES = 2**22
+MOST_POINTS = 2**31 - 1
+MOST_ATTRIBUTES = 2**24
 
 
 class RowSource(Protocol):
@@ -25,7 +34,26 @@ class RowSource(Protocol):
 
 
 def read_rows(source: RowSource, start: int, stop: int) -> np.ndarray:
-    return np.asarray(source[start:stop])
+    rows = np.asarray(source[start:stop])
+    return rows if rows.dtype.isnative else rows.astype(rows.dtype.newbyteorder("="))
+
+
+def is_a(data: object, module: str, name: str) -> bool:
+    """`isinstance(data, module.name)` without the cost of importing the module."""
+    return isinstance(data, getattr(sys.modules.get(module), name, ()))
+
+
+def check_limits(points: int, attributes: int, source: str) -> None:
+    """Refuse a shape that no search supports. With two sets, `points` counts both."""
+    if points > MOST_POINTS:
+        raise InputError(
+            f"{source} has {points:,} points, and the limit is {MOST_POINTS:,}. Split it."
+        )
+    if attributes > MOST_ATTRIBUTES:
+        raise InputError(
+            f"{source} has {attributes:,} attributes, and the limit is {MOST_ATTRIBUTES:,}. "
+            "Check which axis holds the points (--points), or choose some with --columns."
+        )
 
 
 @dataclass(frozen=True)
@@ -39,11 +67,31 @@ class Matrix:
     notes: tuple[str, ...] = ()  # Sentences for the summary, such as which columns were labels.
     chunk_rows: int = 1  # Reading is cheapest in multiples of this.
     in_memory: bool = False  # The values live in this process, so workers need a copy.
+    labels: Mapping[str, np.ndarray] = field(default_factory=dict)  # Such as a class, per point.
+    attribute_labels: Mapping[str, np.ndarray] = field(default_factory=dict)
+    genes: str | None = None  # "points" or "attributes", where the format says which they are.
+    genotypes: bool = False  # The values count alleles: 0, 1, 2 or NaN.
     token: str = field(default_factory=lambda: uuid4().hex, init=False)
 
     @property
     def shape(self) -> tuple[int, int]:
         return self.values.shape[0], self.values.shape[1]
+
+    def with_values(self, values: Any, **changes: Any) -> Matrix:
+        """A copy with other values, read in the chunks that suit them."""
+        chunk_rows = max(1, getattr(values, "chunksize", (1,))[0])
+        return replace(self, values=values, chunk_rows=chunk_rows, **changes)
+
+    def transposed(self) -> Matrix:
+        """The same input with points and attributes exchanged. Nothing is read."""
+        return self.with_values(
+            self.values.T,  # type: ignore[attr-defined]
+            names=self.attribute_names,
+            attribute_names=self.names,
+            labels=self.attribute_labels,
+            attribute_labels=self.labels,
+            genes=self.genes and ("attributes" if self.genes == "points" else "points"),
+        )
 
     def height(self, most_values: int = BLOCK_VALUES) -> int:
         """Rows per block: whole chunks where they fit in a few times `most_values`."""
@@ -54,6 +102,9 @@ class Matrix:
 
     def blocks(self, height: int) -> da.Array:
         """The values as a Dask array with chunks of `height` whole rows."""
+        import dask.array as da
+        from dask.task_spec import DataNode, Task
+
         if isinstance(self.values, da.Array):
             return self.values.rechunk((height, -1))
         # Built by hand because `da.from_array` copies and hashes the whole of an array.
@@ -64,10 +115,15 @@ class Matrix:
             (name, k, 0): Task((name, k, 0), read_rows, source, k * height, k * height + rows)
             for k, rows in enumerate(chunks[0])
         }
-        return da.Array(graph, name, chunks, meta=np.empty((0, 0), self.values.dtype))
+        meta = np.empty((0, 0), self.values.dtype.newbyteorder("="))
+        return da.Array(graph, name, chunks, meta=meta)
 
     def rows(self, start: int, stop: int) -> Delayed:
         """One task's worth of rows, as a NumPy array. Of an array in memory it is a view."""
+        import dask.array as da
+        from dask.delayed import delayed
+        from dask.task_spec import DataNode
+
         if isinstance(self.values, da.Array):
             return self.values[start:stop].rechunk(-1).to_delayed()[0, 0]
         return delayed(read_rows)(DataNode(None, self.values), start, stop)

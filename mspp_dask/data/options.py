@@ -1,0 +1,53 @@
+"""How to find the matrix in an input."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from mspp_dask.errors import InputError
+from mspp_dask.settings import Options, option
+
+Columns = str | int | Sequence[str | int]
+
+_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadSettings(Options):
+    """Every field may be left unset, and is then taken from the input itself."""
+
+    points: str | None = option(
+        None, str, "Whether points are rows (the default) or columns.", choices=("rows", "columns")
+    )
+    columns: Columns | None = option(
+        None, str, "Use only these columns: names, patterns or positions from 0, as a,b*,4:9."
+    )
+    skip_columns: Columns | None = option(None, str, "Leave these columns out of the matrix.")
+    name_column: str | int | None = option(None, str, "The column that names the rows.")
+    array: str | None = option(
+        None, str, "Which array, sheet or layer to read, where the input holds several."
+    )
+    header: str | None = option(
+        None, str, "Whether a table has a line of column names.", choices=("yes", "no")
+    )
+    separator: str | None = option(None, str, "The character between cells, or tab or space.")
+    decimal: str | None = option(None, str, "The decimal mark in text.", choices=(".", ","))
+    encoding: str | None = option(None, str, "The encoding of text, such as cp1252.")
+
+    def __post_init__(self) -> None:
+        if isinstance(self.header, bool):  # YAML reads yes and no so.
+            object.__setattr__(self, "header", "yes" if self.header else "no")
+        super().__post_init__()
+        if self.separator is not None:
+            object.__setattr__(self, "separator", _SEPARATORS.get(self.separator, self.separator))
+            if len(str(self.separator).encode()) != 1:
+                raise InputError(
+                    f"separator={self.separator!r} is not one ASCII character. "
+                    "Give one, or the word tab or space."
+                )
+        if self.encoding is not None:
+            try:
+                "".encode(self.encoding)
+            except LookupError:
+                raise InputError(
+                    f"encoding={self.encoding!r} is unknown. Give one such as utf-8 or cp1252."
+                ) from None
