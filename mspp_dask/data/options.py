@@ -1,12 +1,10 @@
 """How to find the matrix in an input."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from mspp_dask.errors import InputError
 from mspp_dask.settings import Options, option
-
-Columns = str | int | Sequence[str | int]
 
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
@@ -18,10 +16,12 @@ class ReadSettings(Options):
     points: str | None = option(
         None, str, "Whether points are rows (the default) or columns.", choices=("rows", "columns")
     )
-    columns: Columns | None = option(
+    columns: str | int | tuple[str | int, ...] | None = option(
         None, str, "Use only these columns: names, patterns or positions from 0, as a,b*,4:9."
     )
-    skip_columns: Columns | None = option(None, str, "Leave these columns out of the matrix.")
+    skip_columns: str | int | tuple[str | int, ...] | None = option(
+        None, str, "Leave these columns out of the matrix."
+    )
     name_column: str | int | None = option(None, str, "The column that names the rows.")
     array: str | None = option(
         None, str, "Which array, sheet or layer to read, where the input holds several."
@@ -37,6 +37,9 @@ class ReadSettings(Options):
         if isinstance(self.header, bool):  # YAML reads yes and no so.
             object.__setattr__(self, "header", "yes" if self.header else "no")
         super().__post_init__()
+        for name in ("columns", "skip_columns"):
+            if isinstance(given := getattr(self, name), Iterable) and not isinstance(given, str):
+                object.__setattr__(self, name, tuple(given))
         if self.separator is not None:
             object.__setattr__(self, "separator", _SEPARATORS.get(self.separator, self.separator))
             if len(str(self.separator).encode()) != 1:

@@ -125,7 +125,9 @@ def _to_text(columns: list[np.ndarray], separator: str) -> Any:
             if pc.any(pc.match_substring_regex(array, r'[,;\t"\r\n]')).as_py():
                 quoting = "needed"
         arrays.append(array)
-    options = pyarrow.csv.WriteOptions(False, delimiter=separator, quoting_style=quoting)
+    options = pyarrow.csv.WriteOptions(
+        include_header=False, delimiter=separator, quoting_style=quoting
+    )
     text = pa.BufferOutputStream()
     pyarrow.csv.write_csv(pa.RecordBatch.from_arrays(arrays, [""] * len(arrays)), text, options)
     return text.getvalue()
