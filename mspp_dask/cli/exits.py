@@ -1,0 +1,70 @@
+"""How the process ends: one plain message, and an exit code that a scheduler can act on."""
+
+import os
+import signal
+import sys
+import threading
+import traceback
+from contextlib import suppress
+from typing import Any, NoReturn
+
+import click
+
+from mspp_dask.errors import InputError
+from mspp_dask.runs.failures import StateInUse, explain
+from mspp_dask.runs.secrets import hide
+
+FAILED, BAD_INPUT, TRY_LATER, SIGNALLED = 1, 2, 75, 128
+GRACE_SECONDS = 5
+
+
+class Stopped(BaseException):
+    """Unlike KeyboardInterrupt, this passes through click and carries its signal."""
+
+    def __init__(self, number: int) -> None:
+        self.signal = signal.Signals(number)
+
+
+def run_and_exit(command: click.Command) -> NoReturn:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _stop)
+    try:
+        with command.make_context("mspp", sys.argv[1:]) as context:
+            command.invoke(context)
+        sys.stdout.flush()
+    except click.exceptions.Exit as done:
+        sys.exit(done.exit_code)
+    except click.ClickException as error:
+        error.message = hide(error.message)
+        error.show()
+        sys.exit(error.exit_code)
+    except BrokenPipeError:  # The reader has seen enough.
+        _leave(0)
+    except Stopped as stop:
+        _leave(SIGNALLED + stop.signal, f"Stopped by {stop.signal.name}.")
+    except InputError as error:
+        _leave(BAD_INPUT, f"Error: {error}")
+    except StateInUse as error:
+        _leave(TRY_LATER, f"Error: {error}")
+    except Exception as error:
+        cause = explain(error)
+        _leave(FAILED, f"Error: {cause}" if cause else traceback.format_exc())
+    sys.exit(0)
+
+
+def _stop(number: int, frame: Any) -> None:
+    """Unwind, so that partial files and workers go, but not for longer than the grace."""
+    for each in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(each, signal.SIG_IGN)
+    timer = threading.Timer(GRACE_SECONDS, os._exit, [SIGNALLED + number])
+    timer.daemon = True
+    timer.start()
+    raise Stopped(number)
+
+
+def _leave(code: int, message: str = "") -> NoReturn:
+    """Exit without waiting for threads, which may be deep in a task that nobody wants."""
+    if message:
+        with suppress(OSError):
+            print(hide(message), file=sys.stderr, flush=True)
+    os._exit(code)

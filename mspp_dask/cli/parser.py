@@ -1,0 +1,99 @@
+"""Builds the `mspp` command from the table of commands."""
+
+from collections.abc import Iterable
+from dataclasses import Field, fields
+from datetime import date, datetime
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+from mspp_dask import __version__
+from mspp_dask.runs.commands import COMMANDS, GROUPS, Command
+from mspp_dask.runs.job import Job
+from mspp_dask.runs.options import Cluster, Output
+
+SHORT = {"output": ["-o"], "quiet": ["-q"]}
+PLACEHOLDERS = {int: "N", float: "X", Path: "PATH"}
+
+
+class Listed(click.Group):
+    """Lists its commands in the order of the table."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+def _option(each: Field[Any]) -> click.Option:
+    """Values stay text, and absent ones None: `Job.build` parses, checks and fills them in."""
+    about, flag = each.metadata, each.name.replace("_", "-")
+    names = [*SHORT.get(each.name, []), f"--{flag}", each.name]
+    if about["kind"] is bool:
+        if each.default is not False:
+            names[-2] += f"/--no-{flag}"
+        return click.Option(names, is_flag=True, default=None, help=about["help"])
+    notes = [" | ".join(about["choices"])] if about["choices"] else []
+    notes += [f"default: {each.default}"] if each.default else []
+    return click.Option(
+        names,
+        metavar=PLACEHOLDERS.get(about["kind"], "NAME" if about["choices"] else "TEXT"),
+        help=about["help"] + (f"  [{'; '.join(notes)}]" if notes else ""),
+    )
+
+
+def _options(declared: Iterable[Field[Any]], but: Iterable[str] = ()) -> list[click.Parameter]:
+    return [_option(each) for each in declared if each.name not in but]
+
+
+def _given(values: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _execute(job: Job, dated: bool = False) -> None:
+    from mspp_dask.cli.screens import open_screen
+    from mspp_dask.runs.execute import execute
+
+    with open_screen(job[Output].quiet, dated) as screen:
+        execute(job, screen)
+
+
+def _run_command(command: Command, /, **values: Any) -> None:
+    _execute(Job.build(command, _given(values)))
+
+
+def _run_file(file: str, day: datetime | None, **overrides: Any) -> None:
+    from mspp_dask.runs.jobfiles import load_job
+
+    _execute(load_job(file, _given(overrides), day.date() if day else date.today()), dated=True)
+
+
+def _build() -> click.Group:
+    root = Listed(
+        "mspp",
+        help="Find the most similar pairs among millions of points, with guaranteed recall.",
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    click.version_option(__version__, message="mspp %(version)s")(root)
+    for command in COMMANDS.values():
+        group, _, name = command.name.rpartition(" ")
+        parent: Any = root
+        if group:
+            parent = root.commands.setdefault(group, Listed(group, help=GROUPS[group]))
+        params: list[click.Parameter] = [click.Argument([name]) for name in command.arguments]
+        params += _options(command.fields.values(), but=command.arguments)
+        callback = partial(_run_command, command)
+        parent.add_command(click.Command(name, None, callback, params, command.help))
+    day = click.Option(
+        ["--date", "day"],
+        type=click.DateTime(["%Y-%m-%d"]),
+        metavar="YYYY-MM-DD",
+        help="What {date} stands for in the file's paths.  [default: today]",
+    )
+    params = [click.Argument(["file"]), day, *_options(fields(Output) + fields(Cluster))]
+    about = "Run the job that a YAML file describes. Options given here override the file's."
+    root.add_command(click.Command("run", None, _run_file, params, about))
+    return root
+
+
+mspp = _build()

@@ -1,0 +1,139 @@
+"""Starts or joins a Dask cluster, and checks that it can do the job."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mspp_dask import __version__
+from mspp_dask.errors import InputError
+from mspp_dask.runs.options import Cluster
+
+if TYPE_CHECKING:
+    from mspp_dask.data.matrix import Matrix
+
+# Dask's defaults open the dashboard to every interface.
+LOOPBACK = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+
+
+@contextmanager
+def connect(options: Cluster, say: Callable[[str], None]) -> Iterator[Any]:
+    """Give a client for the cluster that `options` ask for, or None for threads."""
+    import dask
+
+    if options.scheduler is not None:
+        with _join(options) as client:
+            _await_workers(client, options, say)
+            check_versions(client)
+            yield client
+    elif options.workers is not None:
+        with local_client(options.workers, options.threads) as client:
+            yield client
+    else:
+        with dask.config.set({"num_workers": options.threads} if options.threads else {}):
+            yield None
+
+
+@contextmanager
+def local_client(workers: int, threads: int | None = None) -> Iterator[Any]:
+    """Start worker processes that listen on loopback only."""
+    from dask.system import CPU_COUNT
+    from distributed import Client, LocalCluster
+
+    with (
+        LocalCluster(
+            n_workers=workers,
+            threads_per_worker=threads or max(1, CPU_COUNT // workers),
+            silence_logs=logging.ERROR,
+            **LOOPBACK,
+        ) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
+def _join(options: Cluster) -> Any:
+    from distributed import Client
+
+    file = options.scheduler_file
+    if file is not None and not Path(file).is_file():
+        raise InputError(
+            f"scheduler {file!r} is neither a file nor an address. "
+            "Give a scheduler file, or an address such as tcp://HOST:8786."
+        )
+    try:
+        return Client(scheduler_file=file) if file else Client(options.scheduler)
+    except (ValueError, RuntimeError) as error:
+        raise InputError(
+            f"Cannot use scheduler {options.scheduler}: {error}. Check it and Dask's TLS settings."
+        ) from None
+    except OSError as error:
+        raise ConnectionError(
+            f"Cannot reach scheduler {options.scheduler}: {error}. "
+            "Check that it is running, and that both sides agree on TLS."
+        ) from None
+
+
+def _await_workers(client: Any, options: Cluster, say: Callable[[str], None]) -> None:
+    wanted = options.workers or 1
+    deadline = time.monotonic() + options.wait
+    if len(client.nthreads()) < wanted:
+        say(f"Waiting up to {options.wait:g} s for {wanted} worker{'s' * (wanted > 1)}.")
+    while (present := len(client.nthreads())) < wanted:
+        if time.monotonic() > deadline:
+            raise ConnectionError(
+                f"Scheduler {options.scheduler} has {present} of {wanted} workers after "
+                f"{options.wait:g} s. Start them with `dask worker`, or raise wait."
+            )
+        time.sleep(0.1)
+
+
+def check_versions(client: Any) -> None:
+    # Nested, so that it travels by value to workers that lack the package.
+    def installed():  # type: ignore[no-untyped-def]
+        try:
+            import mspp_dask
+        except ImportError:
+            return "no"
+        return f"version {mspp_dask.__version__} of"
+
+    wrong = {at: has for at, has in client.run(installed).items() if has != installed()}
+    if wrong:
+        at, has = next(iter(wrong.items()))
+        raise InputError(
+            f"{_some(at, len(wrong))} has {has} mspp-dask, and this is version {__version__}. "
+            "Install the same version on every worker, and restart them."
+        )
+
+
+def check_reading(client: Any, path: str, matrix: Matrix) -> None:
+    """Have every worker find the input and read its last row as this process does."""
+    here = _probe(path, matrix.values)
+    answers = client.run(_probe, path, matrix.values, on_error="return")
+    wrong = {at: answer for at, answer in answers.items() if answer != here}
+    if wrong:
+        at, answer = next(iter(wrong.items()))
+        cause = repr(answer) if isinstance(answer, Exception) else "it holds other values there"
+        raise InputError(
+            f"{_some(at, len(wrong))} cannot read {path}: {cause}. Mount it at the same path on "
+            "every worker, or put it in an object store and give the workers its credentials."
+        )
+
+
+def _probe(path: str, values: Any) -> bytes:
+    import fsspec
+    import numpy as np
+
+    # Zarr reads a store that is not there as zeros, so a read alone would prove nothing.
+    system, name = fsspec.url_to_fs(path)
+    system.info(name)
+    rows = values.shape[0]
+    return np.asarray(values[max(0, rows - 1) : rows]).tobytes()
+
+
+def _some(address: str, count: int) -> str:
+    return f"Worker {address}" + (f" (one of {count})" if count > 1 else "")

@@ -1,0 +1,71 @@
+"""The table of commands, from which the command line, job files and the reference all follow.
+
+To add a command, add a row and write its function, which takes a `Run` and returns an `Answer`.
+Import only `Options` classes here, from modules that load nothing heavy: `mspp --help` loads this.
+"""
+
+from dataclasses import Field, dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from mspp_dask.data.options import ReadSettings
+from mspp_dask.runs.options import Against, Cluster, Input, Output, Page
+from mspp_dask.settings import Options, SearchSettings
+
+
+@dataclass(frozen=True)
+class Command:
+    """An option of kind `Path` names a file that is read, unless it is among `writes`."""
+
+    name: str  # Two words make a subcommand of a group in `GROUPS`.
+    help: str
+    function: str  # "module:function" in this package, imported when the command runs.
+    options: tuple[type[Options], ...]  # `Output` and `Cluster` come with every command.
+    arguments: tuple[str, ...] = ("input",)  # Required, and given by position on a command line.
+    writes: tuple[str, ...] = ()  # Besides `output` and `html`.
+    own_formats: tuple[str, ...] = ()  # Suffixes of outputs that the function writes itself.
+    plan: str | None = None  # A function that returns a dict of facts for a dry run.
+
+    @property
+    def classes(self) -> tuple[type[Options], ...]:
+        return (*self.options, Output, Cluster)
+
+    @property
+    def fields(self) -> dict[str, Field[Any]]:
+        """Every option by name. Of two with one name, the first is shown, and both are set."""
+        found: dict[str, Field[Any]] = {}
+        for kind in self.classes:
+            for each in sorted(fields(kind), key=lambda each: _generation(kind, each.name)):
+                found.setdefault(each.name, each)
+        return found
+
+    @property
+    def paths(self) -> list[str]:
+        return [name for name, each in self.fields.items() if each.metadata["kind"] is Path]
+
+
+def _generation(kind: type, name: str) -> int:
+    """How far up `name` was declared, so that a command's own options are listed first."""
+    return next(k for k, base in enumerate(kind.__mro__) if name in base.__annotations__)
+
+
+GROUPS = {"seq": "Score, search and pair sequences by contextual similarity."}
+
+_ROWS = [
+    Command(
+        "pairs",
+        "Find the most similar pairs of points.",
+        "pairs:run_pairs",
+        (Input, Against, SearchSettings, ReadSettings, Page),
+        plan="pairs:plan_pairs",
+    ),
+    Command(
+        "ingest",
+        "Convert a matrix in any format into a well-chunked Zarr store.",
+        "ingest:run_ingest",
+        (Input, ReadSettings),
+        arguments=("input", "output"),
+        own_formats=("",),
+    ),
+]
+COMMANDS = {row.name: row for row in _ROWS}

@@ -1,0 +1,30 @@
+"""Failures that are neither bad input nor bugs, put so that an operator can act on them."""
+
+import errno
+import sys
+
+
+class StateInUse(Exception):
+    """Another run holds the state folder."""
+
+
+def explain(error: Exception) -> str | None:
+    """The cause and cure of `error`, or None if it looks like a bug."""
+    if isinstance(error, MemoryError):
+        return f"Out of memory ({error}). Lower memory, or run on more or larger workers."
+    if "distributed" in sys.modules:
+        from concurrent.futures import CancelledError
+
+        from distributed import KilledWorker
+        from distributed.comm import CommClosedError
+
+        if isinstance(error, KilledWorker):
+            return (
+                f"Task {error.task} was running each time that a worker died, most likely for lack "
+                "of memory. Lower memory, or give the workers more."
+            )
+        if isinstance(error, CancelledError | CommClosedError):
+            return "The cluster dropped the job. Check the scheduler, and run the job again."
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return f"{error}. Earlier results are intact. Make room, and run the job again."
+    return str(error) if isinstance(error, OSError) else None

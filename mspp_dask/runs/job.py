@@ -1,0 +1,125 @@
+"""One command with its options, checked. The command line and job files both build this."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
+from decimal import Decimal
+from itertools import permutations
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import click
+
+from mspp_dask.errors import InputError
+from mspp_dask.runs import secrets
+from mspp_dask.runs.commands import Command
+from mspp_dask.runs.options import Cluster, Output, Page
+from mspp_dask.settings import Options
+
+Kind = TypeVar("Kind", bound=Options)
+
+
+@dataclass(frozen=True)
+class Job:
+    command: Command
+    parts: Mapping[type[Options], Options]
+
+    @classmethod
+    def build(cls, command: Command, given: Mapping[str, Any]) -> "Job":
+        """Check `given`, whose values may still be the text that was typed."""
+        known = command.fields
+        values = {name: _parse(known[name].metadata["kind"], text) for name, text in given.items()}
+        for name in command.paths:
+            if name in values:
+                secrets.remember(values[name])
+                if not values[name]:
+                    raise InputError(f"{name} is empty. Give a path.")
+        for name in command.arguments:
+            if name not in values:
+                raise InputError(f"{command.name} needs {name}. Give it one.")
+        if values.get("output") == "-" and "output" not in command.arguments:
+            del values["output"]
+        parts = {
+            kind: kind(**{f.name: values[f.name] for f in fields(kind) if f.name in values})
+            for kind in command.classes
+        }
+        job = cls(command, parts)
+        job._refuse_overwriting()
+        return job
+
+    def __getitem__(self, kind: type[Kind]) -> Kind:
+        """The command's options of this class, or of a subclass of it."""
+        return cast(Kind, next(part for part in self.parts.values() if isinstance(part, kind)))
+
+    @property
+    def values(self) -> dict[str, Any]:
+        return {
+            name: value
+            for part in reversed(list(self.parts.values()))
+            for name, value in asdict(part).items()
+        }
+
+    @property
+    def targets(self) -> dict[str, str]:
+        """The files to write, by option."""
+        values = self.values
+        names = ("output", "html", *self.command.writes)
+        return {name: values[name] for name in names if values.get(name) is not None}
+
+    @property
+    def sources(self) -> dict[str, str]:
+        """The files to read, by option."""
+        values, written = self.values, {"state", *self.targets}
+        names = [name for name in self.command.paths if name not in written]
+        return {name: values[name] for name in names if values[name] is not None}
+
+    @property
+    def question(self) -> dict[str, Any]:
+        """The settings that decide the answer, as opposed to where and how it is worked out."""
+        aside = {"memory", "partitions", *self.command.paths}
+        aside |= {each.name for kind in (Output, Page, Cluster) for each in fields(kind)}
+        return {name: value for name, value in self.values.items() if name not in aside}
+
+    def _refuse_overwriting(self) -> None:
+        paths = self.sources | self.targets
+        if (state := self[Output].state) is not None:
+            paths["state"] = state
+        for inner, outer in permutations(paths, 2):
+            if outer == "state" or {inner, outer} <= self.sources.keys():
+                continue
+            if _place(paths[inner]).is_relative_to(_place(paths[outer])) or _same_file(
+                paths[inner], paths[outer]
+            ):
+                raise InputError(
+                    f"{inner} {paths[inner]} is, or lies inside, {outer} {paths[outer]}, "
+                    "so one would damage the other. Give each a path of its own."
+                )
+
+
+def _parse(kind: type, text: Any) -> Any:
+    """Read typed text as `kind`. What cannot be read is left for `Options` to refuse."""
+    if not isinstance(text, str):
+        return text
+    if kind is Path:
+        return os.path.expanduser(text.removeprefix("file://"))  # noqa: PTH111 (keeps a URL whole)
+    try:
+        if kind is bool:
+            return click.BOOL.convert(text, None, None)
+        if kind is int and (number := Decimal(text)) == number.to_integral() and abs(number) < 1e30:
+            return int(number)
+        if kind is float:
+            return float(text)
+    except (ArithmeticError, ValueError, click.BadParameter):
+        pass
+    return text
+
+
+def _place(path: str) -> Path:
+    return Path(path) if "://" in path else Path(path).resolve()
+
+
+def _same_file(one: str, other: str) -> bool:
+    try:
+        return Path(one).samefile(other)
+    except OSError:
+        return False

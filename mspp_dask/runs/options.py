@@ -1,0 +1,70 @@
+"""The options that commands share: what to read, where results go, and where the work runs."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from mspp_dask.errors import InputError
+from mspp_dask.settings import Options, option
+
+
+@dataclass(frozen=True, kw_only=True)
+class Input(Options):
+    input: str = option(None, Path, "The file, store or URL to read.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Against(Options):
+    against: str | None = option(None, Path, "A second set: i is from the input, and j from this.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Output(Options):
+    output: str | None = option(
+        None, Path, "Where to write; the suffix sets the format. By default, standard output."
+    )
+    state: str | None = option(
+        None, Path, "A folder that lets the job resume, and skip what is unchanged."
+    )
+    dry_run: bool = option(False, bool, "Check the job and print its plan, but do not run it.")
+    quiet: bool = option(False, bool, "Show no progress and no summary.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.state is not None and "://" in self.state:
+            raise InputError(
+                f"state={self.state!r} is a URL, where no lock can be held. "
+                "Give a folder on a local or mounted disk."
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Page(Options):
+    html: str | None = option(None, Path, "Also write a self-contained page about the result.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cluster(Options):
+    scheduler: str | None = option(
+        None, str, "Run on a Dask cluster: its scheduler's address, or a scheduler file."
+    )
+    workers: int | None = option(
+        None, int, "Start this many local processes; with a scheduler, wait for so many.", least=1
+    )
+    threads: int | None = option(
+        None, int, "Threads per local process; by default all cores are used.", least=1
+    )
+    wait: float = option(120, float, "Seconds to wait for a scheduler's workers.", least=0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.scheduler is not None and self.threads is not None:
+            raise InputError(
+                "threads cannot change a running cluster. Drop it, or give workers --nthreads."
+            )
+
+    @property
+    def scheduler_file(self) -> str | None:
+        """`scheduler`, unless it has the form of an address."""
+        if self.scheduler is None or "://" in self.scheduler:
+            return None
+        return None if self.scheduler.rpartition(":")[2].isdigit() else self.scheduler

@@ -1,0 +1,30 @@
+"""Keeps the credentials in URLs out of messages, reports and state."""
+
+import re
+from urllib.parse import unquote
+
+MASK = "***"
+# A password may hold slashes, as S3 keys do. A query may be a signature.
+_USER = re.compile(r"(?<=://)(?:[^\s/@:]*:[^\s@]*|[^\s/@]+)(?=@)")
+_QUERY = re.compile(r"(://[^\s?]*\?)([^\s\"']*[^\s\"'.,:;)])")
+_SHORTEST = 6  # Masking every "a" or "1" would garble the text.
+
+_known: set[str] = set()
+
+
+def remember(url: str) -> None:
+    """Hide this URL's secrets even where a library quotes them without the rest of it."""
+    found = [user.rpartition(":")[2] for user in _USER.findall(url)]
+    found += [part for password in found for part in password.split("/")]
+    for _, query in _QUERY.findall(url):
+        found += [pair.partition("=")[2] for pair in query.split("&")]
+    _known.update(
+        form for each in found for form in (each, unquote(each)) if len(form) >= _SHORTEST
+    )
+
+
+def hide(text: str) -> str:
+    text = _QUERY.sub(rf"\1{MASK}", _USER.sub(MASK, text))
+    for secret in sorted(_known, key=len, reverse=True):
+        text = text.replace(secret, MASK)
+    return text
