@@ -1,0 +1,303 @@
+"""Sequence search and scores beside rapidfuzz and suffix25, on one thread.
+
+    MSPP_DATA=FOLDER python -m benchmarks.sequences [--suffix25 PYTHON] [PART ...]
+
+suffix25 needs Python 3.12, so it runs in an interpreter of its own, and is left out without one.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import tracemalloc
+from functools import cache, partial
+from string import ascii_lowercase
+
+os.environ["OMP_NUM_THREADS"] = "1"  # libdivsufsort reads this when it loads.
+
+import dask
+import numpy as np
+from rapidfuzz import fuzz, process
+
+from benchmarks.common import data_path, header, row, timed
+from mspp_dask.sequences import SequenceIndex, read_sequences, similarity
+
+SUFFIX25 = """
+import json, sys, time, suffix25
+pool, queries = json.load(sys.stdin)
+if isinstance(pool, str):
+    work = lambda query: suffix25.score(query, pool)
+else:
+    corpus = suffix25.Corpus(pool)
+    work = lambda query: corpus.search(query, k=1, alpha=1.0)
+start = time.perf_counter()
+results = [work(query) for query in queries]
+print(json.dumps([(time.perf_counter() - start) / len(queries), results]))
+"""
+PEER_ITEMS = 32_768  # suffix25 scans, so larger pools are timed on this many items and scaled.
+CDIST_ROWS = 500
+
+random = np.random.default_rng(0)
+
+
+def strings(count, length=33, letters=ascii_lowercase):
+    codes = random.choice(np.frombuffer(letters.encode(), np.uint8), (count, length))
+    return codes.view(f"S{length}").ravel().astype(str).tolist()
+
+
+def with_typos(text, typos, letters=ascii_lowercase):
+    symbols = list(text)
+    for place in random.choice(len(text), typos, replace=False):
+        symbols[place] = letters[random.integers(len(letters))]
+    return "".join(symbols)
+
+
+def some(items, count):
+    return [items[k] for k in random.choice(len(items), count, replace=False)]
+
+
+@cache
+def real(name):
+    path = data_path(name)
+    return path and read_sequences(path).items
+
+
+def per_query(search, queries, repeats=1):
+    """Mean seconds per query, and the results."""
+    seconds, results = timed(lambda: [search(query) for query in queries], repeats)
+    return seconds / len(queries), results
+
+
+def suffix25(python, pool, queries):
+    """Mean seconds per query, and the results. Building its corpus is not counted."""
+    given = json.dumps([pool, queries]).encode()
+    return json.loads(subprocess.check_output([python, "-c", SUFFIX25], input=given))
+
+
+def ms(seconds):
+    return f"{seconds * 1e3:,.0f}" if seconds >= 0.1 else f"{seconds * 1e3:.3g}"
+
+
+def against(theirs, ours):
+    return f"{ms(theirs)} ({theirs / ours:,.{0 if theirs > 10 * ours else 1}f}×)"
+
+
+def compare(python, name, pool, workloads):
+    """`workloads` are (name, queries, least ratio to rapidfuzz, least ratio to suffix25)."""
+    index = SequenceIndex(pool)
+    for label, queries, target, peer_target in workloads:
+        ours, found = per_query(index.search, queries)
+        scan, scanned = per_query(partial(index.search, method="scan"), queries[:10])
+        assert found[:10] == scanned
+        extract = partial(process.extractOne, choices=pool, scorer=fuzz.ratio)
+        theirs, _ = per_query(extract, queries[: 20 if len(pool) > 500_000 else 100])
+        peer = ""
+        if python and peer_target:
+            seconds, _ = suffix25(python, pool[:PEER_ITEMS], queries[:10])
+            peer = against(seconds * max(1, len(pool) / PEER_ITEMS), ours)
+        targets = f"{target}×" + (f"; {peer_target}×" if peer_target else "")
+        row(f"{name}, {label}", ms(ours), ms(scan), against(theirs, ours), peer, targets)
+
+
+def search_header():
+    header("Pool, query", "Index, ms", "Our scan", "rapidfuzz", "suffix25", "Targets")
+
+
+def search(python):
+    search_header()
+    pool = strings(32_768)
+    typos = [with_typos(item, 3) for item in some(pool, 500)]
+    workloads = [("3 typos", typos, 6, 40), ("unrelated", strings(500), 6, 200)]
+    compare(python, "32,768 random 33-symbol items", pool, workloads)
+    if glosses := real("wordnet_glosses.txt"):
+        shuffled = some(glosses, len(glosses))
+        held_out, pool = shuffled[:500], shuffled[500:]
+        typos = [with_typos(item, min(3, len(item))) for item in some(pool, 500)]
+        workloads = [("held out", held_out, 6, 200), ("3 typos", typos, 6, 40)]
+        compare(python, f"{len(pool):,} glosses", pool, workloads)
+    if (pool := real("proteins.fasta.gz")) and (queries := real("protein_queries.fasta.gz")):
+        compare(python, "20,000 proteins", pool, [("other proteins", queries[:100], 3, None)])
+
+
+def million(python):
+    search_header()
+    pool = strings(1_000_000)
+    typos = [with_typos(item, 3) for item in some(pool, 500)]
+    compare(python, "1,000,000 random items", pool, [("3 typos", typos, 100, None)])
+
+
+def building(python):
+    header("Pool", "Symbols", "Build, s", "Index, MB", "Peak while building, MB")
+    pools = {
+        "32,768 random items": strings(32_768),
+        "glosses": real("wordnet_glosses.txt"),
+        "proteins": real("proteins.fasta.gz"),
+        "1,000,000 random items": strings(1_000_000),
+    }
+    for name, pool in filter(lambda each: each[1], pools.items()):
+        seconds, index = timed(partial(SequenceIndex, pool))
+        tracemalloc.start()
+        SequenceIndex(pool)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        sizes = f"{index.nbytes / 1e6:.0f}", f"{peak / 1e6:.0f}"
+        row(name, f"{sum(map(len, pool)):,}", f"{seconds:.2f}", *sizes)
+
+
+def repetitive(python):
+    """Pools in which bounds tell items apart badly, or not at all."""
+    header("Pool, query", "Index, ms", "Our scan", "Index ÷ scan (target: at most 1.2)")
+    base, long = strings(1)[0], strings(1, 600)[0]
+    cases = {
+        "32,768 equal items": lambda count: [base] * count,
+        "32,768 copies of one item, 2 typos each": lambda count: [
+            with_typos(base, 2) for _ in range(count)
+        ],
+        "32,768 runs of one letter, 3 typos each": lambda count: [
+            with_typos("a" * 33, 3) for _ in range(count)
+        ],
+        "32,768 random items of two letters": partial(strings, letters="ab"),
+        "32,768 items with a common prefix of 27": lambda count: [
+            base[:27] + end for end in strings(count, 6)
+        ],
+        "2,048 copies of 600 symbols, 1 typo each": lambda count: [
+            with_typos(long, 1) for _ in range(count)
+        ],
+        "2,048 tandem repeats of 600, 2 typos each": lambda count: [
+            with_typos("cag" * 200, 2, "acgt") for _ in range(count)
+        ],
+        "512 runs of one letter, 3 typos each": lambda count: [
+            with_typos("a" * 33, 3) for _ in range(count)
+        ],
+        "64 runs of 2,000 letters, 1 typo each": lambda count: [
+            with_typos("a" * 2000, 1) for _ in range(count)
+        ],
+    }
+    for name, make in cases.items():
+        index = SequenceIndex(make(int(name.split()[0].replace(",", ""))))
+        ours, found = per_query(index.search, queries := make(20), 5)
+        scan, scanned = per_query(partial(index.search, method="scan"), queries, 5)
+        assert found == scanned
+        row(name, ms(ours), ms(scan), f"{ours / scan:.2f}")
+
+
+def paper(python):
+    """The paper's three tests. It does not say how its pools were made, so these are ours."""
+    header("Similarity", "Items", "Exact, ms", "Misses", "Halving, ms", "Misses", "Our scan, ms")
+    base = strings(1)[0]
+    kinds = {
+        "high": (lambda count: [with_typos(base, 5) for _ in range(count)],) * 2,
+        "random": (strings, strings),
+        # The alphabets of items and queries have three letters in common.
+        "low": (strings, partial(strings, letters="xyz0123456789ABCDEFGHIJKLM")),
+    }
+    for kind, (make_pool, make_queries) in kinds.items():
+        for power in range(1, 16):
+            index, queries = SequenceIndex(make_pool(2**power)), make_queries(200)
+            scan, truth = per_query(partial(index.search, method="scan"), queries)
+            cells = []
+            for method in ("exact", "halving"):
+                seconds, found = per_query(partial(index.search, method=method), queries, 2)
+                missed = [a[0].score < b[0].score for a, b in zip(found, truth, strict=True)]
+                cells += [ms(seconds), f"{np.mean(missed):.0%}"]
+            row(kind, f"{2**power:,}", *cells, ms(scan))
+
+
+def one_pair(python):
+    header("Pair", "similarity, ms", "suffix25", "Target")
+    genome = real("ecoli.fna.gz")
+    if not genome:
+        return
+    first, second = genome[0][: 10**6], genome[0][10**6 : 2 * 10**6]
+    cases = {
+        "1 Mb of E. coli, and a copy with 1% substitutions": with_typos(first, 13_333, "ACGT"),
+        "1 Mb of E. coli, and the next 1 Mb": second,
+    }
+    for name, text in cases.items():
+        ours, score = timed(partial(similarity, first, text, cube_root=True), 3)
+        peer = ""
+        if python:
+            seconds, (theirs,) = suffix25(python, text, [first])
+            assert np.isclose(score, theirs, rtol=1e-6)
+            peer = against(seconds, ours)
+        row(name, ms(ours), peer, "20×")
+    whole = genome[0]
+    changed = with_typos(whole, len(whole) // 75, "ACGT")
+    row(
+        "the whole genome, likewise changed",
+        ms(timed(partial(similarity, whole, changed))[0]),
+        "",
+        "",
+    )
+
+
+def best_pairs(python):
+    """cdist is timed on some rows and scaled, then halved, as `ratio` is symmetric."""
+    glosses = real("wordnet_glosses.txt")
+    if not glosses:
+        return
+    header("Pairs of glosses", "Found", "With the build, s", "cdist, s (scaled)", "Ratio", "Target")
+    rows = some(glosses, CDIST_ROWS)
+    seconds, _ = timed(lambda: process.cdist(rows, glosses, scorer=fuzz.ratio, dtype=np.uint8))
+    theirs = seconds * len(glosses) / CDIST_ROWS / 2
+    for asked in ({"top": 100}, {"top": 100_000}, {"threshold": 0.5}):
+        with dask.config.set(num_workers=1):
+            ours, pairs = timed(lambda asked=asked: SequenceIndex(glosses).pairs(**asked))
+        ((name, value),) = asked.items()
+        figures = f"{ours:.2f}", f"{theirs:.0f}", f"{theirs / ours:.0f}×"
+        row(f"{name} {value:,}", f"{len(pairs):,}", *figures, "8×")
+
+
+def accuracy(python):
+    """How often the best match is the item that the query was made from."""
+    glosses = real("wordnet_glosses.txt")
+    if not glosses:
+        return
+    header("Query", "Contextual similarity", "rapidfuzz `ratio`")
+    long = some(sorted({gloss for gloss in glosses if len(gloss) >= 60}), 20_000)
+    words = sorted({word for gloss in glosses for word in gloss.split() if word.isalpha()})
+    short = some([word for word in words if 5 <= len(word) <= 9], 20_000)
+
+    def reordered(text):
+        blocks = np.array_split(np.array(list(text)), 4)
+        return "".join("".join(block) for block in reversed(blocks))
+
+    def peppered(text):
+        return with_typos(text, len(text) // 3)
+
+    cases = {
+        "a gloss with its quarters in reverse order": (long, reordered),
+        "the middle half of a gloss": (long, lambda text: text[len(text) // 4 : -len(text) // 4]),
+        "a gloss with a third of its symbols replaced": (long, peppered),
+        "a word of 5 to 9 letters with one typo": (short, partial(with_typos, typos=1)),
+    }
+    for name, (pool, change) in cases.items():
+        index, queries = SequenceIndex(pool), list(enumerate(map(change, pool[:300])))
+        ours = [index.search(query)[0].position == k for k, query in queries]
+        theirs = [
+            process.extractOne(query, pool, scorer=fuzz.ratio)[2] == k for k, query in queries
+        ]
+        row(name, f"{np.mean(ours):.0%}", f"{np.mean(theirs):.0%}")
+
+
+PARTS = {
+    part.__name__: part
+    for part in (search, million, building, repetitive, paper, one_pair, best_pairs, accuracy)
+}
+
+
+def main():
+    global random
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; by default all")
+    parser.add_argument("--suffix25", metavar="PYTHON", help="an interpreter that has suffix25")
+    arguments = parser.parse_args()
+    SequenceIndex(["load", "the kernels"]).pairs()
+    similarity("ab" * 2000, "ba" * 2000)
+    for name in arguments.parts or PARTS:
+        random = np.random.default_rng(0)
+        PARTS[name](arguments.suffix25)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,176 @@
+"""The suffix automaton of a query, which scores any text in time linear in that text."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mspp_dask.sequences.kernels.common import LIMB, inner, leaf, power_of_two, triangle
+
+SOURCE, LETTER, TARGET, SIBLING = range(4)
+MOST_MOVES = 1 << 21
+
+
+class Automaton(NamedTuple):
+    """A state stands for the substrings that end at the same places in the query. 0 is the root."""
+
+    letters: np.ndarray  # By symbol, its number among the query's own from 1, or 0.
+    longest: np.ndarray  # By state, the length of its longest substring.
+    links: np.ndarray  # By state, that of the next shorter suffix.
+    counts: np.ndarray  # By state, how often its substrings occur in the query.
+    edges: np.ndarray  # Rows of SOURCE, LETTER, TARGET and SIBLING, from row 1.
+    slots: np.ndarray  # A hash table of rows of `edges`.
+    moves: np.ndarray  # Remembers `_move` by state and letter; empty if that would be too large.
+    width: int  # Letters, with 0.
+    matched: np.ndarray  # Scratch: by state, its longest substring in the text, or -1.
+    visited: np.ndarray  # Scratch: the states that have one.
+
+
+@leaf
+def _slot(slots: np.ndarray, edges: np.ndarray, state: int, letter: int) -> int:
+    """The slot that holds this edge, or the empty one where it belongs."""
+    mask = len(slots) - 1
+    slot = ((state * 0x9E3779B97F4A7C1 + letter * 0x2545F4914F6CDD1D) >> 24) & mask
+    while slots[slot] and (
+        edges[slots[slot], SOURCE] != state or edges[slots[slot], LETTER] != letter
+    ):
+        slot = (slot + 1) & mask
+    return slot
+
+
+@leaf
+def _grow(
+    query: np.ndarray,
+    letters: np.ndarray,
+    longest: np.ndarray,
+    links: np.ndarray,
+    counts: np.ndarray,
+    edges: np.ndarray,
+    slots: np.ndarray,
+    newest: np.ndarray,
+) -> int:
+    """Add the query's symbols one by one (Blumer's construction). Return the number of states."""
+    states, used, last = np.int64(1), 0, np.int64(0)
+    links[0] = -1
+    for symbol in query:
+        letter, state, last = np.int64(letters[symbol]), last, states
+        states += 1
+        longest[last], counts[last] = longest[state] + 1, 1
+        edge = 0
+        while state >= 0:
+            slot = _slot(slots, edges, state, letter)
+            edge = slots[slot]
+            if edge:
+                break
+            used += 1
+            edges[used, SOURCE], edges[used, LETTER], edges[used, TARGET] = state, letter, last
+            edges[used, SIBLING], newest[state], slots[slot] = newest[state], used, used
+            state = links[state]
+        if state < 0:
+            continue
+        target = edges[edge, TARGET]
+        if longest[target] == longest[state] + 1:
+            links[last] = target
+            continue
+        clone = states
+        states += 1
+        longest[clone], links[clone] = longest[state] + 1, links[target]
+        links[target] = links[last] = clone
+        edge = newest[target]
+        while edge:
+            used += 1
+            slots[_slot(slots, edges, clone, np.int64(edges[edge, LETTER]))] = used
+            edges[used, SOURCE], edges[used, LETTER] = clone, edges[edge, LETTER]
+            edges[used, TARGET], edges[used, SIBLING] = edges[edge, TARGET], newest[clone]
+            newest[clone], edge = used, edges[edge, SIBLING]
+        while state >= 0:
+            edge = slots[_slot(slots, edges, state, letter)]
+            if edges[edge, TARGET] != target:
+                break
+            edges[edge, TARGET], state = clone, links[state]
+    links[0] = 0
+    return states
+
+
+@leaf
+def _pass_counts_up(links: np.ndarray, counts: np.ndarray, waiting: np.ndarray) -> None:
+    """Add each state's count to its link's, once all that link to it have been added."""
+    for state in range(1, len(links)):
+        waiting[links[state]] += 1
+    for state in range(1, len(links)):
+        while state and waiting[state] == 0:
+            waiting[state] = -1
+            counts[links[state]] += counts[state]
+            state = links[state]
+            waiting[state] -= 1
+
+
+@inner
+def build_automaton(query: np.ndarray, alphabet: int) -> Automaton:
+    """`alphabet` is above every symbol of the query and of the texts to be scored."""
+    letters = np.zeros(alphabet, np.int32)
+    width = 1
+    for symbol in query:
+        if not letters[symbol]:
+            letters[symbol] = width
+            width += 1
+    most = 2 * len(query) + 2
+    longest, links = np.zeros(most, np.int32), np.zeros(most, np.int32)
+    counts, matched, visited = (
+        np.zeros(most, np.int32),
+        np.zeros(most, np.int32),
+        np.zeros(most, np.int32),
+    )
+    edges = np.empty((3 * len(query) + 1, 4), np.int32)
+    slots = np.zeros(power_of_two(2 * len(edges)), np.int32)
+    states = _grow(query, letters, longest, links, counts, edges, slots, visited)
+    _pass_counts_up(links[:states], counts, matched)
+    for state in range(states):
+        matched[state] = -1 if state else 0
+    moves = np.zeros(states * width if states * width <= MOST_MOVES else 0, np.int64)
+    return Automaton(letters, longest, links, counts, edges, slots, moves, width, matched, visited)
+
+
+@leaf
+def _move(automaton: Automaton, state: int, letter: int) -> int:
+    """The next state in the low 32 bits and, above them, 1 + the longest that the match can be."""
+    while letter:
+        edge = automaton.slots[_slot(automaton.slots, automaton.edges, state, letter)]
+        if edge:
+            return (automaton.longest[state] + 2) << 32 | automaton.edges[edge, TARGET]
+        state = automaton.links[state]
+    return 1 << 32
+
+
+@leaf
+def total_of(automaton: Automaton, text: np.ndarray) -> tuple[int, int]:
+    """The query's total against `text`, as its parts above and below LIMB bits."""
+    letters, longest, links, counts, _, _, moves, width, matched, visited = automaton
+    state, length, seen = np.uint64(0), 0, 0
+    for symbol in text:
+        letter = np.int64(letters[symbol])
+        place = np.uint64(np.int64(state) * width + letter)
+        move = moves[place] if len(moves) else 0
+        if not move:
+            move = _move(automaton, np.int64(state), letter)
+            if len(moves):
+                moves[place] = move
+        state, length = np.uint64(move & 0xFFFFFFFF), min(length + 1, (move >> 32) - 1)
+        # Whether a state is new cannot be predicted, so these lists grow without a branch.
+        before = matched[state]
+        matched[state], visited[np.uint64(seen)] = max(before, length), state
+        seen += before < 0
+    done = 0
+    while done < seen:  # The suffixes of a match are matches.
+        link = np.uint32(links[np.uint32(visited[done])])
+        before = matched[link]
+        matched[link], visited[np.uint64(seen)] = longest[link], link
+        seen += before < 0
+        done += 1
+    high = low = 0
+    for each in range(seen):
+        found = np.uint32(visited[each])
+        shorter = longest[np.uint32(links[found])]
+        low += counts[found] * (triangle(matched[found]) - triangle(shorter))
+        high, low = high + (low >> LIMB), low & ((1 << LIMB) - 1)
+        matched[found] = -1
+    return high, low

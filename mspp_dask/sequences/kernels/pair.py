@@ -1,0 +1,59 @@
+"""The longest match in one text of each position of one query, and where in the text it is."""
+
+import numpy as np
+
+from mspp_dask.kernels.compiler import kernel
+from mspp_dask.sequences.kernels.common import LIMB, triangle
+
+SHORT_TEXT = (1 << 16) - 1
+
+
+@kernel
+def match_directly(query: np.ndarray, text: np.ndarray) -> np.ndarray:
+    """Return rows of lengths and of places, by comparing all symbols. For up to SHORT_TEXT."""
+    matches = np.empty((2, len(query)), np.int64)
+    runs, later = np.zeros(len(text) + 1, np.uint32), np.zeros(len(text) + 1, np.uint32)
+    for i in range(len(query) - 1, -1, -1):
+        symbol, best = query[i], np.uint32(0)
+        for j in range(len(text)):
+            runs[j] = (later[j + 1] + 1) * (text[j] == symbol)
+            best = max(best, np.uint32(runs[j] << 16 | SHORT_TEXT - j))  # Longest, then first.
+        matches[0, i], matches[1, i] = best >> 16, SHORT_TEXT - (best & SHORT_TEXT)
+        runs, later = later, runs
+    return matches
+
+
+@kernel
+def match_sorted(joined: np.ndarray, suffixes: np.ndarray, size: int) -> np.ndarray:
+    """Return the same from the suffix array of the query, a unique separator and the text.
+
+    A query suffix matches best with the nearest text suffix on either side. If position i matches
+    L symbols on one side, position i + 1 matches at least L - 1 there, so the work is linear.
+    """
+    matches = np.zeros((2, size), np.int64)
+    nearest = np.empty(size + 1, suffixes.dtype)
+    for side in (1, -1):
+        last = len(joined)
+        for rank in range(len(suffixes)):
+            suffix = suffixes[rank if side > 0 else len(suffixes) - 1 - rank]
+            last = suffix if suffix > size else last
+            nearest[min(suffix, size)] = last
+        length = 0
+        for i in range(size):
+            place = nearest[i]
+            length = max(length - 1, 0) if place < len(joined) else 0
+            while place + length < len(joined) and joined[i + length] == joined[place + length]:
+                length += 1
+            if length > matches[0, i]:
+                matches[0, i], matches[1, i] = length, place - size - 1
+    return matches
+
+
+@kernel
+def sum_triangles(lengths: np.ndarray) -> tuple[int, int]:
+    """The total of these match lengths, as its parts above and below LIMB bits."""
+    high = low = 0
+    for length in lengths:
+        low += triangle(length)
+        high, low = high + (low >> LIMB), low & ((1 << LIMB) - 1)
+    return high, low

@@ -1,0 +1,156 @@
+"""Reads sequences from lines of text, a column of a table, FASTA, FASTQ, or whole files."""
+
+import io
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain, islice
+from typing import IO, Any, NamedTuple
+
+from mspp_dask.data.files import Where, absolute, listing, locate, open_binary, reading, suffixes
+from mspp_dask.data.options import ReadSettings
+from mspp_dask.errors import InputError
+from mspp_dask.sequences.options import FileSettings
+
+SUFFIXES = {
+    **dict.fromkeys([".fa", ".fasta", ".fas", ".fna", ".faa", ".ffn", ".frn", ".fsa"], "fasta"),
+    **dict.fromkeys([".fq", ".fastq"], "fastq"),
+    **dict.fromkeys([".csv", ".tsv", ".xlsx", ".xls", ".ods", ".parquet"], "table"),
+    ".bin": "binary",
+}
+
+
+class Sequences(NamedTuple):
+    items: list[Any]  # By position; None for a blank line or cell.
+    names: list[Any]  # A record's identifier, a file's name, or else the text itself.
+
+
+def read_sequences(path: Where, **options: Any) -> Sequences:
+    """Read a file or URL, compressed or not, or the files in a folder, each as one sequence.
+
+    `options` are `format`, `column`, `name_column`, `sheet`, `header`, `separator` and `encoding`.
+    """
+    return read(path, FileSettings(**options))
+
+
+def read(path: Where, settings: FileSettings, otherwise: str = "lines") -> Sequences:
+    """`otherwise` is the format where neither `settings` nor the suffix gives one."""
+    source = absolute(path)
+    table = ReadSettings(
+        array=settings.sheet,
+        header=settings.header,
+        separator=settings.separator,
+        encoding=settings.encoding,
+    )
+    stated = settings.format or ("table" if settings.column is not None else None)
+    form = stated or SUFFIXES.get(suffixes(source)[0])
+    with reading(source):
+        system, inner = locate(source)
+        if form == "table":
+            return _table(os.fspath(path), settings, table)
+        if settings.column is not None or settings.name_column is not None:
+            raise InputError(f"{path} is not read as a table, so it has no columns to choose.")
+        if system.isdir(inner):
+            if form not in (None, "text", "binary"):
+                raise InputError(f"{path} is a folder. Give a file, or format text or binary.")
+            names = sorted(name for name in listing(source) if "/." not in f"/{name}")
+            items = [_whole(f"{source}/{name}", form, settings.encoding) for name in names]
+            return Sequences(items, names)
+        if form == "binary":
+            return Sequences([_whole(source, form, None)], [source.rpartition("/")[2]])
+        with _text(source, settings.encoding) as file:
+            if form in ("fasta", "fastq"):
+                records = list((_fasta if form == "fasta" else _fastq)(_numbered(file), source))
+                return Sequences([item for _, item in records], [name for name, _ in records])
+            content = file.read()
+    if form is None:
+        _refuse_records(content, source)
+    if (form or otherwise) == "text":
+        return Sequences([content.removesuffix("\n")], [source.rpartition("/")[2]])
+    lines = [line or None for line in content.removesuffix("\n").split("\n")] if content else []
+    return Sequences(lines, lines)
+
+
+def _table(path: str, settings: FileSettings, table: ReadSettings) -> Sequences:
+    from mspp_dask.data.inputs import read_text_column
+
+    if settings.column is None:
+        raise InputError(
+            f"{path} is a table. Say which column holds the sequences, as in --column name, "
+            "or give --format lines."
+        )
+    items = read_text_column(path, settings.column, table)
+    if settings.name_column is None:
+        return Sequences(items, items)
+    return Sequences(items, read_text_column(path, settings.name_column, table))
+
+
+def _whole(source: str, form: str | None, encoding: str | None) -> str | bytes:
+    if form == "binary":
+        with open_binary(source) as raw:
+            return raw.read()
+    with _text(source, encoding) as file:
+        return file.read().removesuffix("\n")
+
+
+@contextmanager
+def _text(source: str, encoding: str | None) -> Iterator[IO[str]]:
+    try:
+        with io.TextIOWrapper(open_binary(source), encoding or "utf-8-sig") as file:
+            yield file
+    except UnicodeError:
+        raise InputError(
+            f"{source} is not {encoding or 'UTF-8'} text. Give its encoding, such as cp1252 or "
+            "utf-16, or --format binary."
+        ) from None
+
+
+def _refuse_records(content: str, source: str) -> None:
+    """FASTA or FASTQ under another suffix would otherwise give a wrong answer in silence."""
+    lines = content[:100_000].lstrip().split("\n", 3)
+    fasta = len(lines) > 1 and lines[0].startswith(">") and lines[1].strip().isalpha()
+    fastq = len(lines) > 3 and lines[0].startswith("@") and lines[2].startswith("+")
+    if fasta or fastq:
+        form = "fasta" if fasta else "fastq"
+        raise InputError(
+            f"{source} starts like {form.upper()}, but its suffix does not say so. "
+            f"Give --format {form}, or --format lines."
+        )
+
+
+def _numbered(file: IO[str]) -> Iterator[tuple[int, str]]:
+    return enumerate(map(str.strip, file), 1)
+
+
+def _identifier(header: str) -> str:
+    return next(iter(header[1:].split(maxsplit=1)), "")
+
+
+def _fasta(lines: Iterator[tuple[int, str]], source: str) -> Iterator[tuple[str, str]]:
+    name, parts = None, list[str]()
+    for number, line in chain(lines, [(0, ">")]):
+        if line.startswith(">"):
+            if name is not None:
+                yield name, "".join(parts)
+            name, parts = _identifier(line), []
+        elif line and not line.startswith(";"):
+            if name is None or ">" in line:
+                raise InputError(
+                    f"{source} is not FASTA at line {number}: each record starts with a line that "
+                    "starts with '>'. Mend it, or give another --format."
+                )
+            parts += line.split()
+
+
+def _fastq(lines: Iterator[tuple[int, str]], source: str) -> Iterator[tuple[str, str]]:
+    for number, header in lines:
+        if not header:
+            continue
+        rest = [line for _, line in islice(lines, 3)]
+        whole = len(rest) == 3 and rest[1].startswith("+") and len(rest[0]) == len(rest[2])
+        if not (whole and header.startswith("@")):
+            raise InputError(
+                f"{source} has no whole FASTQ record at line {number}: '@name', the bases, '+', "
+                "and a quality for each base. Check that the file is not cut short."
+            )
+        yield _identifier(header), rest[0]
