@@ -1,7 +1,7 @@
 """Builds the `mspp` command from the table of commands."""
 
 from collections.abc import Iterable
-from dataclasses import Field, fields
+from dataclasses import Field
 from datetime import date, datetime
 from functools import partial
 from pathlib import Path
@@ -10,12 +10,12 @@ from typing import Any
 import click
 
 from mspp_dask import __version__
-from mspp_dask.runs.commands import COMMANDS, GROUPS, Command
+from mspp_dask.runs.commands import COMMANDS, COMMON, GROUPS, Command
 from mspp_dask.runs.job import Job
-from mspp_dask.runs.options import Cluster, Output
+from mspp_dask.runs.options import Output
 
 SHORT = {"output": ["-o"], "quiet": ["-q"]}
-PLACEHOLDERS = {int: "N", float: "X", Path: "PATH"}
+PLACEHOLDERS = {bool: "", int: "N", float: "X", Path: "PATH"}
 
 
 class Listed(click.Group):
@@ -23,6 +23,10 @@ class Listed(click.Group):
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
+
+
+def placeholder(each: Field[Any]) -> str:
+    return PLACEHOLDERS.get(each.metadata["kind"], "NAME" if each.metadata["choices"] else "TEXT")
 
 
 def _option(each: Field[Any]) -> click.Option:
@@ -37,7 +41,7 @@ def _option(each: Field[Any]) -> click.Option:
     notes += [f"default: {each.default}"] if each.default else []
     return click.Option(
         names,
-        metavar=PLACEHOLDERS.get(about["kind"], "NAME" if about["choices"] else "TEXT"),
+        metavar=placeholder(each),
         help=about["help"] + (f"  [{'; '.join(notes)}]" if notes else ""),
     )
 
@@ -90,7 +94,7 @@ def _build() -> click.Group:
         metavar="YYYY-MM-DD",
         help="What {date} stands for in the file's paths.  [default: today]",
     )
-    params = [click.Argument(["file"]), day, *_options(fields(Output) + fields(Cluster))]
+    params = [click.Argument(["file"]), day, *_options(COMMON)]
     about = "Run the job that a YAML file describes. Options given here override the file's."
     root.add_command(click.Command("run", None, _run_file, params, about))
     return root

@@ -63,9 +63,9 @@ class Quiet:
             shown.add_column(text.Text(name), justify=justify, no_wrap=numeric, overflow="fold")
         for row in glimpse.cells():
             shown.add_row(*map(text.Text, row))
-        if glimpse.count > SHOWN_ROWS:
-            shown.caption = f"and {glimpse.count - SHOWN_ROWS:,} more rows: keep them all with -o"
         console.Console().print(shown)
+        if (more := glimpse.count - SHOWN_ROWS) > 0:
+            print(f"... and {more:,} more row{'s' * (more > 1)}. Keep them all with -o FILE.")
 
 
 class Log(Quiet):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import logging
 import time
 from collections.abc import Callable, Iterator
@@ -59,14 +60,17 @@ def local_client(workers: int, threads: int | None = None) -> Iterator[Any]:
 def _join(options: Cluster) -> Any:
     from distributed import Client
 
-    file = options.scheduler_file
-    if file is not None and not Path(file).is_file():
-        raise InputError(
-            f"scheduler {file!r} is neither a file nor an address. "
-            "Give a scheduler file, or an address such as tcp://HOST:8786."
-        )
+    address = options.scheduler
+    if options.scheduler_file is not None:
+        try:  # Dask would wait for ever for a file that is not there.
+            address = json.loads(Path(options.scheduler_file).read_bytes())["address"]
+        except (OSError, ValueError, LookupError, TypeError):
+            raise InputError(
+                f"scheduler {address!r} is neither an address, such as tcp://HOST:8786, nor a "
+                "scheduler file. Give one of those."
+            ) from None
     try:
-        return Client(scheduler_file=file) if file else Client(options.scheduler)
+        return Client(address)
     except (ValueError, RuntimeError) as error:
         raise InputError(
             f"Cannot use scheduler {options.scheduler}: {error}. Check it and Dask's TLS settings."

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mspp_dask.data.options import ReadSettings
-from mspp_dask.runs.options import Against, Cluster, Input, Output, Page
+from mspp_dask.runs.options import Against, Cluster, Demo, Input, Output, Page
 from mspp_dask.settings import Options, SearchSettings
 
 
@@ -25,6 +25,7 @@ class Command:
     writes: tuple[str, ...] = ()  # Besides `output` and `html`.
     own_formats: tuple[str, ...] = ()  # Suffixes of outputs that the function writes itself.
     plan: str | None = None  # A function that returns a dict of facts for a dry run.
+    appends: bool = False  # Whether the function can build on `State.change` of kind appended.
 
     @property
     def classes(self) -> tuple[type[Options], ...]:
@@ -49,15 +50,25 @@ def _generation(kind: type, name: str) -> int:
     return next(k for k, base in enumerate(kind.__mro__) if name in base.__annotations__)
 
 
+COMMON = fields(Output) + fields(Cluster)
 GROUPS = {"seq": "Score, search and pair sequences by contextual similarity."}
 
 _ROWS = [
+    Command(
+        "demo",
+        "Plant close pairs in a generated Zarr store, and find them on a local cluster.",
+        "demo:run_demo",
+        (Demo, Page),
+        arguments=(),
+        writes=("store",),
+    ),
     Command(
         "pairs",
         "Find the most similar pairs of points.",
         "pairs:run_pairs",
         (Input, Against, SearchSettings, ReadSettings, Page),
         plan="pairs:plan_pairs",
+        appends=True,
     ),
     Command(
         "ingest",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
     from mspp_dask.data.matrix import Matrix
     from mspp_dask.engine.runner import Runner
+    from mspp_dask.runs.state import State
 
 Table = Mapping[str, "np.ndarray"]
 
@@ -58,8 +59,7 @@ class Run:
     job: Job
     screen: Screen
     cleanup: ExitStack
-    state: Any = None
-    shapes: dict[str, tuple[int, int]] = field(default_factory=dict)
+    state: State | None = None
 
     def __getitem__(self, kind: type[Kind]) -> Kind:
         return self.job[kind]

@@ -8,6 +8,10 @@ class StateInUse(Exception):
     """Another run holds the state folder."""
 
 
+def is_full(error: BaseException | None) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
 def explain(error: Exception) -> str | None:
     """The cause and cure of `error`, or None if it looks like a bug."""
     if isinstance(error, MemoryError):
@@ -25,6 +29,6 @@ def explain(error: Exception) -> str | None:
             )
         if isinstance(error, CancelledError | CommClosedError):
             return "The cluster dropped the job. Check the scheduler, and run the job again."
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+    if is_full(error):
         return f"{error}. Earlier results are intact. Make room, and run the job again."
     return str(error) if isinstance(error, OSError) else None

@@ -23,6 +23,7 @@ Kind = TypeVar("Kind", bound=Options)
 class Job:
     command: Command
     parts: Mapping[type[Options], Options]
+    makes_folders: bool = False  # A job file may name a folder by the date.
 
     @classmethod
     def build(cls, command: Command, given: Mapping[str, Any]) -> "Job":
@@ -103,7 +104,7 @@ def _parse(kind: type, text: Any) -> Any:
     if kind is Path:
         return os.path.expanduser(text.removeprefix("file://"))  # noqa: PTH111 (keeps a URL whole)
     try:
-        if kind is bool:
+        if kind is bool and text:
             return click.BOOL.convert(text, None, None)
         if kind is int and (number := Decimal(text)) == number.to_integral() and abs(number) < 1e30:
             return int(number)

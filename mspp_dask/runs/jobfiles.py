@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -30,12 +31,15 @@ def load_job(path: str, overrides: Mapping[str, Any], day: date) -> Job:
             if key not in command.fields:
                 raise unknown("key", key, ("command", *command.fields))
         given = {key: value for key, value in given.items() if value is not None}
+        for key, value in given.items():
+            if isinstance(value, list) and "tuple" not in str(command.fields[key].type):
+                raise InputError(f"{key} is a list. Give one value.")
         paths = command.paths
         if Cluster(scheduler=str(given.get("scheduler", ""))).scheduler_file:
             paths.append("scheduler")
         for key in given.keys() & paths:
             given[key] = _locate(key, given[key], Path(path).parent, day)
-        return Job.build(command, given | dict(overrides))
+        return replace(Job.build(command, given | dict(overrides)), makes_folders=True)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
@@ -68,9 +72,7 @@ def _read(path: Path) -> dict[str, Any]:
     return given
 
 
-def _locate(key: str, text: Any, folder: Path, day: date) -> str:
-    if not isinstance(text, str):
-        raise InputError(f"{key} is a list. Give one path.")
+def _locate(key: str, text: str, folder: Path, day: date) -> str:
     text = re.sub(r"\{date(?::([^}]+))?\}", lambda found: format(day, found[1] or ""), text)
     if stray := re.search(r"\{.*?\}", text):
         raise InputError(f"{key} holds {stray[0]}, but only {{date}} can be filled in.")

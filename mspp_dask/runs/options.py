@@ -68,3 +68,21 @@ class Cluster(Options):
         if self.scheduler is None or "://" in self.scheduler:
             return None
         return None if self.scheduler.rpartition(":")[2].isdigit() else self.scheduler
+
+
+@dataclass(frozen=True, kw_only=True)
+class Demo(Cluster):
+    size: int = option(200_000, int, "Points to generate.", least=2, most=10**8)
+    attributes: int = option(128, int, "Attributes per point.", least=32, most=10**5)
+    planted: int = option(20, int, "Close pairs to plant, and to ask for.", least=1)
+    seed: int = option(0, int, "Seed of all randomness.", least=0)
+    store: str | None = option(None, Path, "Keep the generated Zarr store here.")
+    workers: int | None = option(2, int, "Local processes to start.", least=1)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if 2 * self.planted > self.size:
+            raise InputError(
+                f"{self.size} points cannot hold {self.planted} separate pairs. "
+                "Raise size, or lower planted."
+            )

@@ -1,26 +1,64 @@
 """`mspp pairs`."""
 
+from dataclasses import fields
 from typing import Any
 
+import numpy as np
+
 from mspp_dask.data.matrix import Matrix
+from mspp_dask.engine.result import Pairs, Report
 from mspp_dask.engine.search import Search
 from mspp_dask.runs.context import Answer, Run
 from mspp_dask.runs.options import Against
 from mspp_dask.settings import SearchSettings
 
+MOST_KNOWN_PAIRS = 50_000_000
+
 
 def run_pairs(run: Run) -> Answer:
     matrix, against = _open(run)
     settings = run[SearchSettings]
-    search = Search(matrix, settings, run.runner(settings.budget), against)
-    return Answer((batch.columns() for batch in search.batches()), search.report)
+    checkpoint, known = run.state and run.state.checkpoint, _known(run)
+    search = Search(matrix, settings, run.runner(settings.budget), against, checkpoint, known)
+    return Answer(
+        (batch.columns() for batch in search.batches()),
+        search.report,
+        random_scores=search.random_scores,
+        sides=(matrix, against or matrix),
+    )
 
 
 def plan_pairs(run: Run) -> dict[str, Any]:
     matrix, against = _open(run)
     settings = run[SearchSettings]
-    return Search(matrix, settings, run.runner(settings.budget), against).preview()
+    facts = Search(matrix, settings, run.runner(settings.budget), against).preview()
+    return {"points": matrix.shape[0], "attributes": matrix.shape[1]} | facts
 
 
 def _open(run: Run) -> tuple[Matrix, Matrix | None]:
     return run.matrix(), run.matrix("against") if run[Against].against else None
+
+
+def _known(run: Run) -> tuple[Pairs, int] | None:
+    """The earlier answer and the number of rows that it covers, if it can be built on."""
+    state, settings = run.state, run[SearchSettings]
+    if state is None or state.change is None or state.change.kind != "appended":
+        return None
+    earlier = state.record["report"]
+    obstacles = {
+        "against": run[Against].against is not None,
+        "method paper": settings.method == "paper",
+        "rounds set by hand": settings.rounds is not None,
+        f"more than {MOST_KNOWN_PAIRS:,} pairs": earlier["pairs"] > MOST_KNOWN_PAIRS,
+    }
+    for obstacle in filter(obstacles.get, obstacles):
+        run.screen.say(
+            f"Starting afresh: rows were appended, and an answer with {obstacle} cannot grow."
+        )
+        return None
+    rows = state.checkpoint.known_rows = earlier["points"]
+    run.screen.say(f"Rows were appended to the first {rows:,}: searching the pairs with a new row.")
+    parts = [(batch["i"], batch["j"], batch["score"]) for batch in state.batches()]
+    i, j, score = map(np.concatenate, zip(*parts, strict=True))
+    report = Report(**{each.name: earlier[each.name] for each in fields(Report)})
+    return Pairs(i, j, score, report), rows

@@ -1,0 +1,31 @@
+"""`mspp demo`."""
+
+from tempfile import TemporaryDirectory
+
+from mspp_dask.data.inputs import open_matrix
+from mspp_dask.data.stores import write_store
+from mspp_dask.engine.search import Search
+from mspp_dask.runs.context import Answer, Run
+from mspp_dask.runs.options import Demo
+from mspp_dask.runs.planted import Planted
+from mspp_dask.settings import SearchSettings
+
+
+def run_demo(run: Run) -> Answer:
+    demo = run[Demo]
+    store = demo.store or f"{run.cleanup.enter_context(TemporaryDirectory())}/points.zarr"
+    planted = Planted(demo.size, demo.attributes, demo.planted, demo.seed)
+    run.screen.say(
+        f"Hiding {demo.planted:,} close pairs among the {demo.size * (demo.size - 1) // 2:,} "
+        f"pairs of {demo.size:,} random points, in {demo.store or 'a temporary Zarr store'}."
+    )
+    write_store(store, planted.blocks())
+    matrix = open_matrix(store)
+    runner = run.runner()
+    run.screen.say(f"Mining it on {runner.workers} worker processes.")
+    search = Search(matrix, SearchSettings(top=demo.planted, seed=demo.seed), runner)
+    pairs = search.collect()
+    hits = planted.found(pairs.i, pairs.j)
+    pairs.report.notes.append(f"Found {hits.sum():,} of the {demo.planted:,} planted pairs.")
+    table = pairs.columns() | {"planted": hits}
+    return Answer([table], pairs.report, random_scores=search.random_scores, sides=(matrix, matrix))

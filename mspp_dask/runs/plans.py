@@ -1,0 +1,46 @@
+"""What `--dry-run` prints."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from mspp_dask.runs.context import Run
+from mspp_dask.runs.secrets import hide
+
+
+def _bytes(count: int) -> str:
+    from dask.utils import format_bytes
+
+    return format_bytes(count)
+
+
+def _duration(seconds: float) -> str:
+    for unit, length in (("h", 3600), ("min", 60)):
+        if seconds >= 2 * length:
+            return f"roughly {seconds / length:,.0f} {unit}"
+    return f"roughly {seconds:.0f} s" if seconds >= 1 else "under a second"
+
+
+WORDING: dict[str, tuple[str, Callable[[Any], str]]] = {
+    "memory_per_worker": ("memory per worker", _bytes),
+    "passes": ("passes over the data", str),
+    "seconds": ("time", _duration),
+    "pairs": ("pairs", "about {:,.0f}".format),
+}
+
+
+def describe(run: Run, facts: Mapping[str, Any]) -> str:
+    job, client = run.job, run.client
+    lines = {"command": job.command.name, **job.sources, "output": "standard output", **job.targets}
+    if client is not None:
+        threads = client.nthreads()
+        lines["workers"] = f"{len(threads)}, with {sum(threads.values())} threads in all"
+    for name, value in facts.items():
+        label, word = WORDING.get(name, (name.replace("_", " "), _text))
+        if value is not None:
+            lines[label] = word(value)
+    width = max(map(len, lines)) + 1
+    return hide("\n".join(f"{label + ':':{width}} {text}" for label, text in lines.items()))
+
+
+def _text(value: Any) -> str:
+    return f"{value:,}" if isinstance(value, int) else str(value)

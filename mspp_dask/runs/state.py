@@ -1,0 +1,181 @@
+"""The state folder: the last finished answer, and a checkpoint of the search under way.
+
+Each file is replaced atomically and carries a checksum. All of it can be worked out again, so
+whatever is damaged or out of date is passed over, with a word on why.
+"""
+
+import hashlib
+import json
+import zipfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import filelock
+import numpy as np
+import pyarrow.parquet as pq
+
+from mspp_dask import __version__
+from mspp_dask.data.files import atomic_file, writing
+from mspp_dask.data.fingerprints import Change, compare
+from mspp_dask.data.writers import write_table
+from mspp_dask.runs.context import Table
+from mspp_dask.runs.failures import StateInUse
+from mspp_dask.runs.job import Job
+from mspp_dask.runs.reports import plain, write_json
+
+FORMAT = 1
+BATCH_ROWS = 2**20
+
+# All that decides an answer: the format, the version, the command, its settings and its inputs.
+Identity = dict[str, Any]
+
+
+def identify(job: Job, inputs: dict[str, Any]) -> Identity:
+    about = {"format": FORMAT, "version": __version__, "command": job.command.name}
+    return plain(about | {"settings": job.question, "inputs": inputs})
+
+
+def difference(old: Identity, new: Identity) -> Change:
+    if old["format"] != new["format"]:
+        return _changed(f"the state has format {old['format']}, and this version reads {FORMAT}")
+    was, now = (
+        {key: each[key] for key in ("version", "command")} | each["settings"] for each in (old, new)
+    )
+    for name in now:
+        if was.get(name) != now[name]:
+            return _changed(f"{name} was {_shown(was.get(name))} and is now {_shown(now[name])}")
+    for name in old["inputs"].keys() ^ new["inputs"].keys():
+        return _changed(f"{name} was {'dropped' if name in old['inputs'] else 'added'}")
+    changes = {name: compare(old["inputs"][name], each) for name, each in new["inputs"].items()}
+    for name, change in changes.items():
+        if change.kind == "changed" or (change.kind == "appended" and name != "input"):
+            return _changed(f"{name} has changed ({change.why})")
+    return changes.get("input") or Change("unchanged", 0, "")
+
+
+def _changed(why: str) -> Change:
+    return Change("changed", 0, why)
+
+
+def _shown(value: Any) -> str:
+    return "unset" if value is None else str(value)
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """The operating system holds the lock, so it ends with the process, however that ends."""
+    lock = filelock.FileLock(folder / "mspp.lock")
+    with writing(str(folder)):
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire(blocking=False)
+        except filelock.Timeout:
+            raise StateInUse(
+                f"Another run is using the state in {folder}. "
+                "Wait for it to end, or give this job a state folder of its own."
+            ) from None
+    try:
+        for draft in folder.glob(".mspp-*.partial"):  # Left by a run that was killed.
+            draft.unlink()
+        yield
+    finally:
+        lock.release()
+
+
+class Checkpoint:
+    """What the engine saves after each wave. It is loaded only by the job that saved it."""
+
+    def __init__(self, path: Path, identity: Identity, say: Callable[[str], None]) -> None:
+        self.path, self.identity, self.say = path, identity, say
+        self.known_rows = 0  # A search of appended rows cannot continue one of all rows.
+
+    def save(self, arrays: dict[str, np.ndarray]) -> None:
+        header = json.dumps([self.identity, self.known_rows])
+        with atomic_file(self.path) as file:
+            np.savez(file, allow_pickle=False, _job=np.array(header), **arrays)
+
+    def load(self) -> dict[str, np.ndarray] | None:
+        if not self.path.exists():
+            return None
+        try:
+            with self.path.open("rb") as file, np.load(file) as members:
+                if members.zip.testzip() is not None:
+                    raise zipfile.BadZipFile
+                arrays = dict(members)
+            identity, known_rows = json.loads(str(arrays.pop("_job")))
+        except Exception:  # A damaged archive can raise anything.
+            self.say("Not resuming the unfinished run: its checkpoint is damaged.")
+            return None
+        change = difference(identity, self.identity)
+        if change.kind != "unchanged" or known_rows != self.known_rows:
+            why = change.why if change.kind != "unchanged" else "it built on another answer"
+            self.say(f"Not resuming the unfinished run: {why}.")
+            return None
+        self.say("Resuming from the checkpoint of an unfinished run.")
+        return arrays
+
+
+class State:
+    """Use it only while `locked(folder)`. `change` is None where there is no earlier answer."""
+
+    def __init__(self, folder: Path, identity: Identity, say: Callable[[str], None]) -> None:
+        self.identity = identity
+        self.checkpoint = Checkpoint(folder / "mspp-checkpoint.npz", identity, say)
+        self.table = folder / "mspp-table.parquet"
+        self.page = folder / "mspp-page.html"
+        self._path = folder / "mspp-state.json"
+        self.record: dict[str, Any] = {}
+        self.change = self._read() if self._path.exists() else None
+
+    def _read(self) -> Change:
+        try:
+            record = json.loads(self._path.read_bytes())
+            if record.pop("checksum") != _checksum(record):
+                raise ValueError
+        except (ValueError, KeyError, TypeError, AttributeError):
+            return _changed(f"{self._path} is damaged")
+        change = difference(record["identity"], self.identity)
+        if change.kind != "changed":
+            for name, checksum in record["kept"].items():
+                if _file_checksum(self._path.with_name(name)) != checksum:
+                    return _changed(f"{self._path.with_name(name)} is damaged or missing")
+            self.record = record
+        return change
+
+    def keeps(self, path: Path) -> bool:
+        return path.name in self.record["kept"]
+
+    def keep(self, batches: Iterable[Table]) -> None:
+        write_table(batches, self.table)
+
+    def batches(self) -> Iterator[Table]:
+        """The kept table, in at least one batch."""
+        with pq.ParquetFile(self.table) as file:
+            empty = [] if file.metadata.num_rows else [file.schema_arrow.empty_table()]
+            for batch in empty or file.iter_batches(BATCH_ROWS):
+                columns = (column.to_numpy(zero_copy_only=False) for column in batch.columns)
+                yield dict(zip(batch.schema.names, columns, strict=True))
+
+    def commit(self, kept: Iterable[Path], **facts: Any) -> None:
+        """Record the answer as finished, with the files of this folder that belong to it."""
+        checksums = {path.name: _file_checksum(path) for path in kept}
+        self.record = {"identity": self.identity, "kept": checksums}
+        self.update(**facts)
+        self.checkpoint.path.unlink(missing_ok=True)
+
+    def update(self, **facts: Any) -> None:
+        self.record |= plain(facts)
+        write_json(self.record | {"checksum": _checksum(self.record)}, str(self._path))
+
+
+def _checksum(record: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(record).encode()).hexdigest()
+
+
+def _file_checksum(path: Path) -> str | None:
+    if not path.exists():
+        return None
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
