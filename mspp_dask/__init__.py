@@ -12,6 +12,7 @@ _HOMES = {
     "Report": "engine.result",
     "SearchSettings": "settings",
     "find_pairs": "engine.api",
+    "stream_pairs": "engine.api",
 }
 __all__ = list(_HOMES)
 

@@ -163,6 +163,10 @@ class SearchSettings(PointSettings):
             raise InputError(f"{' and '.join(asked)} are different questions. Give one of them.")
         if not asked:
             object.__setattr__(self, "top", DEFAULT_TOP)
+        if self.method == "paper" and self.absolute:
+            raise InputError(
+                "method='paper' cannot find negative correlations. Drop absolute, or the method."
+            )
         if self.method == "paper" and self.top is None:
             raise InputError(
                 "method='paper' finds only the best pairs. Use top, or another method."

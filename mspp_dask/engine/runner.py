@@ -11,7 +11,9 @@ import dask
 import dask.system
 import dask.threaded
 import psutil
-from dask.delayed import Delayed, delayed
+from dask.delayed import Delayed
+
+from mspp_dask.engine.graph import task
 
 # Called with a stage's name, the tasks of it that are done, and those known so far.
 Progress = Callable[[str, int, int], None]
@@ -94,7 +96,7 @@ class Runner:
         if self.client is not None and self.progress is not None:
             level = self.persist(level)
         while len(level) > 1:
-            level = [delayed(merge)(level[k : k + FAN_IN]) for k in range(0, len(level), FAN_IN)]
+            level = [task(merge, level[k : k + FAN_IN]) for k in range(0, len(level), FAN_IN)]
         return self.compute(level)[0]
 
     def _count(self, done: int, known: int) -> None:
@@ -107,7 +109,7 @@ class Runner:
         def started(graph: Any, state: dict[str, Any]) -> None:
             self._count(0, len(state["ready"]) + len(state["waiting"]))
 
-        callbacks = [(None, started, None, lambda *task: self._count(1, 0), None)]
+        callbacks = [(None, started, None, lambda *done: self._count(1, 0), None)]
         return dask.threaded.get(graph, keys, callbacks=callbacks, **options)
 
     def _watch(self, futures: list[Any]) -> None:

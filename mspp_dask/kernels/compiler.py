@@ -10,9 +10,6 @@ from typing import Any
 import numba
 from numba.core.caching import FunctionCache
 
-# Sums may be vectorised, but NaN and infinity keep their meaning.
-REORDER = {"reassoc", "contract", "nsz"}
-
 
 @cache
 def _digest(folder: Path) -> str:

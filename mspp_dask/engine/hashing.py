@@ -1,0 +1,177 @@
+"""Hashing rounds on one code: to scout for close pairs, to a guarantee, or a fixed number."""
+
+from dataclasses import replace
+from functools import cached_property, partial
+from math import ceil
+
+import numpy as np
+
+from mspp_dask.engine.course import DIAGONAL, Course
+from mspp_dask.engine.plan import WAVE, Plan
+from mspp_dask.engine.rerank import rerank
+from mspp_dask.engine.rounds import Codes
+from mspp_dask.engine.tiles import between, within
+from mspp_dask.stages import guarantee
+from mspp_dask.stages.encoders import Bits, OneHot
+from mspp_dask.stages.panels import CodeSieve
+from mspp_dask.stages.rounds import START, Rounds, draw_mask, merge_queues
+
+SCOUTING_SHARE = 0.04  # Of the cost of the plan that would otherwise run.
+COVERED = 0.95  # For neighbours, the share of points that rounds serve. A scan serves the rest.
+ENTRY_BYTES = 200  # Of a queue, at the peak of its rerank.
+MOST_WAVE_ROUNDS = 256
+
+
+class Hashing:
+    def __init__(self, course: Course, code: Bits | OneHot) -> None:
+        self.course, self.code = course, code
+        self.answer, self.planner, self.runner = course.answer, course.planner, course.points.runner
+        self.settings, self.mirrored = course.planner.settings, course.points.measure.mirrored
+        self.keys: list[int] = []  # The bits of each round that counts towards the guarantee.
+        self.drawn = 0  # Rounds before those, which do not.
+        # Beyond it a pair is nearer the complement, and would be met twice.
+        self.most_cut = code.length // 2 - 1 if self.mirrored else code.length
+        self.cut = self.most_cut  # The largest distance that all those rounds kept whole.
+        top = self.settings.top or 0
+        self.first_size = self.settings.queue_size or max(4096, min(20 * top, 2 * top + 200_000))
+
+    @cached_property
+    def codes(self) -> Codes:
+        return Codes(self.course.points, self.course.encode(self.code), self.course.ids)
+
+    def _queue(
+        self, count: int, cuts: np.ndarray, size: int, after: tuple[int, int] = START
+    ) -> np.ndarray:
+        """The queue of the last `count` rounds."""
+        code, seed = self.code, getattr(self.code, "seed", (self.settings.seed,))
+        masks = [
+            draw_mask((*seed, 1 + self.drawn + k), code.length, code.words, bits)
+            for k, bits in enumerate(self.keys)
+        ]
+        size = max(1, min(size, int(self.planner.pairs) + 1))
+        cuts = np.minimum(cuts, self.most_cut).astype(np.int32)
+        rounds = Rounds(np.array(masks), cuts, self.mirrored, self.answer.scope, size, after)
+        with self.runner.stage("rounds"):
+            return self.codes.queue(rounds, len(masks) - count)
+
+    def _score(self, queue: np.ndarray) -> None:
+        self.answer.add_scored(rerank(self.course.points, queue[:, 1]))
+
+    def _whole(self, queue: np.ndarray, size: int) -> int:
+        return int(queue[-1, 0]) - 1 if len(queue) >= size else self.most_cut
+
+    def _cuts(self, sieve: CodeSieve) -> np.ndarray:
+        ids = np.arange(self.course.points.count if self.answer.neighbors else 1)
+        return sieve.bounds(self.answer.measure.radius(self.answer.worst(ids)))
+
+    def _drain(self, count: int, sieve: CodeSieve) -> float:
+        """Score all that the last `count` rounds find within the cut, a queue at a time."""
+        cuts, after, size = self._cuts(sieve), START, self.first_size
+        # For `top` the cut falls between queues, so their sizes must not depend on memory.
+        most = max(2**18, size) if self.answer.top else self.runner.task_memory // ENTRY_BYTES
+        if not self.answer.top and not self.settings.queue_size:
+            size = most
+        while True:
+            queue = self._queue(count, cuts, size, after)
+            self._score(queue)
+            if self.answer.top:
+                cuts = self._cuts(sieve)
+            if len(queue) < size or queue[-1, 0] > cuts.max():
+                return self.answer.radius(COVERED)
+            after, size = tuple(queue[-1].tolist()), min(8 * size, most)
+
+    def fixed(self, bits: int, count: int, size: int) -> float:
+        """The paper's course: so many rounds, one queue, one rerank. Returns the radius."""
+
+        def work() -> tuple[int, float]:
+            queue = self._queue(count, np.array([self.most_cut]), size)
+            self._score(queue)
+            return self._whole(queue, size), self.answer.radius()
+
+        self.keys = [bits] * count
+        self.cut, radius = self.course.journal.wave(work)
+        return radius
+
+    def scout(self, plan: Plan, otherwise: Plan) -> float:
+        """Queue the closest codes of ever more rounds, and rerank once. Returns the radius."""
+        rounds, self.cut, radius = self.course.journal.wave(partial(self._scout, plan, otherwise))
+        self.keys = [plan.bits] * rounds
+        return radius
+
+    def _scout(self, plan: Plan, otherwise: Plan) -> tuple[int, int, float]:
+        bits, planner, top = plan.encoder, self.planner, self.answer.top
+        assert isinstance(bits, Bits) and top is not None
+        length, size, miss = bits.length, self.first_size, planner.miss / 2
+        affordable = SCOUTING_SHARE * otherwise.cost / planner.round_cost(length)
+        queue, count, cut = np.empty((0, 2), np.int64), 4, self.most_cut
+        while count > 0:
+            self.keys += [plan.bits] * count
+            queue = merge_queues([queue, self._queue(count, np.array([cut]), size)], size)
+            cut = min(cut, self._whole(queue, size) + 1)
+            done = len(self.keys)
+            count = min(done, int(affordable) - done, MOST_WAVE_ROUNDS)
+            if len(queue) < top:
+                continue
+            # Where chance cannot explain so many close codes, they tell the radius unread.
+            nearest = int(queue[top - 1, 0])
+            by_chance = planner.pilot.distances.mean(planner.passing(bits, nearest)) * planner.pairs
+            if by_chance < top / 2:
+                p = (nearest + 1 + np.sqrt(nearest) / 2) / length
+                needed = guarantee.rounds_needed(p, length, plan.bits, miss, self.keys)
+                count = min(count, needed)
+                if not needed:
+                    cut = min(cut, int(guarantee.least_cut(p, length, miss)))
+        self._score(queue[queue[:, 0] <= cut])
+        return len(self.keys), min(cut, self._whole(queue, size)), self.answer.radius()
+
+    def finish(self, plan: Plan, radius: float) -> None:
+        """Run rounds until the guarantee holds for the radius, or as many as were asked for."""
+        course, bits, miss = self.course, plan.encoder, self.planner.miss / 2
+        assert isinstance(bits, Bits)
+        sieve, asked = CodeSieve(bits, miss), self.settings.rounds
+        if self.answer.neighbors:  # Every point needs some bound to begin with.
+            course.sweep("scan", sieve, course.joins, 0)([0, DIAGONAL])
+            radius = course.journal.wave(partial(self.answer.radius, COVERED))
+        if asked and self.answer.top:
+            radius = self.fixed(plan.bits, asked, self.first_size)
+        while True:
+            p, cut = float(bits.flips(radius)), int(sieve.bounds(np.array([radius]))[0])
+            if asked:
+                needed = asked - len(self.keys)
+            else:
+                if cut > self.cut:  # Pairs dropped from the queue would count as already met.
+                    self.drawn, self.keys, self.cut = self.drawn + len(self.keys), [], self.most_cut
+                needed = guarantee.rounds_needed(p, bits.length, plan.bits, miss, self.keys)
+                if cut > self.most_cut or radius == np.inf or needed == guarantee.MOST_ROUNDS:
+                    course.scan(plan, miss, radius)  # The round whose key has no bits.
+                    return
+            if not needed:
+                break
+            count = self._wave_rounds(needed, bits.length)
+            self.keys += [plan.bits] * count
+            self.cut = min(self.cut, cut)
+            radius = course.journal.wave(partial(self._drain, count, sieve))
+
+        course.follow(replace(plan, rounds=len(self.keys)))
+        course.plan["cut"] = self.cut
+        lost = float(guarantee.above_cut(p, bits.length, self.cut))
+        course.missed = min(lost + guarantee.never_grouped(p, bits.length, self.keys), 1)
+        if self.answer.neighbors:
+            course.missed = max(course.missed, 2 * miss)
+            course.journal.wave(partial(self._stragglers, sieve, radius))
+
+    def _wave_rounds(self, needed: int, length: int) -> int:
+        """All that are needed, unless a rerank on the way is cheap and may lower the need."""
+        rerank_rounds = ceil(4 * (self.planner.read_cost + WAVE) / self.planner.round_cost(length))
+        if self.answer.neighbors:
+            rerank_rounds = 2
+        elif not self.answer.top:
+            rerank_rounds *= 8
+        return min(needed, max(len(self.keys), rerank_rounds))
+
+    def _stragglers(self, sieve: CodeSieve, radius: float) -> None:
+        course, ids, scope = self.course, self.course.ids, self.answer.scope
+        far = self.answer.measure.radius(self.answer.worst(ids)) > radius
+        joins = within(ids[far], scope) + between(ids[far], ids[~far], scope)
+        with self.runner.stage("scan"):
+            course.tiles(sieve, joins).search(0, 1, 0)

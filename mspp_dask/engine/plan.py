@@ -1,0 +1,209 @@
+"""Chooses the method and its parameters by predicted cost.
+
+Costs are nanoseconds of one core, from counts and fixed prices and never from a clock, so that
+every run of a search makes the same choice.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mspp_dask.kernels.vectors import CODE_SLOWNESS, FLOAT_SLOWNESS, LEAF
+from mspp_dask.settings import SearchSettings
+from mspp_dask.stages import guarantee
+from mspp_dask.stages.encoders import Bits, Sketch, parity_error
+from mspp_dask.stages.measure import Measure
+from mspp_dask.stages.pilot import Pilot
+
+LENGTHS = (256, 512, 1024, 2048, 4096)
+MOST_KEY_BITS = 96
+MOST_TOLERANCE = 2.0**-9
+
+READ = 0.8  # Per value and pass.
+MULTIPLY = 0.008 * FLOAT_SLOWNESS  # Per float32 product.
+COMPARE = 0.1 / 256 * CODE_SLOWNESS  # Per bit and pair.
+SORT_POINT = 150  # Into the k-d order.
+ROUND_POINT, ROUND_BIT = 20, 0.025  # Per point and round, and per bit of its code.
+ROUND = 60_000
+QUEUE_PAIR = 400
+WAVE = 6e6
+MASKED = 8 * MULTIPLY  # Per value and pair with missing values.
+
+
+@dataclass(frozen=True)
+class Plan:
+    method: str
+    encoder: Bits | Sketch
+    cost: float
+    bits: int = 0
+    rounds: int = 0
+
+    def describe(self) -> dict[str, Any]:
+        if isinstance(self.encoder, Sketch):
+            return {"sketch_depth": self.encoder.depth}
+        code = {
+            "code": "parity" if self.encoder.width else "sign",
+            "code_bits": self.encoder.length,
+        }
+        code |= {"cell_width": self.encoder.width} if self.encoder.width else {}
+        return code | ({"bits": self.bits, "rounds": self.rounds} if self.method == "hash" else {})
+
+
+@dataclass(frozen=True)
+class Planner:
+    pilot: Pilot
+    measure: Measure
+    settings: SearchSettings
+    points: int
+    pairs: float
+    miss: float  # The probability of losing a true pair that one code may spend.
+
+    @property
+    def methods(self) -> tuple[str, ...]:
+        settings = self.settings
+        if settings.bits or settings.rounds:
+            return ("hash",)
+        if settings.recall == 1:
+            return ("exact",)
+        return ("exact", "scan", "hash") if settings.method == "auto" else (settings.method,)
+
+    @property
+    def read_cost(self) -> float:
+        return READ * self.points * self.measure.attributes
+
+    @property
+    def score_cost(self) -> float:
+        return 30 + self.measure.attributes * (0.3 if self.measure.unit else 0.15)
+
+    def guess_radius(self, bound: float) -> float:
+        """The likely radius of the answer, which is at most `bound`."""
+        if self.settings.threshold is not None:
+            return bound
+        guess = self.pilot.neighbourhood
+        if self.settings.top is not None:
+            guess = self.pilot.distances.quantile(self.settings.top / max(self.pairs, 1))
+        return guess if bound == np.inf else min(bound, float(np.sqrt(bound) * np.sqrt(guess)))
+
+    def best(self, radius: float, attempt: int, have: Bits | Sketch | None = None) -> Plan:
+        """The cheapest plan. The points are encoded by `have`, and `attempt` seeds new bits."""
+        plans = []
+        if "exact" in self.methods:
+            plans += [self.exact(sketch, radius, have) for sketch in self._sketches()]
+        if isinstance(have, Bits):
+            plans += self._on_bits(have, radius, 0, self.methods)
+        for length in LENGTHS if self.methods != ("exact",) else ():
+            floor = self._encode_cost(length) + 3 * WAVE
+            if "hash" not in self.methods or length > 512:
+                floor += self.pairs * length * COMPARE
+            if plans and floor > min(plan.cost for plan in plans):
+                break
+            for bits in self._codes(length, radius, attempt):
+                plans += self._on_bits(bits, radius, self._bits_cost(bits), self.methods)
+        return min(plans, key=lambda plan: plan.cost)
+
+    def scouting(self, radius: float) -> Plan:
+        """Rounds that would soon find pairs that stand out, which a sample cannot show."""
+        near = min(radius, self.pilot.distances.quantile(1e-3) / 4)
+        plans = [
+            plan
+            for bits in self._codes(LENGTHS[0], near, 0)
+            for plan in self._on_bits(bits, near, self._bits_cost(bits), ("hash",))
+        ]
+        return min(plans, key=lambda plan: plan.cost)
+
+    def may_gain_from_depth(self, bound: float) -> bool:
+        """Whether sketches deeper than the pilot's are worth another pilot."""
+        radius, depths = self.guess_radius(bound), self.pilot.with_rest
+        plan = min((self.exact(s, radius, None) for s in self._sketches()), key=lambda p: p.cost)
+        deepest = plan.encoder.words - 3 == max(depths, default=0)
+        passed = self.pilot.sketches[max(depths)].share(radius) if depths else 1
+        roomy = self.measure.attributes > 256 and (deepest or plan.encoder.words > 256)
+        return roomy and passed < 0.5 and plan.cost > 250 * WAVE
+
+    def worth_scouting(self, plan: Plan) -> bool:
+        if self.settings.top is None or self.settings.rounds or self.methods == ("exact",):
+            return False
+        least = self._encode_cost(LENGTHS[0]) + 4 * self.round_cost(LENGTHS[0]) + 4 * WAVE
+        return plan.method != "exact" or plan.cost > 10 * least
+
+    def exact(self, sketch: Sketch, radius: float, have: Bits | Sketch | None) -> Plan:
+        projected = sketch.directions is not None
+        encode = self._encode_cost(-(-sketch.depth // LEAF) * LEAF * projected) * (sketch != have)
+        visited = min(1.0, 1.2 * self.pilot.boxes.share(radius) + 8 * LEAF / self.points)
+        sift = visited * (sketch.depth + 12) * MULTIPLY
+        score = self.pilot.sketches[sketch.depth].share(radius) * self.score_cost
+        fixed = encode + self.points * (SORT_POINT + 3 * sketch.depth)
+        return Plan("exact", sketch, fixed + self.pairs * (sift + score * self._looseness))
+
+    def passing(self, bits: Bits, cut: int) -> np.ndarray:
+        """At each of the pilot's distances, the share of pairs within `cut`."""
+        return 1 - guarantee.above_cut(bits.flips(self.pilot.distances.distances), bits.length, cut)
+
+    def round_cost(self, length: int, comparisons: Any = None) -> Any:
+        comparisons = 16 * self.points if comparisons is None else comparisons
+        sort = self.points * (ROUND_POINT + ROUND_BIT * length)
+        return ROUND + sort + 1.3 * comparisons * length * COMPARE
+
+    @property
+    def _looseness(self) -> float:
+        """Bounds per point start loose, so more passes than the final ones would let."""
+        return 3 if self.settings.neighbors else 1
+
+    def _encode_cost(self, columns: int) -> float:
+        return self.read_cost + self.points * columns * (self.measure.attributes * MULTIPLY + 0.2)
+
+    def _bits_cost(self, bits: Bits) -> float:
+        precise = bits.width is not None and self._rounding(bits.width) > bits.tolerance
+        return self._encode_cost(bits.length * (8 if precise else 1))
+
+    def _rounding(self, width: float) -> float:
+        return (self.pilot.norm / width + 1) * parity_error(self.measure.attributes)
+
+    def _sketches(self) -> Iterator[Sketch]:
+        pilot = self.pilot
+        for depth, with_rest in pilot.with_rest.items():
+            yield Sketch(pilot.frame, pilot.directions, depth, with_rest)
+        yield Sketch(pilot.frame, None, self.measure.attributes)
+
+    def _codes(self, length: int, radius: float, attempt: int) -> Iterator[Bits]:
+        centre, seed = self.pilot.frame.centre, (self.settings.seed, attempt)
+        if self.measure.unit:
+            yield Bits(centre, length, None, 0, seed)
+        if self.measure.mirrored:  # Only a sign bit turns into its complement with the row.
+            return
+        near = self.pilot.distances.quantile(1e-4)
+        widths = np.r_[
+            radius * np.array([3, 4.2, 6, 12]), np.maximum([near / 4, near, 2 * near], 3 * radius)
+        ]
+        widths = np.clip(widths, max(self.pilot.norm * 1e-7, 1e-300), 1e305)
+        # On a grid, so that the last digits of the pilot's distances do not matter.
+        for width in np.unique(2 ** (np.round(2 * np.log2(widths)) / 2)).tolist():
+            tolerance = 2 ** np.ceil(np.log2(1.5 * self._rounding(width)))
+            yield Bits(centre, length, width, min(float(tolerance), MOST_TOLERANCE), seed)
+
+    def _on_bits(
+        self, bits: Bits, radius: float, encode: float, methods: tuple[str, ...]
+    ) -> Iterator[Plan]:
+        length, profile = bits.length, self.pilot.distances
+        p = float(bits.flips(radius))
+        cut = int(guarantee.least_cut(p, length, self.miss / 2))
+        passing = self.passing(bits, cut) * self.pairs * self._looseness
+        fixed = encode + self.read_cost / 2 + 3 * WAVE
+        if "scan" in methods:
+            work = self.pairs * length * COMPARE + profile.mean(passing) * self.score_cost
+            yield Plan("scan", bits, fixed + work)
+        if "hash" not in methods:
+            return
+        sizes = np.arange(1, MOST_KEY_BITS + 1)
+        sizes = np.array([self.settings.bits]) if self.settings.bits else sizes
+        grouped = (1 - bits.flips(profile.distances)) ** sizes[:, None]
+        each = self.round_cost(length, profile.mean(grouped) * self.pairs)
+        unlucky = min(p + 1.5 * np.sqrt(p / length), 0.9)
+        best = int(np.argmin(each * np.maximum(-np.log(self.miss) / (1 - unlucky) ** sizes, 4)))
+        size = int(sizes[best])
+        rounds = self.settings.rounds or guarantee.rounds_needed(p, length, size, self.miss / 2, [])
+        met = np.minimum(rounds * np.maximum(grouped[best], (1 - cut / length) ** size), 1)
+        work = rounds * each[best] + profile.mean(passing * met) * (self.score_cost + QUEUE_PAIR)
+        yield Plan("hash", bits, fixed + work * self._looseness, size, rounds)

@@ -1,0 +1,154 @@
+"""The points of a search as Dask collections. A second set's ids follow those of the first."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate, pairwise
+from operator import getitem
+
+import dask.array as da
+import numpy as np
+from dask.delayed import Delayed
+
+from mspp_dask.data.matrix import BLOCK_VALUES, Matrix, read_rows
+from mspp_dask.engine.graph import shared, task
+from mspp_dask.engine.runner import Runner
+from mspp_dask.stages.encoders import Encoder, encode_block, lead
+from mspp_dask.stages.measure import Held, Measure
+from mspp_dask.stages.rounds import Coded
+from mspp_dask.stages.windows import Windows
+
+Rows = np.ndarray | slice
+
+
+def _compact(rows: np.ndarray) -> Rows:
+    """Ascending rows, as a slice if they have no gaps."""
+    gapless = rows[-1] - rows[0] + 1 == len(rows)
+    return slice(int(rows[0]), int(rows[-1]) + 1) if gapless else rows.astype(np.int32)
+
+
+def _runs(ids: np.ndarray, edges: list[int]) -> Iterator[tuple[int, np.ndarray]]:
+    """Yield k and the `ids` from `edges[k]` to `edges[k + 1]`, where there are any."""
+    places = np.searchsorted(ids, np.array(edges, ids.dtype))
+    for k in np.flatnonzero(np.diff(places)):
+        yield k, ids[places[k] : places[k + 1]]
+
+
+def _pick(block: np.ndarray, rows: Rows, measure: Measure) -> np.ndarray:
+    return measure.prepare(block[rows])
+
+
+def _stack(pieces: list[np.ndarray]) -> Held:
+    values = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+    return Held(values, np.arange(len(values), dtype=np.int32))
+
+
+def _pick_codes(blocks: list[np.ndarray], start: int, rows: Rows, first: int) -> Coded:
+    codes = np.concatenate([block[:, first:] for block in blocks])
+    return np.arange(start, start + len(codes), dtype=np.int32)[rows], codes[rows]
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """Records of all points. Group k is some blocks, for ids from `edges[k]` to `edges[k + 1]`."""
+
+    encoder: Encoder | None
+    measure: Measure
+    groups: list[list[Delayed]]
+    edges: list[int]
+
+    def codes(self, ids: np.ndarray) -> list[Delayed]:
+        """Pieces of `(ids, codes)`."""
+        edges, first = self.edges, lead(self.measure)
+        return [
+            task(_pick_codes, self.groups[k], edges[k], _compact(own - edges[k]), first)
+            for k, own in _runs(ids, edges)
+        ]
+
+
+class Points:
+    def __init__(self, matrices: list[Matrix], measure: Measure, runner: Runner) -> None:
+        self.measure, self.runner = measure, runner
+        self.starts = list(accumulate((matrix.shape[0] for matrix in matrices), initial=0))
+        self.count = self.starts[-1]
+        # Small enough for the budget and to occupy every thread, large enough to be worth a task.
+        even = max(self.count * measure.attributes // (4 * runner.slots), 2**18)
+        values = min(BLOCK_VALUES, measure.attributes << 16, runner.task_memory // 64, even)
+        self.heights = [matrix.height(values) for matrix in matrices]
+        self.matrices = list(map(self._within_reach, matrices, self.heights))
+        self.ready = list(map(self._ready, matrices))
+
+    def _within_reach(self, matrix: Matrix, height: int) -> Matrix:
+        """Send values that live in this process to the workers, once."""
+        values, (count, width) = matrix.values, matrix.shape
+        if self.runner.client is None or not matrix.in_memory or not count:
+            return matrix
+        spans = list(pairwise([*range(0, count, height), count]))
+        cut = values.part if isinstance(values, Windows) else partial(read_rows, values)
+        with self.runner.stage("send"):
+            parts = self.runner.persist([shared(cut(*span)) for span in spans])
+        blocks = [
+            da.from_delayed(task(getitem, part, slice(None)), (stop - start, width), values.dtype)
+            for part, (start, stop) in zip(parts, spans, strict=True)
+        ]
+        return matrix.with_values(da.concatenate(blocks), in_memory=False)
+
+    def _ready(self, matrix: Matrix) -> Delayed | None:
+        """The values, if tasks can score them as they lie."""
+        values = matrix.values
+        at_hand = self.runner.client is None and isinstance(values, np.ndarray)
+        if self.measure.transforms or values.dtype != self.measure.dtype:
+            return None
+        if isinstance(values, Windows):
+            return self.runner.persist([shared(values)])[0]
+        return shared(values) if at_hand and values.flags.c_contiguous else None
+
+    @property
+    def held_bytes(self) -> int:
+        """What `hold` takes per point."""
+        return 4 + self.measure.row_bytes * any(values is None for values in self.ready)
+
+    def hold(self, ids: np.ndarray) -> Delayed:
+        """The prepared rows of some ascending `ids` of one set. Reads only blocks that have any."""
+        side = int(np.searchsorted(self.starts, ids[0], "right")) - 1
+        matrix, rows = self.matrices[side], ids - self.starts[side]
+        if self.ready[side] is not None:
+            return task(Held, self.ready[side], rows.astype(np.int32))
+        edges = [*range(0, matrix.shape[0], self.heights[side]), matrix.shape[0]]
+        pieces = [
+            task(
+                _pick,
+                matrix.rows(int(own[0]), int(own[-1]) + 1),
+                _compact(own - own[0]),
+                self.measure,
+            )
+            for _, own in _runs(rows, edges)
+        ]
+        return task(_stack, pieces)
+
+    def encode(self, encoder: Encoder | None, keep: bool = True) -> Encoded:
+        """Encode block by block: now if the records are to be kept, else whenever they are used."""
+        width = lead(self.measure) + (encoder.words if encoder else 0)
+        measure, how, arrays = shared(self.measure), shared(encoder), []
+        for matrix, height in zip(self.matrices, self.heights, strict=True):
+            if matrix.shape[0]:
+                blocks = matrix.blocks(height)
+                chunks, meta = (blocks.chunks[0], (width,)), np.empty((0, 0), np.uint32)
+                name = f"encode-{how.key}-{len(arrays)}".replace("shared-", "")
+                arrays.append(
+                    blocks.map_blocks(
+                        encode_block, measure, how, name=name, chunks=chunks, meta=meta
+                    )
+                )
+        if keep:
+            with self.runner.stage("encode"):
+                arrays = self.runner.persist(arrays)
+        groups, edges = [], [0]
+        for array in arrays:
+            heights, blocks = array.chunks[0], list(array.to_delayed(not keep).ravel())
+            fitting = self.runner.task_memory // (64 * width * heights[0])
+            step = max(1, min(fitting, -(-len(blocks) // self.runner.slots))) if keep else 1
+            for start, stop in pairwise([*range(0, len(blocks), step), len(blocks)]):
+                groups.append(blocks[start:stop])
+                edges.append(edges[-1] + sum(heights[start:stop]))
+        return Encoded(encoder, self.measure, groups, edges)

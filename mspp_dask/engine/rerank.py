@@ -1,0 +1,67 @@
+"""The graph that scores queued pairs exactly, on the workers, reading only the blocks it needs."""
+
+from math import ceil
+
+import numpy as np
+from dask.delayed import Delayed
+
+from mspp_dask.engine.graph import task
+from mspp_dask.engine.points import Points
+from mspp_dask.stages.keepers import LOW, Found
+from mspp_dask.stages.measure import Held, Measure, Scorer
+
+MOST_GROUPS = 48
+TASK_VALUES = 2**24
+
+
+def _score(measure: Measure, left: Held, right: Held, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return Scorer(measure, left, right)(a, b)
+
+
+def _narrow(held: Held, which: np.ndarray) -> Held:
+    return Held(held.take(which), np.arange(len(which), dtype=np.int32))
+
+
+def rerank(points: Points, keys: np.ndarray) -> Found:
+    """Score the pairs `keys`: in one pass if the workers can hold their rows, else in several."""
+    runner, keys = points.runner, np.sort(keys)
+    group = max(2, runner.task_memory // (8 * points.held_bytes))
+    most = group * min(4 * runner.slots, MOST_GROUPS)
+    scores, start = [np.empty(0)], 0
+    with runner.stage("rerank"):
+        while start < len(keys):
+            ends = np.column_stack([keys[start:] >> 32, keys[start:] & LOW]).astype(np.int32)
+            if min(ends.size, points.count) > most:
+                firsts = np.sort(np.unique(ends[: 8 * most], return_index=True)[1])
+                ends = ends[: firsts[most] // 2 if len(firsts) > most else 8 * most]
+            scores.append(_one_pass(points, ends, group))
+            start += len(ends)
+    return Found(keys, np.concatenate(scores))
+
+
+def _one_pass(points: Points, ends: np.ndarray, group: int) -> np.ndarray:
+    """Gather the rows in groups, and score the pairs between each two groups."""
+    ids, places = np.unique(ends, return_inverse=True)
+    edges = np.union1d(np.arange(0, len(ids), group), np.searchsorted(ids, points.starts))
+    held = [points.hold(part) for part in np.split(ids, edges[1:-1])]
+    groups = np.searchsorted(edges, places, "right") - 1
+    places = (places - edges[groups]).astype(np.int32)
+    tiles = groups[:, 0] * len(held) + groups[:, 1]
+    order = np.argsort(tiles.astype(np.uint16), kind="stable")
+
+    def side(pairs: np.ndarray, end: int) -> tuple[Delayed, np.ndarray]:
+        rows, wanted = held[groups[pairs[0], end]], places[pairs, end]
+        if len(held) <= 2:
+            return rows, wanted
+        which, wanted = np.unique(wanted, return_inverse=True)  # Only these need travel.
+        return task(_narrow, rows, which), wanted.astype(np.int32)
+
+    tasks = []
+    for tile in np.split(order, np.flatnonzero(np.diff(tiles[order])) + 1):
+        parts = min(ceil(len(tile) * points.measure.attributes / TASK_VALUES), points.runner.slots)
+        for pairs in np.array_split(tile, min(parts, len(tile))):
+            (left, a), (right, b) = side(pairs, 0), side(pairs, 1)
+            tasks.append(task(_score, points.measure, left, right, a, b))
+    scores = np.empty(len(ends))
+    scores[order] = np.concatenate(points.runner.compute(tasks))
+    return scores

@@ -1,0 +1,49 @@
+"""The graph of a wave of hashing rounds, whose heaps are merged into one queue."""
+
+from functools import partial
+from math import ceil
+
+import numpy as np
+
+from mspp_dask.engine.graph import regroup, shared, task
+from mspp_dask.engine.points import Encoded, Points
+from mspp_dask.stages.rounds import Rounds, join_codes, merge_queues, run_rounds, split_by_key
+
+TASK_POINT_ROUNDS = 2**26  # About two seconds.
+
+
+class Codes:
+    """The codes of `ids`, on the workers.
+
+    While they fit one task, a task takes whole rounds. Beyond that each round is cut by key, never
+    by row, so that pairs from different blocks still meet.
+    """
+
+    def __init__(self, points: Points, encoded: Encoded, ids: np.ndarray) -> None:
+        assert encoded.encoder is not None
+        self.runner, self.count = points.runner, len(ids)
+        size = len(ids) * (8 * encoded.encoder.words + 24)
+        self.parts = points.measure.settings.partitions or ceil(2 * size / self.runner.task_memory)
+        pieces = encoded.codes(ids)
+        self.pieces = self.runner.persist([task(join_codes, pieces)] if self.parts == 1 else pieces)
+
+    def queue(self, rounds: Rounds, first: int) -> np.ndarray:
+        """The queue of the rounds from `first` on, in order."""
+        slots, how = self.runner.slots, shared(rounds)
+        indices = range(first, len(rounds.masks))
+        merge = partial(merge_queues, size=rounds.size)
+        if self.parts == 1:
+            count = slots * ceil(len(indices) * self.count / TASK_POINT_ROUNDS / slots)
+            shares = [indices[k::count] for k in range(min(count, len(indices)))]
+            tasks = [task(run_rounds, self.pieces, how, share) for share in shares]
+            return merge([self.runner.reduce(tasks, merge)])
+        # Only a few rounds are under way at once, as each makes a copy of the codes.
+        queue, step = np.empty((0, 2), np.int64), ceil(slots / self.parts)
+        for start in range(0, len(indices), step):
+            tasks = []
+            for index in indices[start : start + step]:
+                splits = [task(split_by_key, each, how, index, self.parts) for each in self.pieces]
+                own = range(index, index + 1)
+                tasks += [task(run_rounds, part, how, own) for part in regroup(splits, self.parts)]
+            queue = merge([queue, self.runner.reduce(tasks, merge)])
+        return queue

@@ -1,0 +1,76 @@
+"""Keeping each point's nearest, and turning pairs of classes of equal points into pairs."""
+
+import numpy as np
+
+from mspp_dask.kernels.compiler import kernel
+
+
+@kernel
+def insert_nearest(
+    costs: np.ndarray,
+    partners: np.ndarray,
+    scores: np.ndarray,
+    worst: np.ndarray,
+    slots: np.ndarray,
+    others: np.ndarray,
+    new_costs: np.ndarray,
+    new_scores: np.ndarray,
+) -> None:
+    """Insert `others` into the rows `slots` of tables sorted by `(cost, partner)`, once each.
+
+    `worst` is the most that a row accepts, and falls as it fills. Other slots are ignored.
+    """
+    size = costs.shape[1]
+    for p in range(len(slots)):
+        slot, cost, other = slots[p], new_costs[p], others[p]
+        if not (0 <= slot < len(costs) and cost <= worst[slot]):
+            continue
+        place, high = 0, size
+        while place < high:
+            middle = (place + high) // 2
+            if (costs[slot, middle], np.int64(partners[slot, middle])) < (cost, other):
+                place = middle + 1
+            else:
+                high = middle
+        if place == size or partners[slot, place] == other:
+            continue
+        for k in range(size - 1, place, -1):
+            costs[slot, k], partners[slot, k] = costs[slot, k - 1], partners[slot, k - 1]
+            scores[slot, k] = scores[slot, k - 1]
+        costs[slot, place], partners[slot, place], scores[slot, place] = cost, other, new_scores[p]
+        worst[slot] = min(worst[slot], costs[slot, size - 1])
+
+
+@kernel
+def expand_pairs(
+    members: np.ndarray,
+    spans: np.ndarray,
+    apart: int,
+    most: int,
+    cursor: np.ndarray,
+    keys: np.ndarray,
+    sources: np.ndarray,
+) -> int:
+    """List the pairs of members, at least `apart`, of pairs of classes, and return how many.
+
+    Row p of `spans` has the start and stop in `members` of two classes, which may be one. Each row
+    gives its first `most` pairs in order of key. `cursor`, zeros at first, says where to go on when
+    `keys` is full: the row, the members passed in either class, the partner and the pairs given.
+    """
+    count = 0
+    p, a, b, skip, given = cursor[0], cursor[1], cursor[2], cursor[3], cursor[4]
+    while p < len(spans) and count < len(keys):
+        first, second = members[spans[p, 0] : spans[p, 1]], members[spans[p, 2] : spans[p, 3]]
+        if a == len(first) or b == len(second) or given == most:
+            p, a, b, skip, given = p + 1, 0, 0, 0, 0
+            continue
+        low, others = (first[a], second) if first[a] <= second[b] else (second[b], first)
+        start = np.searchsorted(others, low + apart) + skip
+        stop = min(len(others), start + most - given, start + len(keys) - count)
+        for other in others[start:stop]:
+            keys[count], sources[count] = low << 32 | other, p
+            count, skip, given = count + 1, skip + 1, given + 1
+        if stop == len(others):
+            a, b, skip = a + (first[a] == low), b + (second[b] == low), 0
+    cursor[0], cursor[1], cursor[2], cursor[3], cursor[4] = p, a, b, skip, given
+    return count

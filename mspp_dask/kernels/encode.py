@@ -1,0 +1,110 @@
+"""From rows to bits and sketches. A row's result never depends on its block."""
+
+import numpy as np
+
+from mspp_dask.kernels.compiler import kernel
+from mspp_dask.kernels.scalars import add_product
+from mspp_dask.kernels.vectors import DOT_ROWS, LEAF, add_dots, positive_bits
+
+SLAB = 128  # Attributes summed in one go: their weights fit the cache, and rounding stays small.
+BAND = 16 * DOT_ROWS  # Rows that share one load of those weights.
+ROUNDING = 2.0**-24
+
+
+def projection_error(attributes: int) -> float:
+    """`project` is off by at most this times the sum of its terms' sizes, inputs' rounding too."""
+    return (min(attributes, SLAB) + attributes // SLAB + 8) * ROUNDING
+
+
+@kernel
+def map_rows(
+    values: np.ndarray,
+    shapes: np.ndarray,
+    centre: np.ndarray,
+    gain: float,
+    clamp: float,
+    out: np.ndarray,
+) -> np.ndarray:
+    """Write `(mapped row - centre) * gain` to `out`, with 0 for NaN, and return the norms.
+
+    Values are clamped, which moves no two rows apart.
+    """
+    norms = np.empty(len(values))
+    for r in range(len(values)):
+        shift, mean, scale = shapes[r, 0], shapes[r, 1], shapes[r, 2]
+        squares = 0.0
+        for k in range(values.shape[1]):
+            value = (((values[r, k] - shift) - mean) * scale - centre[k]) * gain
+            value = value if value == value else 0.0
+            value = value if value < clamp else clamp
+            value = value if value > -clamp else -clamp
+            squares = add_product(squares, value, value)
+            out[r, k] = value
+        norms[r] = np.sqrt(squares)
+    return norms
+
+
+@kernel
+def project(mapped: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
+    """Set `out` to `mapped`, whose height is a multiple of DOT_ROWS, times `weights` in leaves."""
+    height, width = mapped.shape
+    columns = out.shape[1]
+    for top in range(0, height, BAND):
+        out[top : top + BAND] = 0
+        for leaf in range(len(weights)):
+            for k in range(0, width, SLAB):
+                start, depth = (leaf * width + k) * LEAF, min(SLAB, width - k)
+                for r in range(top, min(top + BAND, height), DOT_ROWS):
+                    row, place = r * width + k, r * columns + leaf * LEAF
+                    add_dots(mapped, row, width, 1, weights, start, depth, out, place, columns)
+
+
+@kernel
+def pack_signs(projected: np.ndarray, codes: np.ndarray) -> None:
+    for r in range(len(codes)):
+        for word in range(codes.shape[1]):
+            codes[r, word] = positive_bits(projected, r * projected.shape[1] + 32 * word)
+
+
+@kernel
+def finish_sketches(
+    heads: np.ndarray, norms: np.ndarray, error: float, with_rest: bool, out: np.ndarray
+) -> None:
+    """Write sketches as `filter_sketches` takes them. A head is off by `error` times its norm."""
+    depth = out.shape[1] - 3
+    for r in range(len(out)):
+        squares = 0.0
+        for k in range(depth):
+            out[r, k] = heads[r, k]
+            squares = add_product(squares, np.float64(heads[r, k]), np.float64(heads[r, k]))
+        rest, slack = 0.0, error * norms[r]
+        if with_rest and norms[r] > 0:
+            rest, doubt = np.sqrt(max(norms[r] ** 2 - squares, 0)), 3 * slack * norms[r]
+            slack += doubt / max(rest, np.sqrt(doubt))
+        # The filter's own rounding is taken off the norm, and underflow added to the error.
+        half = (squares + rest * rest) / 2 * (1 - 2 * (depth + 8) * ROUNDING)
+        out[r, depth], out[r, depth + 1], out[r, depth + 2] = rest, half, slack + 1e-17
+
+
+@kernel
+def fold_parities(projected: np.ndarray, offsets: np.ndarray) -> None:
+    """Replace each y by a value that is positive if `floor(y + offset)` is odd."""
+    half = projected.dtype.type(0.5)
+    for r in range(len(projected)):
+        for k in range(projected.shape[1]):
+            cell = np.floor(projected[r, k] + offsets[k]) * half
+            projected[r, k] = cell - np.floor(cell)
+
+
+@kernel
+def project_precisely(mapped: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """`project` in float64, for rows too long for float32."""
+    out = np.zeros((len(mapped), len(weights) * LEAF))
+    for leaf in range(len(weights)):
+        for r in range(len(mapped)):
+            sums = out[r, leaf * LEAF : (leaf + 1) * LEAF]
+            for k in range(mapped.shape[1]):
+                value = mapped[r, k]
+                for c in range(len(sums)):
+                    sums[c] += value * weights[leaf, k, c]
+    return out

@@ -1,0 +1,211 @@
+"""What a sample tells about the data. It steers speed only: no guarantee rests on it."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from mspp_dask.kernels.encode import ROUNDING
+from mspp_dask.kernels.rows import COMPLETE, INCOMPLETE
+from mspp_dask.kernels.vectors import LEAF
+from mspp_dask.stages.encoders import Frame, mapped_rows
+from mspp_dask.stages.measure import Held, Measure, read_only
+from mspp_dask.stages.panels import BOX_DEPTH
+
+PROBES = 400  # Rows on either side whose distances are measured.
+DEPTHS = (8, 16, 32, 64, 128, 256)
+TINY = 1e-30
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Quantiles of a distance between random points, with a power law for the unseen low tail."""
+
+    shares: np.ndarray
+    distances: np.ndarray
+
+    @classmethod
+    def of(cls, squares: np.ndarray, gain: float) -> "Profile":
+        squares = np.sort(squares, axis=None) if squares.size else np.ones(1)
+        count, anchor = len(squares), min(8, len(squares))
+        ranks = np.unique(
+            np.r_[np.geomspace(anchor, count, 32), np.linspace(anchor, count, 12)] // 1
+        )
+        at = np.sqrt(
+            np.maximum(squares[np.r_[ranks, min(16 * anchor, count)].astype(int) - 1], TINY)
+        )
+        slope = np.clip(np.log(at[-1] / at[0]) / np.log(16), 1e-3, 1)
+        tail = np.geomspace(1e-12, 0.5, 16)
+        shares = np.r_[tail * anchor, ranks] / count
+        return cls(shares, np.r_[at[0] * tail**slope, at[:-1]] / gain)
+
+    def quantile(self, share: float) -> float:
+        return float(np.exp(np.interp(np.log(share), np.log(self.shares), np.log(self.distances))))
+
+    def share(self, radius: float) -> float:
+        """Of all pairs, those within `radius`."""
+        place = np.log(max(radius, self.distances[0], self.distances[-1] * 1e-9))
+        return float(np.exp(np.interp(place, np.log(self.distances), np.log(self.shares))))
+
+    def mean(self, values: np.ndarray) -> np.ndarray:
+        """The mean over all pairs of something whose `values` at the quantiles are given."""
+        return np.trapezoid(values, self.shares) + values[..., 0] * self.shares[0]
+
+
+@dataclass(frozen=True)
+class Pilot:
+    frame: Frame
+    norm: float  # Of a long row, from the centre.
+    pairs: int  # How many were measured.
+    distances: Profile
+    boxes: Profile  # From a point to the box of a leaf.
+    sketches: dict[int, Profile]  # Lower bounds, by depth.
+    with_rest: dict[int, bool]
+    directions: np.ndarray
+    neighbourhood: float  # The usual radius of a point's neighbours, if they were asked for.
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def _frame(measure: Measure, mapped: np.ndarray) -> Frame:
+    """Medians, so that one wild row can do no harm."""
+    ordered = np.sort(np.vstack([mapped, np.full(measure.attributes, np.nan)]), axis=0)
+    middle = np.count_nonzero(ordered == ordered, axis=0) // 2
+    centre = np.nan_to_num(ordered[middle, np.arange(measure.attributes)]) * (not measure.mirrored)
+    sizes = np.abs(np.nan_to_num(mapped - centre)).max(axis=1)
+    size = np.median(sizes[sizes > 0]) if sizes.any() else 1
+    return Frame(centre, 2.0 ** -np.clip(np.frexp(size)[1], -1000, 1000))
+
+
+def _directions(rows: np.ndarray, count: int) -> np.ndarray:
+    """Nearly the leading principal components, orthonormal to within rounding."""
+    norms = np.linalg.norm(rows, axis=1, keepdims=True) + TINY
+    rows = rows * np.minimum(1 / np.median(norms), 3 / norms)
+    basis = np.random.default_rng(0).standard_normal((rows.shape[1], count), np.float32)
+    basis = rows.T @ (rows @ basis) + 1e-3 * basis
+    basis = np.linalg.qr(basis)[0]
+    exact = np.linalg.qr((rows.T @ (rows @ basis) + 1e-6 * basis).astype(np.float64))[0]
+    along = rows @ exact.astype(np.float32)
+    turn = np.linalg.eigh((along.T @ along).astype(np.float64))[1][:, ::-1]
+    return np.ascontiguousarray((exact @ turn).T, np.float32)
+
+
+def _squares(left: np.ndarray, right: np.ndarray, mirrored: bool, shade: float) -> np.ndarray:
+    """Squared distances, plus `shade` times the squared norms."""
+    products = left @ right.T
+    products = -2 * (np.abs(products) if mirrored else products)
+    products += (1 + shade) * np.einsum("ij,ij->i", left, left)[:, None]
+    products += (1 + shade) * np.einsum("ij,ij->i", right, right)
+    return products
+
+
+def _with_rest(rows: np.ndarray, heads: np.ndarray) -> np.ndarray:
+    rest = np.einsum("ij,ij->i", rows, rows) - np.einsum("ij,ij->i", heads, heads)
+    return np.column_stack([heads, np.sqrt(np.maximum(rest, 0))])
+
+
+def _box_squares(left: np.ndarray, right: np.ndarray, points: int, mirrored: bool) -> np.ndarray:
+    """Squared distances to boxes as wide as a k-d tree of `points` would leave them."""
+    widths = 4 * np.vstack([left, right]).std(axis=0)
+    for _ in range(int(np.log2(max(points / LEAF, 1)))):
+        widths[np.argmax(widths)] /= 2
+    gaps = [
+        np.square(np.maximum(np.abs(left[:, None] - sign * right) - widths / 2, 0)).sum(axis=2)
+        for sign in ((1, -1) if mirrored else (1,))
+    ]
+    return np.min(gaps, axis=0)
+
+
+def _neighbourhoods(squares: np.ndarray, share: float) -> np.ndarray:
+    """For each row, the squared radius that holds `share` of all points."""
+    ordered, last = np.maximum(np.sort(squares, axis=1), TINY), squares.shape[1] - 1
+    rank = share * squares.shape[1]
+    if rank >= 2:
+        return ordered[:, min(int(rank) - 1, last)]
+    slope = np.mean(np.log(ordered[:, min(7, last)] / ordered[:, min(1, last)])) / np.log(4)
+    return ordered[:, min(1, last)] * (rank / 2) ** min(slope, 2)
+
+
+def run_pilot(
+    samples: list[Held], measure: Measure, points: int, deepest: int, near_share: float | None
+) -> Pilot:
+    """Study a sample from either side of the pairs, with sketches up to `deepest` coordinates.
+
+    For neighbours, `near_share` is the share of all points that are a point's. Distances are then
+    scaled as if every point had the usual radius.
+    """
+    described = []
+    for held in samples:
+        values = held.take(
+            np.random.default_rng(0).permutation(len(held.rows))[: PROBES + 8 * deepest]
+        )
+        states, shapes, prints = measure.describe(values)
+        kept = np.sort(np.unique(prints[:, 0], return_index=True)[1])
+        kept = kept[states[kept] <= INCOMPLETE]
+        described.append((values[kept], shapes[kept], states[kept] == COMPLETE))
+    frame = _frame(measure, np.vstack([mapped_rows(v[:32], s[:32]) for v, s, _ in described]))
+    sides = []
+    for values, shapes, complete in described:
+        sides.append(np.empty((np.count_nonzero(complete), measure.attributes), np.float32))
+        frame.place(read_only(values[complete]), shapes[complete], sides[-1])
+    with _blas().limit(limits=1):  # More threads would spin on after, and may round differently.
+        return _study(sides, frame, measure, points, deepest, near_share)
+
+
+def _study(
+    sides: list[np.ndarray],
+    frame: Frame,
+    measure: Measure,
+    points: int,
+    deepest: int,
+    near_share: float | None,
+) -> Pilot:
+    # Directions look too good on the rows that they came from, so probes are other rows.
+    probes = [side[: min(PROBES, (len(side) + 1) // 2)] for side in sides]
+    others = np.vstack([side[len(probe) :] for side, probe in zip(sides, probes, strict=True)])
+    attributes, mirrored = measure.attributes, measure.mirrored
+    depths = [d for d in DEPTHS if d <= min(deepest, 0.6 * attributes, len(others))]
+    directions = _directions(others, max(depths)) if depths else np.empty((0, attributes), "f4")
+    left, right = probes
+    squares = _squares(left, right, mirrored, 8 * ROUNDING)
+    scale, usual = np.ones((1, 1), np.float32), 1.0
+    if near_share is not None and squares.size:
+        mine, theirs = _neighbourhoods(squares, near_share), _neighbourhoods(squares.T, near_share)
+        usual = float(np.median(mine))
+        scale = usual / np.maximum(np.maximum(mine[:, None], theirs), usual * 1e-6)
+
+    heads = [probe @ directions.T for probe in probes]
+    sketches, with_rest = {}, {}
+    for depth in depths:
+        both = [
+            _with_rest(probe, head[:, :depth]) for probe, head in zip(probes, heads, strict=True)
+        ]
+        rests = np.concatenate(
+            [side[:, -1] / (np.linalg.norm(side, axis=1) + TINY) for side in both]
+        )
+        with_rest[depth] = bool(np.median(rests) > 0.05)
+        bounds = _squares(both[0], both[1], mirrored, -2 * (depth + 8) * ROUNDING)
+        sketches[depth] = Profile.of(bounds * scale, frame.gain)
+    bounds = squares - (2 * attributes + 24) * ROUNDING * np.add.outer(
+        *(np.sum(p**2, 1) for p in probes)
+    )
+    sketches[attributes] = Profile.of(bounds * scale, frame.gain)
+
+    leading = [side[:48, :BOX_DEPTH] for side in (heads if depths else probes)]
+    boxes = _box_squares(leading[0], leading[1], points, mirrored) if squares.size else squares
+    norms = np.linalg.norm(np.vstack(probes), axis=1)
+    return Pilot(
+        frame=frame,
+        norm=float(np.quantile(norms, 0.95) if len(norms) else 1) / frame.gain,
+        pairs=squares.size,
+        distances=Profile.of(squares * scale, frame.gain),
+        boxes=Profile.of(boxes * scale[:48, :48], frame.gain),
+        sketches=sketches,
+        with_rest=with_rest,
+        directions=directions,
+        neighbourhood=np.sqrt(usual) / frame.gain,
+    )

@@ -1,0 +1,123 @@
+"""One task of a scan or an exact search: sieve tiles of two panels, and score what passes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mspp_dask.kernels.scope import Scope, keys_in_scope
+from mspp_dask.kernels.tiles import LEAVES, TILE, tile_gaps
+from mspp_dask.kernels.vectors import LEAF
+from mspp_dask.stages.keepers import Best, Found, Nearest
+from mspp_dask.stages.measure import Measure, Scorer
+from mspp_dask.stages.panels import Panel, Sieve
+
+BATCH = 2**16  # Candidates scored at a time.
+
+
+@dataclass(frozen=True)
+class Band:
+    """A diagonal band of the grid of tiles, which has `tiles` columns and wraps around."""
+
+    start: int
+    stop: int
+    tiles: int
+
+    def holds(self, lags: np.ndarray) -> np.ndarray:
+        """Whether it holds the tiles that lie `lags` to the right of the diagonal."""
+        return (self.start <= lags % self.tiles) & (lags % self.tiles < self.stop)
+
+
+@dataclass(frozen=True)
+class Wave:
+    """What the tasks of one wave share. They keep `top` pairs, `neighbors` per point, or all."""
+
+    measure: Measure
+    scope: Scope
+    sieve: Sieve
+    band: Band
+    top: int | None
+    neighbors: int | None
+    most: int  # A task that keeps all stops early at this many.
+
+
+class _Pooled:
+    """Both panels feed one list of pairs, under one bound."""
+
+    def __init__(self, wave: Wave, worst: np.ndarray) -> None:
+        self.best = Best(wave.measure, wave.top, worst[0])
+
+    def worst(self) -> list[np.ndarray]:
+        return [np.array([self.best.worst])] * 2
+
+    def add(self, a: np.ndarray, b: np.ndarray, found: Found) -> None:
+        self.best.add(found)
+
+    def found(self) -> Found:
+        return self.best.found()
+
+
+class _PerPoint:
+    """Each point of either panel has its own list and bound."""
+
+    def __init__(self, wave: Wave, panels: list[Panel], worst: list[np.ndarray]) -> None:
+        self.panels = panels
+        self.tables = [
+            Nearest(wave.measure, wave.neighbors or 0, bounds[panel.order])
+            for panel, bounds in zip(panels, worst, strict=False)
+        ]
+
+    def worst(self) -> list[np.ndarray]:
+        return [self.tables[0].worst, self.tables[-1].worst]
+
+    def add(self, a: np.ndarray, b: np.ndarray, found: Found) -> None:
+        self.tables[0].add(a, self.panels[-1].ids[b], found.scores)
+        self.tables[-1].add(b, self.panels[0].ids[a], found.scores)
+
+    def found(self) -> Found:
+        both = zip(self.tables, self.panels, strict=True)
+        return Found.join([table.found(panel.ids) for table, panel in both])
+
+
+def _visits(wave: Wave, panels: list[Panel], share: slice, reach: float) -> np.ndarray:
+    """The pairs of tiles to look at. Where tiles have boxes, nearest first and within `reach`."""
+    left, right, band = panels[0], panels[-1], wave.band
+    mine = np.arange(left.tiles)[share, None]
+    apart = np.arange(right.tiles) - mine
+    inside = band.holds(apart + right.first_tile - left.first_tile)
+    a, b = np.nonzero(inside & ((apart >= 0) | (len(panels) > 1)))
+    visits = np.column_stack([mine[a, 0], b])
+    if left.tile_boxes is None:
+        return visits
+    gaps, middles = tile_gaps(left.tile_boxes, right.tile_boxes, visits, wave.measure.mirrored)
+    near = np.flatnonzero(gaps <= 1.001 * (reach + 2 * max(p.leaves[:, -1].max() for p in panels)))
+    return visits[near[np.argsort(middles[near])]]
+
+
+def search_tiles(
+    wave: Wave, panels: list[Panel], worst: list[np.ndarray], share: slice, unit: int
+) -> tuple[Found, int | None]:
+    """Search a `share` of the left tiles, within one panel or between two, from `unit` on.
+
+    `worst` bounds the cost for each panel: one value, or one per point for neighbours.
+    Returns the pairs kept, and the unit to go on from if the task stopped early.
+    """
+    left, right, same = panels[0], panels[-1], len(panels) == 1
+    measure, sieve = wave.measure, wave.sieve
+    keeper = _PerPoint(wave, panels, worst) if wave.neighbors else _Pooled(wave, worst[0])
+    score = Scorer(measure, left.held, right.held)
+    sift = sieve.filter(left, right, measure)
+    bounds = [sieve.bounds(measure.radius(costs)) for costs in keeper.worst()]
+    visits = _visits(wave, panels, share, max(float(side.max()) for side in bounds))
+    # Bounds per point take time to renew, so their batches grow with the panels.
+    enough, batch = 256, max(BATCH, len(bounds[0]) + len(bounds[1]))
+    out = np.empty((2, batch + TILE * LEAF), np.int32)
+    while unit < len(visits) * LEAVES:
+        if isinstance(keeper, _Pooled) and not wave.top and keeper.best.count >= wave.most:
+            return keeper.found(), unit
+        unit, count = sift(*bounds, measure.mirrored, same, visits, unit, out, enough)
+        a, b, keys = keys_in_scope(out[0, :count], out[1, :count], left.ids, right.ids, wave.scope)
+        keeper.add(a, b, Found(keys, score(a, b, max(side.max() for side in keeper.worst()))))
+        if sieve.exact:
+            bounds = [sieve.bounds(measure.radius(costs)) for costs in keeper.worst()]
+        enough = min(2 * enough, batch)
+    return keeper.found(), None
