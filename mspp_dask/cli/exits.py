@@ -1,5 +1,6 @@
 """How the process ends: one plain message, and an exit code that a scheduler can act on."""
 
+import io
 import os
 import signal
 import sys
@@ -35,9 +36,8 @@ def run_and_exit(command: click.Command) -> NoReturn:
     except click.exceptions.Exit as done:
         sys.exit(done.exit_code)
     except click.ClickException as error:
-        error.message = hide(error.message)
-        error.show()
-        sys.exit(error.exit_code)
+        error.show(usage := io.StringIO())
+        _leave(error.exit_code, usage.getvalue().rstrip())
     except BrokenPipeError:  # The reader has seen enough.
         _leave(0)
     except Stopped as stop:

@@ -38,7 +38,7 @@ def _option(each: Field[Any]) -> click.Option:
             names[-2] += f"/--no-{flag}"
         return click.Option(names, is_flag=True, default=None, help=about["help"])
     notes = [" | ".join(about["choices"])] if about["choices"] else []
-    notes += [f"default: {each.default}"] if each.default else []
+    notes += [f"default: {each.default}"] if each.default not in (None, ()) else []
     return click.Option(
         names,
         metavar=placeholder(each),

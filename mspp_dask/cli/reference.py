@@ -42,7 +42,7 @@ def _table(options: Iterable[Field[Any]]) -> str:
         meaning = each.metadata["help"].replace("*", r"\*") + (
             f" One of {choices}." * bool(choices)
         )
-        default = f"`{each.default}`" if each.default else ""
+        default = "" if each.default is None or each.default is False else f"`{each.default}`"
         rows.append(f"| `{f'{_flag(each)} {placeholder(each)}'.strip()}` | {meaning} | {default} |")
     return "\n".join(rows)
 

@@ -1,5 +1,6 @@
 """What a person or a log sees. Results go to standard output, all else to standard error."""
 
+import logging
 import sys
 import time
 from collections.abc import Iterable, Iterator
@@ -18,10 +19,24 @@ SHOWN_ROWS = 1000
 def open_screen(quiet: bool = False, dated: bool = False) -> Iterator[Screen]:
     """`dated` puts the time before each line of a log."""
     screen = Quiet() if quiet else Bars() if sys.stderr.isatty() else Log(dated)
+    logger, relay = logging.getLogger("mspp_dask"), Relay(screen)
+    logger.addHandler(relay)
     try:
         yield screen
     finally:
+        logger.removeHandler(relay)
         screen.clear()
+
+
+class Relay(logging.Handler):
+    """Shows what the package logs, such as the warning of a long wait."""
+
+    def __init__(self, screen: Screen) -> None:
+        super().__init__()
+        self.screen = screen
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.screen.say(record.getMessage())
 
 
 class Quiet:

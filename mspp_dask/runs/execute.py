@@ -82,9 +82,10 @@ def _compute(run: Run, inputs: dict[str, Any]) -> None:
     report = reports.compose(run, answer, inputs, start)
     if html is not None:
         content = page.render(report, glimpse, answer)
-        for path in [html, state.page] if state else [html]:
-            _write(content, path)
-        kept += [state.page] if state else []
+        _write(content, html)
+        if state is not None:
+            _write(content, state.page)
+            kept.append(state.page)
     if path := reports.report_path(run.output):
         reports.write_json(report, path)
     if state is not None:
@@ -155,6 +156,6 @@ def _deliver(run: Run, batches: Iterable[Table]) -> None:
         write_table(batches, run.output)
 
 
-def _write(content: bytes, path: str) -> None:
+def _write(content: bytes, path: str | Path) -> None:
     with atomic_file(path) as file:
         file.write(content)

@@ -14,14 +14,17 @@ from mspp_dask.runs.commands import COMMANDS
 from mspp_dask.runs.job import Job
 from mspp_dask.runs.options import Cluster
 
-FORM = "Write one 'key: value' a line, and put quotes around a value that starts with '{'."
+FORM = (
+    "Write one 'key: value' a line, with a plain space after the colon, "
+    "and quotes around a value that starts with '{'."
+)
 
 
 def load_job(path: str, overrides: Mapping[str, Any], day: date) -> Job:
     """Read the job at `path`. `overrides` come from the command line, and win."""
     try:
         given = _read(Path(path))
-        if "command" not in given:
+        if not given.get("command"):
             raise InputError(f"There is no command. Add one of: {', '.join(COMMANDS)}.")
         name = " ".join(str(given.pop("command")).split())
         if name not in COMMANDS:

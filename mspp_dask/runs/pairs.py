@@ -18,7 +18,7 @@ MOST_KNOWN_PAIRS = 50_000_000
 def run_pairs(run: Run) -> Answer:
     matrix, against = _open(run)
     settings = run[SearchSettings]
-    checkpoint, known = run.state and run.state.checkpoint, _known(run)
+    checkpoint, known = run.state.checkpoint if run.state else None, _known(run)
     search = Search(matrix, settings, run.runner(settings.budget), against, checkpoint, known)
     return Answer(
         (batch.columns() for batch in search.batches()),

@@ -38,5 +38,5 @@ class Planted:
         """Whether each pair `(i, j)` is a planted one."""
         return np.isin(np.int64(self.shape[0]) * i + j, self.shape[0] * self.i + self.j)
 
-    def _gaussian(self, shape: tuple[int, ...], *stream: int) -> np.ndarray:
+    def _gaussian(self, shape: tuple[int, ...], *stream: int | np.integer) -> np.ndarray:
         return np.random.default_rng([self.seed, *stream]).standard_normal(shape, np.float32)
