@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
@@ -15,6 +16,7 @@ from mspp_dask.errors import InputError
 Where = str | os.PathLike[str]
 
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz"}
+PLINK_SUFFIXES = (".bed", ".bim", ".fam")  # Any one of them stands for all three.
 
 
 def is_url(path: str) -> bool:
@@ -65,11 +67,41 @@ def open_binary(path: str) -> IO[bytes]:
     return system.open(inner, "rb", compression=suffixes(path)[1])
 
 
-def listing(path: str) -> dict[str, dict[str, Any]]:
-    """What fsspec knows of each file under the folder `path`, by relative name."""
-    system, inner = locate(path)
-    found = system.find(inner, detail=True)
-    return {name[len(inner) :].lstrip("/"): about for name, about in found.items()}
+def listing(folder: str) -> list[str]:
+    """The relative names of all files under `folder`."""
+    system, inner = locate(folder)
+    if is_url(folder):
+        found = system.find(inner)
+    else:  # fsspec would ask for the details of each.
+        walk = os.walk(inner, followlinks=True)
+        found = [f"{parent}/{name}" for parent, _, names in walk for name in names]
+    return [name[len(inner) :].lstrip("/") for name in found]
+
+
+def file_stamps(folder: str, names: list[str]) -> list[Any]:
+    """For each file a value that changes whenever the file does; None if there is no such file."""
+    if is_url(folder):
+        system, inner = locate(folder)
+        paths = [f"{inner}/{name}" for name in names]
+        found = system.find(paths[0] if len(paths) == 1 else inner, detail=True)
+        return [about and _remote_stamp(about) for about in map(found.get, paths)]
+    stamps: list[Any] = []
+    for name in names:
+        try:
+            about = Path(folder, name).stat()
+            stamps.append((about.st_ctime_ns, about.st_mtime_ns, about.st_size, about.st_ino))
+        except FileNotFoundError:
+            stamps.append(None)
+    # A write in the same tick of the file system's clock would leave a stamp as it is.
+    newest = max((stamp[0] for stamp in stamps if stamp), default=0)
+    tick = 0.02 if newest % 10**9 else 2.0
+    time.sleep(min(tick, max(0, newest / 1e9 + tick - time.time())))
+    return stamps
+
+
+def _remote_stamp(about: dict[str, Any]) -> Any:
+    marks = [str(about[key]) for key in ("ETag", "etag", "mtime", "created") if about.get(key)]
+    return about["size"], marks or uuid4().hex  # With nothing to go by, assume a change.
 
 
 @contextmanager

@@ -1,51 +1,158 @@
-"""Opens anything that holds a matrix."""
+"""Opens anything that holds a matrix, a series or a column of text."""
 
 import os
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import replace
+from importlib import import_module
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mspp_dask.data.files import absolute, reading
-from mspp_dask.data.matrix import Matrix, check_limits, is_a
+from mspp_dask.data.columns import listed
+from mspp_dask.data.files import Where, absolute, listing, locate, reading, suffixes
+from mspp_dask.data.matrix import Matrix, check_limits, is_a, read_rows
+from mspp_dask.data.objects import from_array, from_frame, select_columns
 from mspp_dask.data.options import ReadSettings
-from mspp_dask.data.sources import Source
 from mspp_dask.errors import InputError
 
 
-class Sliced(Source):
-    def __init__(self, array: Any, path: str) -> None:
-        self.array, self.path = array, path
-        self.shape, self.dtype, self.chunksize = array.shape, array.dtype, array.chunks
+class Format(NamedTuple):
+    """The functions of a module in `formats`, by name, so that it loads only when needed."""
 
-    def read(self, rows: slice, columns: slice) -> np.ndarray:
-        return self.array[rows, columns]
+    module: str
+    read: str  # (path, options) -> Matrix, with the file's rows as points.
+    table: bool = False  # `read` applies `columns` and `skip_columns` itself.
+    cells: str = ""  # (path, column, options) -> one column as text.
+    stream: str = ""  # (path, options) -> the Matrix in pieces, if it must be read in order.
+
+    def function(self, name: str) -> Any:
+        return getattr(import_module(f"mspp_dask.data.formats.{self.module}"), name)
+
+
+FORMATS = {
+    ".zarr": Format("zarr", "read_zarr"),
+    ".npy": Format("numpy", "read_npy"),
+    ".npz": Format("numpy", "read_npz"),
+    ".mtx": Format("numpy", "read_matrix_market"),
+    ".csv .tsv .txt .tab .gct .dat .data": Format(
+        "text", "read_text", True, "read_text_cells", "stream_text"
+    ),
+    ".parquet .parq .pq": Format("parquet", "read_parquet", True, "read_parquet_cells"),
+    ".xlsx .xlsm .xls .ods": Format("sheets", "read_sheet", True, "read_sheet_cells"),
+    ".arff": Format("arff", "read_arff", True),
+    ".h5ad": Format("anndata", "read_h5ad"),
+    ".bed .bim .fam": Format("plink", "read_plink"),
+}
+_BY_SUFFIX = {suffix: row for key, row in FORMATS.items() for suffix in key.split()}
+_DEFAULTS = ReadSettings()
 
 
 def open_matrix(data: Any, options: ReadSettings | None = None) -> Matrix:
-    """Open a path, a URL or an array as a `Matrix`."""
+    """Open a path, a URL, or a NumPy, Dask, Zarr, pandas, SciPy sparse or AnnData object."""
     if isinstance(data, Matrix):
         return data
-    source, names = "an array", None
-    if isinstance(data, str | os.PathLike):
-        source, path = os.fspath(data), absolute(data)
-        with reading(path):
-            if path.endswith(".npy"):
-                data = np.load(path, mmap_mode="r")
-            elif path.endswith(".npz"):
-                with np.load(path) as members:
-                    data, names = members["x"], members.get("names")
-            else:
-                import zarr
-
-                data = zarr.open_array(path, mode="r")
-    if not (is_a(data, "zarr", "Array") or is_a(data, "dask.array", "Array")):
-        data = np.asarray(data)
-    if data.ndim != 2 or data.dtype.kind not in "biuf":
-        raise InputError(f"{source} is not a matrix of numbers. Give one with two axes.")
-    values = Sliced(data, source) if is_a(data, "zarr", "Array") else data
-    matrix = Matrix(values, names, source=source, in_memory=isinstance(data, np.ndarray))
-    matrix = matrix.with_values(values)
-    if options and options.points == "columns":
+    options = options or _DEFAULTS
+    matrix = _open(data, options)
+    if matrix.flat:
+        raise InputError(
+            f"Cannot use {matrix.source}: it has one axis, so it is not a matrix. Give two axes, "
+            "with one point per row; to search within a series, use motifs."
+        )
+    if options.points == "columns":
         matrix = matrix.transposed()
-    check_limits(*matrix.shape, source)
+        matrix = replace(matrix, notes=(*matrix.notes, "The points are the columns."))
+    points, attributes = matrix.shape
+    check_limits(points, attributes, matrix.source)
+    if points and not attributes:
+        raise InputError(f"Cannot use {matrix.source}: its points have no attributes. Add some.")
     return matrix
+
+
+def open_series(data: Any, options: ReadSettings | None = None) -> np.ndarray:
+    """Read one series as float64: an array with one axis, or a table's one column of numbers."""
+    matrix = data if isinstance(data, Matrix) else _open(data, options or _DEFAULTS)
+    rows, columns = matrix.shape
+    if columns != 1 and rows != 1:
+        names = matrix.attribute_names
+        header = [""] * columns if names is None else names.tolist()
+        raise InputError(
+            f"There are {columns:,} series in {matrix.source}: {listed(header, range(columns))}. "
+            "Choose one with --columns."
+        )
+    check_limits(rows * columns, 1, matrix.source)
+    with reading(matrix.source):
+        return read_rows(matrix.values, 0, rows).astype(np.float64, copy=False).ravel()
+
+
+def read_text_column(
+    path: Where, column: str | int, options: ReadSettings | None = None
+) -> list[str | None]:
+    """One column of a table, by name or position, as text. Empty cells are None."""
+    where = absolute(path)
+    with reading(where):
+        row = _format_of(where)
+        if not row.cells:
+            raise InputError(f"{path} has no columns of text. Give CSV, TSV, Parquet or xlsx.")
+        return row.function(row.cells)(where, column, options or _DEFAULTS)
+
+
+def stream_matrix(data: Any, options: ReadSettings | None = None) -> Iterator[Matrix]:
+    """What `open_matrix` gives, as one or more consecutive pieces in memory."""
+    options = options or _DEFAULTS
+    if isinstance(data, str | os.PathLike) and options.points != "columns":
+        with reading(path := absolute(data)):
+            if (row := _format_of(path)).stream:
+                for piece in row.function(row.stream)(path, options):
+                    yield replace(piece, source=os.fspath(data))
+                return
+    matrix = open_matrix(data, options)
+    matrix, height = replace(matrix, labels=dict(matrix.labels)), matrix.height()
+    for start in range(0, max(1, matrix.shape[0]), height):
+        yield matrix.part(start, start + height)
+
+
+def _open(data: Any, options: ReadSettings) -> Matrix:
+    """The input with its columns chosen, and its rows as the points."""
+    if isinstance(data, np.ndarray):
+        return select_columns(from_array(data), options)
+    if isinstance(data, str | os.PathLike):
+        with reading(path := absolute(data)):
+            row = _format_of(path)
+            matrix = row.function(row.read)(path, options)
+        matrix = matrix.with_values(matrix.values, source=os.fspath(data))
+        return matrix if row.table else select_columns(matrix, options)
+    if is_a(data, "pandas", "Series"):
+        vectors = data.dtype == object and len(data) and np.ndim(data.iloc[0]) == 1
+        return replace(from_frame(data.to_frame(), options), flat=not vectors)
+    if is_a(data, "pandas", "DataFrame"):
+        return from_frame(data, options)
+    if is_a(data, "pyarrow", "Table") or is_a(data, "polars", "DataFrame"):
+        return from_frame(data.to_pandas(), options)
+    if is_a(data, "zarr", "Array") or is_a(data, "zarr", "Group"):
+        matrix = _BY_SUFFIX[".zarr"].function("from_zarr")(data, options)
+    elif is_a(data, "anndata", "AnnData") and data.isbacked:
+        return _open(data.filename, options)
+    elif is_a(data, "anndata", "AnnData"):
+        matrix = _BY_SUFFIX[".h5ad"].function("annotate")(from_array(data.X), data.obs, data.var)
+    else:
+        matrix = from_array(data.data if is_a(data, "xarray", "DataArray") else data)
+    return select_columns(matrix.with_values(matrix.values), options)
+
+
+def _format_of(path: str) -> Format:
+    """By suffix or, for a folder without one, by what it holds."""
+    system, inner = locate(path)
+    suffix = suffixes(path)[0]
+    if not (path.startswith("http") and suffix == ".zarr") and not system.exists(inner):
+        raise FileNotFoundError(2, "", path)
+    if suffix in _BY_SUFFIX:
+        return _BY_SUFFIX[suffix]
+    if system.isdir(inner):
+        if any(system.exists(f"{inner}/{name}") for name in ("zarr.json", ".zarray", ".zgroup")):
+            return _BY_SUFFIX[".zarr"]
+        if any(_BY_SUFFIX.get(suffixes(name)[0]) == _BY_SUFFIX[".pq"] for name in listing(path)):
+            return _BY_SUFFIX[".parquet"]
+        raise InputError(f"{path} is a folder, but not of Zarr or Parquet. Give a file in it.")
+    raise InputError(
+        f"The suffix of {path} names no known format. End it in one of {', '.join(_BY_SUFFIX)}."
+    )

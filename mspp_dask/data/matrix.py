@@ -10,13 +10,14 @@ from uuid import uuid4
 
 import numpy as np
 
+from mspp_dask.data.sources import BLOCK_VALUES
+from mspp_dask.data.staging import staged
 from mspp_dask.errors import InputError
 
 if TYPE_CHECKING:
     import dask.array as da
     from dask.delayed import Delayed
 
-BLOCK_VALUES = 2**22
 MOST_POINTS = 2**31 - 1
 MOST_ATTRIBUTES = 2**24
 
@@ -71,6 +72,7 @@ class Matrix:
     attribute_labels: Mapping[str, np.ndarray] = field(default_factory=dict)
     genes: str | None = None  # "points" or "attributes", where the format says which they are.
     genotypes: bool = False  # The values count alleles: 0, 1, 2 or NaN.
+    flat: bool = False  # The input had one axis, which is given here as one column.
     token: str = field(default_factory=lambda: uuid4().hex, init=False)
 
     @property
@@ -79,6 +81,7 @@ class Matrix:
 
     def with_values(self, values: Any, **changes: Any) -> Matrix:
         """A copy with other values, read in the chunks that suit them."""
+        values = staged(values)
         chunk_rows = max(1, getattr(values, "chunksize", (1,))[0])
         return replace(self, values=values, chunk_rows=chunk_rows, **changes)
 
@@ -93,11 +96,21 @@ class Matrix:
             genes=self.genes and ("attributes" if self.genes == "points" else "points"),
         )
 
+    def part(self, start: int, stop: int) -> Matrix:
+        """Some of the points, read into memory with their names and labels."""
+        return self.with_values(
+            read_rows(self.values, start, stop),
+            names=None if self.names is None else self.names[start:stop],
+            labels={key: column[start:stop] for key, column in self.labels.items()},
+            in_memory=True,
+        )
+
     def height(self, most_values: int = BLOCK_VALUES) -> int:
         """Rows per block: whole chunks where they fit in a few times `most_values`."""
         rows = max(1, most_values // max(1, self.shape[1]))
         if self.chunk_rows > 4 * rows:
-            return 4 * rows
+            parts = -(-self.chunk_rows // (4 * rows))
+            return -(-self.chunk_rows // parts)
         return max(1, rows // self.chunk_rows) * self.chunk_rows
 
     def blocks(self, height: int) -> da.Array:

@@ -26,17 +26,19 @@ class ReadSettings(Options):
     array: str | None = option(
         None, str, "Which array, sheet or layer to read, where the input holds several."
     )
-    header: str | None = option(
-        None, str, "Whether a table has a line of column names.", choices=("yes", "no")
+    header: str | int | None = option(
+        None, str, "Whether a line names a table's columns: yes, no, or its number from 1."
     )
     separator: str | None = option(None, str, "The character between cells, or tab or space.")
     decimal: str | None = option(None, str, "The decimal mark in text.", choices=(".", ","))
     encoding: str | None = option(None, str, "The encoding of text, such as cp1252.")
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if isinstance(self.header, bool):  # YAML reads yes and no so.
             object.__setattr__(self, "header", "yes" if self.header else "no")
-        super().__post_init__()
+        if self.header not in (None, "yes", "no") and not str(self.header).isdecimal():
+            raise InputError(f"header={self.header!r} is unknown. Give yes, no or a line's number.")
         for name in ("columns", "skip_columns"):
             if isinstance(given := getattr(self, name), Iterable) and not isinstance(given, str):
                 object.__setattr__(self, name, tuple(given))
@@ -54,3 +56,10 @@ class ReadSettings(Options):
                 raise InputError(
                     f"encoding={self.encoding!r} is unknown. Give one such as utf-8 or cp1252."
                 ) from None
+
+    @property
+    def header_line(self) -> int | None:
+        """0 if there is no header, and None if it has to be looked for."""
+        if self.header is None or self.header == "yes":
+            return None
+        return 0 if self.header == "no" else int(self.header)

@@ -1,0 +1,88 @@
+"""AnnData's .h5ad, through anndata and h5py. Cells are the rows."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mspp_dask.data.columns import as_text
+from mspp_dask.data.files import is_url, need, open_binary
+from mspp_dask.data.matrix import Matrix
+from mspp_dask.data.objects import check_numbers, frame_column
+from mspp_dask.data.options import ReadSettings
+from mspp_dask.data.sources import Source
+from mspp_dask.errors import unknown
+
+
+def read_h5ad(path: str, options: ReadSettings) -> Matrix:
+    read_element = need("anndata.io", "anndata").read_elem
+    with _open(path) as file:
+        members = [name for name in ("X", "raw/X") if name in file]
+        members += [
+            f"{group}/{name}" for group in ("layers", "obsm") for name in file.get(group, ())
+        ]
+        asked = options.array or "X"
+        member = next((name for name in members if asked in (name, name.split("/")[-1])), None)
+        if member is None:
+            raise unknown("array", asked, members)
+        cells = read_element(file["obs"])
+        embedded = member.startswith("obsm/")
+        genes = None if embedded else read_element(file["raw/var" if member == "raw/X" else "var"])
+        values = _Element(path, member, file)
+    check_numbers(values, path)
+    note = f"Read {member}, whose rows are cells{' and columns genes' * (not embedded)}."
+    return annotate(Matrix(values, notes=(note,)), cells, genes)
+
+
+def annotate(matrix: Matrix, cells: Any, genes: Any) -> Matrix:
+    """`matrix` with the names and labels of AnnData's frames `obs` and `var`."""
+
+    def labels(frame: Any) -> dict[str, np.ndarray]:
+        return {str(name): frame_column(column) for name, column in frame.items()}
+
+    matrix = replace(matrix, names=as_text(cells.index), labels=labels(cells))
+    if genes is None:
+        return matrix
+    names = as_text(genes.index)
+    return replace(
+        matrix, attribute_names=names, attribute_labels=labels(genes), genes="attributes"
+    )
+
+
+@contextmanager
+def _open(path: str) -> Iterator[Any]:
+    h5py = need("h5py", "anndata")
+    if is_url(path):
+        with open_binary(path) as remote, h5py.File(remote, "r") as file:
+            yield file
+    else:
+        with h5py.File(path, "r") as file:
+            yield file
+
+
+class _Element(Source):
+    def __init__(self, path: str, member: str, file: Any) -> None:
+        self.path, self.member = path, member
+        array = self._array(file)
+        self.shape, self.dtype = tuple(map(int, array.shape)), array.dtype  # type: ignore
+        self.format = getattr(array, "format", "dense")
+        whole = {"csr": (1, self.shape[-1]), "csc": (self.shape[0], 1)}
+        chunks = whole.get(self.format) or array.chunks or (1, 1)
+        self.chunksize = max(1, chunks[0]), max(1, chunks[-1])
+
+    def _array(self, file: Any) -> Any:
+        element = file[self.member]
+        if hasattr(element, "dtype"):
+            return element
+        return need("anndata.io", "anndata").sparse_dataset(element)
+
+    def read(self, rows: slice, columns: slice) -> np.ndarray:
+        with _open(self.path) as file:
+            array = self._array(file)
+            if self.format == "csr":
+                return array[rows][:, columns].toarray()
+            if self.format == "csc":
+                return array[:, columns][rows].toarray()
+            return array[rows, columns]

@@ -1,0 +1,40 @@
+"""Weka's ARFF, through liac-arff."""
+
+import io
+from itertools import chain, islice
+
+import numpy as np
+
+from mspp_dask.data.columns import as_text, assign_roles, listed
+from mspp_dask.data.files import open_binary
+from mspp_dask.data.matrix import Matrix
+from mspp_dask.data.options import ReadSettings
+from mspp_dask.data.scratch import gather
+from mspp_dask.errors import InputError
+
+PIECE_CELLS = 2**18
+
+
+def read_arff(path: str, options: ReadSettings) -> Matrix:
+    import arff
+
+    with io.TextIOWrapper(open_binary(path), options.encoding or "utf-8-sig") as file:
+        content = arff.load(file, return_type=arff.DENSE_GEN)
+        header = [name for name, _ in content["attributes"]]
+        numeric = ("NUMERIC", "REAL", "INTEGER")
+        kinds = "".join("f" if kind in numeric else "t" for _, kind in content["attributes"])
+        roles = assign_roles(header, kinds, options)
+        height = max(1, PIECE_CELLS // len(header))
+
+        def piece(rows: list[list[object]]) -> Matrix:
+            cells = np.array(rows, object).reshape(len(rows), len(header))
+            try:
+                values = cells[:, roles.values].astype(np.float64)
+            except ValueError:
+                text = listed(header, [k for k in roles.values if kinds[k] == "t"])
+                raise InputError(f"In {path}, {text} holds words. Check --columns.") from None
+            labels = [as_text(cells[:, k]) for k in roles.labels]
+            return roles.matrix(values, labels, in_memory=True, genes="attributes")
+
+        batches = iter(lambda: list(islice(content["data"], height)), [])
+        return gather(map(piece, chain([[]], batches)))

@@ -1,0 +1,108 @@
+"""NumPy's .npy and .npz, SciPy's sparse .npz, and Matrix Market."""
+
+import math
+from dataclasses import replace
+from typing import IO, NamedTuple
+from zipfile import ZipFile
+
+import numpy as np
+
+from mspp_dask.data.columns import as_text
+from mspp_dask.data.files import is_url, locate, open_binary
+from mspp_dask.data.matrix import Matrix
+from mspp_dask.data.objects import check_numbers, choose_array, from_array
+from mspp_dask.data.options import ReadSettings
+from mspp_dask.data.scratch import MOST_IN_MEMORY, join
+from mspp_dask.data.sources import Source, length
+from mspp_dask.errors import InputError
+
+
+class _Header(NamedTuple):
+    shape: tuple[int, ...]
+    by_columns: bool
+    dtype: np.dtype
+
+
+def _read_header(file: IO[bytes]) -> _Header:
+    if np.lib.format.read_magic(file) == (1, 0):
+        return _Header(*np.lib.format.read_array_header_1_0(file))
+    return _Header(*np.lib.format.read_array_header_2_0(file))
+
+
+def read_npy(path: str, options: ReadSettings) -> Matrix:
+    system, inner = locate(path)
+    with system.open(inner, "rb") as file:
+        header, offset = _read_header(file), file.tell()
+    check_numbers(header, path)
+    if system.size(inner) < offset + math.prod(header.shape) * header.dtype.itemsize:
+        raise InputError(
+            f"{path} is cut short of its shape {header.shape}. Write or copy it again."
+        )
+    flat = len(header.shape) == 1
+    shape = (header.shape[0], 1 if flat else header.shape[1])
+    if header.by_columns:
+        return Matrix(_Raw(path, offset, shape[::-1], header.dtype).T, flat=flat)
+    return Matrix(_Raw(path, offset, shape, header.dtype), flat=flat)
+
+
+class _Raw(Source):
+    """Values row after row, from `offset` on."""
+
+    def __init__(self, path: str, offset: int, shape: tuple[int, int], dtype: np.dtype) -> None:
+        self.path, self.offset, self.shape, self.dtype = path, offset, shape, dtype
+        if is_url(path):
+            self.chunksize = 1, max(1, shape[1])
+
+    def read(self, rows: slice, columns: slice) -> np.ndarray:
+        row_bytes = self.shape[1] * self.dtype.itemsize
+        start, shape = self.offset + rows.start * row_bytes, (length(rows), self.shape[1])
+        if is_url(self.path):
+            system, inner = locate(self.path)
+            content = system.cat_file(inner, start, start + shape[0] * row_bytes)
+            return np.frombuffer(content, self.dtype).reshape(shape)[:, columns].copy()
+        if length(columns) == self.shape[1]:
+            return np.fromfile(self.path, self.dtype, math.prod(shape), offset=start).reshape(shape)
+        return np.array(np.memmap(self.path, self.dtype, "r", start, shape)[:, columns])
+
+
+def read_npz(path: str, options: ReadSettings) -> Matrix:
+    with open_binary(path) as file, ZipFile(file) as archive:
+        headers = {}
+        for member in archive.namelist():
+            if member.endswith(".npy"):
+                with archive.open(member) as array:
+                    headers[member.removesuffix(".npy")] = _read_header(array)
+        if {"format", "shape", "data"} <= set(headers):
+            from scipy.sparse import load_npz
+
+            file.seek(0)
+            return from_array(load_npz(file), path)
+        shapes = {name: each.shape for name, each in headers.items() if each.dtype.kind in "biufc"}
+        chosen = choose_array(shapes, path, options)
+        check_numbers(headers[chosen], path)
+        matrix = from_array(_read_member(archive, chosen, headers[chosen]), path)
+        notes = [f"Read the array {chosen!r}."] * (len(shapes) > 1)
+        names = {}
+        for key, size in zip(("names", "attribute_names"), matrix.shape, strict=True):
+            if key in headers and headers[key].dtype.hasobject:
+                notes.append(f"Did not read {key}, which is a pickle. Save it with dtype str.")
+            elif key in headers and headers[key].shape == (size,):
+                names[key] = as_text(_read_member(archive, key, headers[key]))
+    return replace(matrix, notes=tuple(notes), **names)  # type: ignore[arg-type]
+
+
+def _read_member(archive: ZipFile, name: str, header: _Header) -> np.ndarray:
+    with archive.open(f"{name}.npy") as file:
+        if math.prod(header.shape) * header.dtype.itemsize <= MOST_IN_MEMORY:
+            return np.lib.format.read_array(file, allow_pickle=False)
+        _read_header(file)
+        blocks = iter(lambda: file.read(2**22 * header.dtype.itemsize), b"")
+        values = join(np.frombuffer(block, header.dtype) for block in blocks)
+        return values.reshape(header.shape, order="F" if header.by_columns else "C")
+
+
+def read_matrix_market(path: str, options: ReadSettings) -> Matrix:
+    from scipy.io import mmread
+
+    with open_binary(path) as file:
+        return from_array(mmread(file), path)

@@ -1,0 +1,61 @@
+"""PLINK's .bed, .bim and .fam, through bed-reader. Variants are the rows."""
+
+from functools import lru_cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+
+from mspp_dask.data.columns import as_text
+from mspp_dask.data.files import PLINK_SUFFIXES, is_url, locate, need
+from mspp_dask.data.matrix import Matrix
+from mspp_dask.data.options import ReadSettings
+from mspp_dask.data.sources import Source
+from mspp_dask.errors import InputError
+
+
+def read_plink(path: str, options: ReadSettings) -> Matrix:
+    genotypes = _Genotypes(path if path.lower().endswith(".bed") else path[:-4] + ".bed")
+    with genotypes.open() as bed:
+        genotypes.shape = variants, samples = bed.sid_count, bed.iid_count
+        if Path(bed.location).stat().st_size != 3 + variants * -(-samples // 4):
+            raise InputError(
+                f"{path} does not hold the {variants:,} variants and {samples:,} samples of its "
+                ".bim and .fam. Check that all three are whole and belong together."
+            )
+        return Matrix(
+            genotypes,
+            names=as_text(bed.sid),
+            attribute_names=as_text(bed.iid),
+            labels={"chromosome": as_text(bed.chromosome), "position": bed.bp_position},
+            attribute_labels={"family": as_text(bed.fid), "phenotype": as_text(bed.pheno)},
+            notes=("Rows are variants, and values count their first allele in each sample.",),
+            genotypes=True,
+        )
+
+
+class _Genotypes(Source):
+    dtype = np.dtype(np.float32)
+
+    def __init__(self, path: str) -> None:
+        self.path, self.token = path, uuid4().hex
+
+    def open(self, **counts: int) -> Any:
+        path = f"{_download(self.path, self.token).name}/x.bed" if is_url(self.path) else self.path
+        return need("bed_reader", "plink").open_bed(Path(path), num_threads=1, **counts)
+
+    def read(self, rows: slice, columns: slice) -> np.ndarray:
+        with self.open(sid_count=self.shape[0], iid_count=self.shape[1]) as bed:
+            return bed.read((columns, rows), self.dtype, order="F").T
+
+
+@lru_cache(maxsize=2)
+def _download(url: str, token: str) -> TemporaryDirectory:
+    """This process's copy of the three files, as bed-reader does not read through fsspec."""
+    system, inner = locate(url)
+    folder = TemporaryDirectory(prefix="mspp-plink-")
+    for suffix in PLINK_SUFFIXES:
+        system.get_file(inner[:-4] + suffix, f"{folder.name}/x{suffix}")
+    return folder
