@@ -11,6 +11,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from mspp_dask.data.files import atomic_file, check_writable, is_stream, writing
+from mspp_dask.data.fingerprints import compare, fingerprint
 from mspp_dask.data.options import ReadSettings
 from mspp_dask.data.writers import check_output, write_table
 from mspp_dask.errors import InputError
@@ -35,10 +36,14 @@ def execute(job: Job, screen: Screen) -> None:
         else:
             from mspp_dask.runs.state import State, identify, locked
 
-            cleanup.enter_context(locked(Path(folder)))
             inputs = _fingerprints(job)
+            for name in job.sources.keys() - inputs.keys():
+                raise InputError(f"{name} is a pipe, whose changes state cannot see. Give a file.")
+            cleanup.enter_context(locked(Path(folder)))
             run.state = State(Path(folder), identify(job, inputs), screen.say)
             if not _reuse(run, run.state):
+                # Only now is it worth reading rows, by which a later run will know an append.
+                inputs |= _fingerprints(job, by_rows=True) if job.command.appends else {}
                 _compute(run, inputs)
 
 
@@ -61,11 +66,14 @@ def _check_targets(job: Job) -> None:
             check_writable(path)
 
 
-def _fingerprints(job: Job) -> dict[str, Any]:
-    from mspp_dask.data.fingerprints import fingerprint
-
+def _fingerprints(job: Job, by_rows: bool = False) -> dict[str, Any]:
+    """A pipe has none, since reading it would use it up."""
     options = job[ReadSettings] if ReadSettings in job.parts else None
-    return {name: fingerprint(path, options) for name, path in job.sources.items()}
+    return {
+        name: fingerprint(path, options, by_rows=by_rows and name == "input")
+        for name, path in job.sources.items()
+        if not is_stream(path)
+    }
 
 
 def _compute(run: Run, inputs: dict[str, Any]) -> None:
@@ -73,6 +81,9 @@ def _compute(run: Run, inputs: dict[str, Any]) -> None:
     answer: Answer = _call(run.job.command.function, run)
     batches, glimpse, kept = answer.batches, Glimpse(page.ROWS), []
     if batches is not None:
+        # Most of the work comes before the first batch, so no file is opened until then.
+        rest = iter(batches)
+        batches = chain([next(rest)], rest)
         if html is not None:
             batches = glimpse.watch(batches)
         if state is not None:
@@ -129,15 +140,11 @@ def _files(run: Run, others: Sequence[str]) -> list[str]:
 
 
 def _written(run: Run, others: Sequence[str]) -> dict[str, Any]:
-    from mspp_dask.data.fingerprints import fingerprint
-
     stamps = [None if is_stream(path) else fingerprint(path) for path in _files(run, others)]
     return {"targets": run.job.targets, "stamps": stamps}
 
 
 def _intact(run: Run, record: dict[str, Any]) -> bool:
-    from mspp_dask.data.fingerprints import compare
-
     try:
         stamps = reports.plain(_written(run, record["others"])["stamps"])
     except InputError:  # One is gone.
@@ -147,9 +154,6 @@ def _intact(run: Run, record: dict[str, Any]) -> bool:
 
 
 def _deliver(run: Run, batches: Iterable[Table]) -> None:
-    # Most of the work comes before the first batch, and a kill then should leave no draft behind.
-    rest = iter(batches)
-    batches = chain([next(rest)], rest)
     if run.output is None:
         run.screen.show(batches)
     else:

@@ -6,5 +6,7 @@ from mspp_dask.runs.context import Answer, Run
 
 
 def run_ingest(run: Run) -> Answer:
-    ingest(run.path(), run.output, run[ReadSettings])
-    return Answer(None, f"Wrote {run.output}.")
+    done = ingest(run.path(), str(run.output), run[ReadSettings])
+    points, attributes = done.shape
+    read = f"Read {points:,} points of {attributes:,} attributes from {done.source}."
+    return Answer(None, "\n".join([read, *done.notes, f"Wrote them to {run.output}."]))

@@ -46,15 +46,14 @@ def _known(run: Run) -> tuple[Pairs, int] | None:
         return None
     earlier = state.record["report"]
     obstacles = {
-        "against": run[Against].against is not None,
-        "method paper": settings.method == "paper",
-        "rounds set by hand": settings.rounds is not None,
-        f"more than {MOST_KNOWN_PAIRS:,} pairs": earlier["pairs"] > MOST_KNOWN_PAIRS,
+        "against is set": run[Against].against is not None,
+        "method is paper": settings.method == "paper",
+        "rounds is set by hand": settings.rounds is not None,
+        "some arrived during the last run": earlier["points"] != state.change.rows,
+        f"the answer has over {MOST_KNOWN_PAIRS:,} pairs": earlier["pairs"] > MOST_KNOWN_PAIRS,
     }
-    for obstacle in filter(obstacles.get, obstacles):
-        run.screen.say(
-            f"Starting afresh: rows were appended, and an answer with {obstacle} cannot grow."
-        )
+    if obstacle := next(filter(obstacles.get, obstacles), None):
+        run.screen.say(f"Starting afresh: rows were appended, but {obstacle}.")
         return None
     rows = state.checkpoint.known_rows = earlier["points"]
     run.screen.say(f"Rows were appended to the first {rows:,}: searching the pairs with a new row.")

@@ -34,7 +34,7 @@ Identity = dict[str, Any]
 
 def identify(job: Job, inputs: dict[str, Any]) -> Identity:
     about = {"format": FORMAT, "version": __version__, "command": job.command.name}
-    return plain(about | {"settings": job.question, "inputs": inputs})
+    return about | {"settings": plain(job.question), "inputs": inputs}
 
 
 def difference(old: Identity, new: Identity) -> Change:
@@ -92,7 +92,7 @@ class Checkpoint:
         self.known_rows = 0  # A search of appended rows cannot continue one of all rows.
 
     def save(self, arrays: dict[str, np.ndarray]) -> None:
-        header = json.dumps([self.identity, self.known_rows])
+        header = json.dumps([plain(self.identity), self.known_rows])
         with atomic_file(self.path) as file:
             np.savez(file, allow_pickle=False, _job=np.array(header), **arrays)
 
@@ -161,7 +161,7 @@ class State:
     def commit(self, kept: Iterable[Path], **facts: Any) -> None:
         """Record the answer as finished, with the files of this folder that belong to it."""
         checksums = {path.name: _file_checksum(path) for path in kept}
-        self.record = {"identity": self.identity, "kept": checksums}
+        self.record = {"identity": plain(self.identity), "kept": checksums}
         self.update(**facts)
         self.checkpoint.path.unlink(missing_ok=True)
 
