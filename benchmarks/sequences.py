@@ -11,6 +11,7 @@ import os
 import subprocess
 import tracemalloc
 from functools import cache, partial
+from itertools import product
 from string import ascii_lowercase
 
 os.environ["OMP_NUM_THREADS"] = "1"  # libdivsufsort reads this when it loads.
@@ -145,40 +146,33 @@ def building(python):
 
 
 def repetitive(python):
-    """Pools in which bounds tell items apart badly, or not at all."""
-    header("Pool, query", "Index, ms", "Our scan", "Index ÷ scan (target: at most 1.2)")
-    base, long = strings(1)[0], strings(1, 600)[0]
-    cases = {
-        "32,768 equal items": lambda count: [base] * count,
-        "32,768 copies of one item, 2 typos each": lambda count: [
-            with_typos(base, 2) for _ in range(count)
-        ],
-        "32,768 runs of one letter, 3 typos each": lambda count: [
-            with_typos("a" * 33, 3) for _ in range(count)
-        ],
-        "32,768 random items of two letters": partial(strings, letters="ab"),
-        "32,768 items with a common prefix of 27": lambda count: [
-            base[:27] + end for end in strings(count, 6)
-        ],
-        "2,048 copies of 600 symbols, 1 typo each": lambda count: [
-            with_typos(long, 1) for _ in range(count)
-        ],
-        "2,048 tandem repeats of 600, 2 typos each": lambda count: [
-            with_typos("cag" * 200, 2, "acgt") for _ in range(count)
-        ],
-        "512 runs of one letter, 3 typos each": lambda count: [
-            with_typos("a" * 33, 3) for _ in range(count)
-        ],
-        "64 runs of 2,000 letters, 1 typo each": lambda count: [
-            with_typos("a" * 2000, 1) for _ in range(count)
-        ],
+    """Pools in which bounds tell items apart badly, at sizes where the index may not pay off."""
+    header("Items", "Cases", "Index ÷ our scan: best", "Median", "Worst", "Target")
+    base = strings(1, 3000)[0]
+    kinds = {
+        "all equal": lambda length: base[:length],
+        "one item with a typo": lambda length: with_typos(base[:length], 1),
+        "one letter with 2 typos": lambda length: with_typos("a" * length, 2),
+        "cagcag… with 2 typos": lambda length: with_typos("cag" * (length // 3), 2, "acgt"),
+        "equal but for the last 6": lambda length: base[: length - 6] + strings(1, 6)[0],
+        "random, of 2 letters": lambda length: strings(1, length, "ab")[0],
+        "random, of 4 letters": lambda length: strings(1, length, "acgt")[0],
     }
-    for name, make in cases.items():
-        index = SequenceIndex(make(int(name.split()[0].replace(",", ""))))
-        ours, found = per_query(index.search, queries := make(20), 5)
-        scan, scanned = per_query(partial(index.search, method="scan"), queries, 5)
-        assert found == scanned
-        row(name, ms(ours), ms(scan), f"{ours / scan:.2f}")
+    shapes = product((128, 512, 1024, 4096, 32_768), (12, 33, 100, 600, 3000))
+    shapes = [(count, length) for count, length in shapes if count * length < 1.6e6]
+    for name, make in kinds.items():
+        ratios = []
+        for count, length in shapes:
+            index = SequenceIndex([make(length) for _ in range(count)])
+            queries = [make(length) for _ in range(8 if count * length < 1e5 else 2)]
+            for top in (1, 10):
+                ways = [partial(index.search, top=top, method=each) for each in ("exact", "scan")]
+                runs = [[per_query(way, queries) for way in ways] for _ in range(5)]
+                (ours, found), (scan, scanned) = map(min, zip(*runs, strict=True))
+                assert found == scanned
+                ratios.append(ours / scan)
+        figures = [f"{ratio:.3f}" for ratio in np.quantile(ratios, [0, 0.5, 1])]
+        row(name, len(ratios), *figures, "at most 1.2")
 
 
 def paper(python):

@@ -10,6 +10,7 @@ from typing import Any
 
 from mspp_dask.data.options import ReadSettings
 from mspp_dask.runs.options import Against, Cluster, Demo, Input, Output, Page
+from mspp_dask.sequences import options as seq
 from mspp_dask.settings import Options, SearchSettings
 
 
@@ -56,7 +57,7 @@ GROUPS = {"seq": "Score, search and pair sequences by contextual similarity."}
 _ROWS = [
     Command(
         "demo",
-        "Plant close pairs in a generated Zarr store, and find them on a local cluster.",
+        "Find planted pairs in a generated store, on a local cluster.",
         "demo:run_demo",
         (Demo, Page),
         arguments=(),
@@ -75,6 +76,35 @@ _ROWS = [
         "Convert a matrix in any format into a well-chunked Zarr store.",
         "ingest:run_ingest",
         (Input, ReadSettings),
+        arguments=("input", "output"),
+        own_formats=("",),
+    ),
+    Command(
+        "seq score",
+        "Score how much of QUERY occurs in TEXT. Each is a file, or else the sequence itself.",
+        "sequences:run_score",
+        (seq.ScoreSettings, seq.SymbolSettings, seq.FileSettings),
+        arguments=("query", "text"),
+    ),
+    Command(
+        "seq search",
+        "Find the items of a collection, or of a saved index, in which each query scores best.",
+        "sequences:run_search",
+        (Input, seq.QuerySettings, seq.MatchSettings, seq.SymbolSettings, seq.FileSettings),
+        plan="sequences:plan_index",
+    ),
+    Command(
+        "seq pairs",
+        "Find the most similar pairs in a collection or a saved index. i is the query.",
+        "sequences:run_pairs",
+        (Input, seq.PairSettings, seq.SymbolSettings, seq.FileSettings, Page),
+        plan="sequences:plan_index",
+    ),
+    Command(
+        "seq index",
+        f"Index a collection once, for later searches. OUTPUT ends in {seq.INDEX_SUFFIX}.",
+        "sequences:run_index",
+        (Input, seq.SymbolSettings, seq.FileSettings),
         arguments=("input", "output"),
         own_formats=("",),
     ),

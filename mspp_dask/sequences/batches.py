@@ -19,6 +19,7 @@ from mspp_dask.sequences.options import MatchSettings, PairSettings
 
 TASK_SYMBOLS = 200_000  # Of queries: some tenths of a second.
 TASKS_PER_SLOT = 8  # In one wave.
+STEP_ROWS = 2**22  # The most that a task collects before it cuts them down to the best.
 ROW_BYTES = 8 * ROW.itemsize  # What a row of the answer takes, with its copies while it is sorted.
 
 
@@ -50,8 +51,10 @@ def _load(saved: Saved) -> Collection:
 
 def share(collection: Collection, saved: Saved | None, runner: Runner) -> Any:
     """What tasks take in place of `collection`. A lost worker does not lose it."""
-    if runner.client is None or saved is not None:
-        return Held(collection if runner.client is None or saved is None else saved)
+    if runner.client is None:
+        return Held(collection)
+    if saved is not None:
+        return Held(saved)
     with warnings.catch_warnings(), runner.stage("send"):
         warnings.filterwarnings("ignore", "Sending large graph")
         task = delayed(_same)(Held(collection), dask_key_name=f"index-{uuid4().hex}")
@@ -117,6 +120,7 @@ def _pair(
 ) -> np.ndarray:
     """The best pairs whose `i` is in start:stop. The steps grow as the bar settles."""
     collection, found, step = held.open(), [np.empty(0, ROW)], 1
+    longest_step = max(1, min(most_rows // 2, STEP_ROWS) // top) if top else stop
     while start < stop and least <= 1:
         queries = collection.own_queries(start, min(start + step, stop))
         found.append(
@@ -124,7 +128,7 @@ def _pair(
         )
         found, least = _keep_best(found, top, least)
         check_rows(sum(map(len, found)), most_rows)
-        start, step = start + step, 2 * step
+        start, step = start + step, min(2 * step, longest_step)
     return np.concatenate(found)
 
 

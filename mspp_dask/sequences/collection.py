@@ -164,7 +164,7 @@ def build(items: Iterable[Any], settings: SymbolSettings) -> Collection:
     if settings.both_strands:
         starts = starts[::2].copy()
     # The suffixes that start at a separator sort first.
-    suffixes = divsufsort(text)[len(pieces) :] if pieces else np.empty(0)
+    suffixes: np.ndarray = divsufsort(text)[len(pieces) :] if pieces else np.empty(0)
     suffixes = suffixes.view(np.uint32) if suffixes.itemsize == 4 else suffixes.astype(np.uint32)
     owners = np.repeat(np.arange(len(entries), dtype=np.uint32), np.diff(starts))[suffixes]
     shared = common_prefixes(text, suffixes)

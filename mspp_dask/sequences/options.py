@@ -1,12 +1,14 @@
 """The options for sequences. This module imports nothing heavy."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from mspp_dask.errors import InputError
 from mspp_dask.settings import DEFAULT_TOP, Options, option
 
 FORMATS = ("lines", "table", "fasta", "fastq", "text", "binary")
 METHODS = ("exact", "scan", "halving")
+INDEX_SUFFIX = ".seqindex"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,8 +27,38 @@ class SymbolSettings(Options):
 
 @dataclass(frozen=True, kw_only=True)
 class ScoreSettings(Options):
+    """Of `mspp seq score`."""
+
+    query: str = option(None, str, "A sequence, or a file of them.")
+    text: str = option(None, str, "The same for what the query is looked for in.")
+    literal: bool = option(False, bool, "Take QUERY and TEXT as they stand, never as file names.")
+    spans: bool = option(False, bool, "List the matches that make up the score.")
     symmetric: bool = option(False, bool, "Give the mean of the scores in both directions.")
     cube_root: bool = option(False, bool, "Give the cube root, which reads more like a share.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.spans and (self.symmetric or self.cube_root):
+            raise InputError("spans add up to the plain score. Drop symmetric and cube_root.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class QuerySettings(Options):
+    """Where the queries of `mspp seq search` come from."""
+
+    query: str | None = option(None, str, "The sequence to look for.")
+    queries: str | None = option(None, Path, "A file of sequences to look for.")
+    query_format: str | None = option(
+        None, str, "The format of that file; by default from its suffix.", choices=FORMATS
+    )
+    query_column: str | int | None = option(
+        None, str, "Its column, if it is a table; by default as for the input."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.query is None) == (self.queries is None):
+            raise InputError("Give either --query TEXT or --queries FILE.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,8 +108,8 @@ class FileSettings(Options):
     )
     name_column: str | int | None = option(None, str, "The column of a table that names them.")
     sheet: str | None = option(None, str, "The sheet of a workbook.")
-    header: str | None = option(
-        None, str, "Whether a table has a line of column names.", choices=("yes", "no")
+    header: str | int | None = option(
+        None, str, "Whether a line names a table's columns: yes, no, or its number from 1."
     )
     separator: str | None = option(None, str, "The character between cells, or tab or space.")
     encoding: str | None = option(None, str, "The encoding of text, if not UTF-8, such as cp1252.")

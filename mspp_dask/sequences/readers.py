@@ -25,6 +25,11 @@ class Sequences(NamedTuple):
     names: list[Any]  # A record's identifier, a file's name, or else the text itself.
 
 
+def format_of(path: Where) -> str | None:
+    """The format that the suffix of `path` stands for."""
+    return SUFFIXES.get(suffixes(path)[0])
+
+
 def read_sequences(path: Where, **options: Any) -> Sequences:
     """Read a file or URL, compressed or not, or the files in a folder, each as one sequence.
 
@@ -42,8 +47,7 @@ def read(path: Where, settings: FileSettings, otherwise: str = "lines") -> Seque
         separator=settings.separator,
         encoding=settings.encoding,
     )
-    stated = settings.format or ("table" if settings.column is not None else None)
-    form = stated or SUFFIXES.get(suffixes(source)[0])
+    form = settings.format or ("table" if settings.column is not None else format_of(source))
     with reading(source):
         system, inner = locate(source)
         if form == "table":

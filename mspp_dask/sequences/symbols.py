@@ -16,7 +16,7 @@ from mspp_dask.sequences.options import SymbolSettings
 
 Spelt = str | bytes | tuple[Hashable, ...]
 
-KINDS = {str: "text", bytes: "bytes", tuple: "tokens"}
+KINDS: dict[type, str] = {str: "text", bytes: "bytes", tuple: "tokens"}
 MOST_SYMBOLS = 2**31 - 2
 
 # The IUPAC codes for bases, and the signs for a gap.
@@ -136,7 +136,7 @@ def join(pieces: Sequence[Any]) -> tuple[Alphabet, np.ndarray, np.ndarray]:
     if kind == "tokens":
         tokens = tuple(chain.from_iterable(pieces))
         alphabet = Alphabet(kind, list(dict.fromkeys(tokens)))
-        ranks = alphabet.encode(tokens).astype(_rank_type(alphabet))
+        ranks: np.ndarray = alphabet.encode(tokens).astype(_rank_type(alphabet))
     else:
         codes = code_points((b"" if kind == "bytes" else "").join(pieces))
         present = np.zeros(int(codes.max(initial=0)) + 1, bool)

@@ -80,14 +80,18 @@ def test_long_queries_with_many_symbols():
     assert index.search(query[50:70], 5) == scan(query[50:70], items, 5)
 
 
-def test_a_query_whose_totals_pass_64_bits():
-    size = 4_000_000
+@pytest.mark.parametrize("size", [40, pytest.param(4_000_000, marks=pytest.mark.slow)])
+def test_a_query_whose_totals_pass_64_bits(size, monkeypatch):
+    if size < 100:  # The same path, quickly.
+        monkeypatch.setattr("mspp_dask.sequences.index.LONGEST_QUERY", 10)
+        monkeypatch.setattr("mspp_dask.sequences.collection.LONGEST_QUERY", 10)
     items = ["b", "a" * (size - 1), None, "a" * size, "a" * (size - 1)]
     index, full = SequenceIndex(items), comb(size + 2, 3)
     near = (full - size) / full
     assert index.search("a" * size, 3) == [(3, 1), (1, near), (4, near)]
     found = index.search_many(["b", "a" * size, "ab"], threshold=0.25)
     assert list(found) == [(0, 0, 1), (1, 3, 1), (2, 0, 0.25)]
+    assert list(index.pairs(2)) == [(1, 3, 1), (1, 4, 1)]
 
 
 def test_a_threshold_is_inclusive_to_the_last_bit():

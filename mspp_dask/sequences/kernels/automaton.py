@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mspp_dask.sequences.kernels.bits import position_masks, short_total
 from mspp_dask.sequences.kernels.common import LIMB, inner, leaf, power_of_two, triangle
 
 SOURCE, LETTER, TARGET, SIBLING = range(4)
@@ -13,6 +14,7 @@ MOST_MOVES = 1 << 21
 class Automaton(NamedTuple):
     """A state stands for the substrings that end at the same places in the query. 0 is the root."""
 
+    masks: np.ndarray  # For `short_total`, which is tried first.
     letters: np.ndarray  # By symbol, its number among the query's own from 1, or 0.
     longest: np.ndarray  # By state, the length of its longest substring.
     links: np.ndarray  # By state, that of the next shorter suffix.
@@ -47,7 +49,7 @@ def _grow(
     edges: np.ndarray,
     slots: np.ndarray,
     newest: np.ndarray,
-) -> int:
+) -> np.int64:
     """Add the query's symbols one by one (Blumer's construction). Return the number of states."""
     states, used, last = np.int64(1), 0, np.int64(0)
     links[0] = -1
@@ -115,11 +117,8 @@ def build_automaton(query: np.ndarray, alphabet: int) -> Automaton:
             width += 1
     most = 2 * len(query) + 2
     longest, links = np.zeros(most, np.int32), np.zeros(most, np.int32)
-    counts, matched, visited = (
-        np.zeros(most, np.int32),
-        np.zeros(most, np.int32),
-        np.zeros(most, np.int32),
-    )
+    counts, matched = np.zeros(most, np.int32), np.zeros(most, np.int32)
+    visited = np.zeros(most, np.int32)
     edges = np.empty((3 * len(query) + 1, 4), np.int32)
     slots = np.zeros(power_of_two(2 * len(edges)), np.int32)
     states = _grow(query, letters, longest, links, counts, edges, slots, visited)
@@ -127,7 +126,10 @@ def build_automaton(query: np.ndarray, alphabet: int) -> Automaton:
     for state in range(states):
         matched[state] = -1 if state else 0
     moves = np.zeros(states * width if states * width <= MOST_MOVES else 0, np.int64)
-    return Automaton(letters, longest, links, counts, edges, slots, moves, width, matched, visited)
+    masks = position_masks(query, alphabet)
+    return Automaton(
+        masks, letters, longest, links, counts, edges, slots, moves, width, matched, visited
+    )
 
 
 @leaf
@@ -144,7 +146,10 @@ def _move(automaton: Automaton, state: int, letter: int) -> int:
 @leaf
 def total_of(automaton: Automaton, text: np.ndarray) -> tuple[int, int]:
     """The query's total against `text`, as its parts above and below LIMB bits."""
-    letters, longest, links, counts, _, _, moves, width, matched, visited = automaton
+    masks, letters, longest, links, counts, _, _, moves, width, matched, visited = automaton
+    low = short_total(masks, text) if len(masks) else -1
+    if low >= 0:
+        return 0, low
     state, length, seen = np.uint64(0), 0, 0
     for symbol in text:
         letter = np.int64(letters[symbol])

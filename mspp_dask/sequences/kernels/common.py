@@ -14,7 +14,8 @@ LONGEST_QUERY = 3_000_000  # Its totals still fit the low part.
 # For kernels that only kernels call. Leaving out the entry points halves the compile time.
 inner = kernel(no_cpython_wrapper=True, no_cfunc_wrapper=True)
 # For those that also allocate nothing, and so need not count references to their arrays.
-leaf = kernel(no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
+# They are inlined, since a call would copy every field of every array in a Pool.
+leaf = kernel(no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False, forceinline=True)
 
 
 class Pool(NamedTuple):
@@ -32,7 +33,7 @@ class Pool(NamedTuple):
 @leaf
 def triangle(length: int) -> int:
     """What a query position adds to the total when its longest match has `length` symbols."""
-    return (np.int64(length) * (length + 1)) >> 1
+    return length * (length + 1) >> 1
 
 
 @leaf

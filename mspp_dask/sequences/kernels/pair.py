@@ -25,27 +25,27 @@ def match_directly(query: np.ndarray, text: np.ndarray) -> np.ndarray:
 
 @kernel
 def match_sorted(joined: np.ndarray, suffixes: np.ndarray, size: int) -> np.ndarray:
-    """Return the same from the suffix array of the query, a unique separator and the text.
+    """The same, from the suffix array of the query, a unique symbol, the text and a separator.
 
     A query suffix matches best with the nearest text suffix on either side. If position i matches
     L symbols on one side, position i + 1 matches at least L - 1 there, so the work is linear.
     """
     matches = np.zeros((2, size), np.int64)
-    nearest = np.empty(size + 1, suffixes.dtype)
+    nearest, end = np.empty(size + 1, np.uint32), len(joined) - 1
     for side in (1, -1):
-        last = len(joined)
+        last = end
         for rank in range(len(suffixes)):
-            suffix = suffixes[rank if side > 0 else len(suffixes) - 1 - rank]
+            suffix = suffixes[np.uint64(rank if side > 0 else end - rank)]
             last = suffix if suffix > size else last
-            nearest[min(suffix, size)] = last
+            nearest[np.uint64(min(suffix, size))] = last
         length = 0
         for i in range(size):
-            place = nearest[i]
-            length = max(length - 1, 0) if place < len(joined) else 0
-            while place + length < len(joined) and joined[i + length] == joined[place + length]:
+            place = np.int64(nearest[i])
+            length = max(length - 1, 0) if place < end else 0
+            while joined[np.uint64(i + length)] == joined[np.uint64(place + length)]:
                 length += 1
-            if length > matches[0, i]:
-                matches[0, i], matches[1, i] = length, place - size - 1
+            matches[1, i] = place - size - 1 if length > matches[0, i] else matches[1, i]
+            matches[0, i] = max(matches[0, i], length)
     return matches
 
 

@@ -4,7 +4,8 @@ import numpy as np
 
 from mspp_dask.kernels.compiler import kernel
 from mspp_dask.sequences.kernels.automaton import Automaton, build_automaton, total_of
-from mspp_dask.sequences.kernels.common import Pool, inner, leaf, power_of_two, triangle
+from mspp_dask.sequences.kernels.bits import WORD
+from mspp_dask.sequences.kernels.common import LIMB, Pool, inner, leaf, power_of_two, triangle
 from mspp_dask.sequences.kernels.heap import admits, bar, is_full, new_heap, push, sort_heap
 from mspp_dask.sequences.kernels.windows import (
     HIGH,
@@ -18,10 +19,16 @@ from mspp_dask.sequences.kernels.windows import (
 
 EXACT, SCAN, HALVING = range(3)
 
-# Costs are in symbols scanned. Walking one suffix of a window costs about one.
-LOCATE_COST = 40  # Per query position.
-PATIENCE = 7  # The index may spend one part in this many of a scan before it gives way to one.
+# Rough costs in nanoseconds. They choose between ways to the same answer.
+SHORT_SCAN_COST, LONG_SCAN_COST = 1.3, 2.8  # Per symbol, for queries up to WORD and beyond it.
+LOCATE_COST = 130  # Per query position.
+STEP_COST = 1.0  # Per symbol that matches while locating.
+POSTING_COST = 2.0  # Per suffix in a window.
+WIDEN_COST, WINDOW_COST = 0.1, 50.0  # Per suffix looked at, and per window.
+SLOT_COST, MATCH_COST = 0.5, 150  # Per slot of the table of gains, and per match asked for.
+PATIENCE = 0.12  # The share of a scan's cost that the index may spend before it gives way to one.
 GROWTH = 3
+UNBOUNDED = 1 << LIMB
 
 
 @leaf
@@ -38,8 +45,8 @@ def _add(bits: np.ndarray, entry: int) -> None:
 def _total(pool: Pool, automaton: Automaton, windows: np.ndarray, start: int, stop: int) -> int:
     """The total against the entries start:stop together, by the cheaper of two ways."""
     text = pool.text[pool.starts[start] : pool.starts[stop] - 1]
-    if 0 < windows.shape[1] * len(pool.text) < len(text) * len(text):
-        total = walk_total(pool, windows, start, stop, 2 * len(text))
+    if 0 < 2 * windows.shape[1] * len(pool.text) < len(text) * len(text):
+        total = walk_total(pool, windows, start, stop, len(text) // 2)
         if total >= 0:
             return total
     return total_of(automaton, text)[1]
@@ -57,26 +64,59 @@ def _offer(pool: Pool, best: np.ndarray, total: int, entry: int, barred: int) ->
 
 @leaf
 def _shortlist(
-    owners: np.ndarray, windows: np.ndarray, gains: np.ndarray, listed: np.ndarray, heap: np.ndarray
+    pool: Pool, windows: np.ndarray, gains: np.ndarray, listed: np.ndarray, heap: np.ndarray
 ) -> None:
     """Offer `heap` the gain of each entry in a window that is not yet `listed`."""
-    mask, least = np.uint64(len(gains) - 1), bar(heap)
+    mask, least = np.uint64(len(gains) - 1), max(bar(heap), 1)
+    if len(gains) >= len(pool.first):  # Each entry has a slot of its own.
+        for entry in range(len(pool.first)):
+            if gains[entry] >= least and not _has(listed, entry):
+                push(heap, gains[entry], entry)
+                least = max(bar(heap) + is_full(heap), 1)
+        return
     for i in range(windows.shape[1]):
-        for owner in owners[windows[LOW, i] : windows[HIGH, i]]:
-            gain, entry = gains[owner & mask], np.int64(owner)
-            if gain >= least and not _has(listed, entry):
-                _add(listed, entry)
-                if admits(heap, gain, entry):
-                    push(heap, gain, entry)
+        for owner in pool.owners[windows[LOW, i] : windows[HIGH, i]]:
+            gain, met = gains[owner & mask], np.int64(owner)
+            if gain >= least and not _has(listed, met):
+                _add(listed, met)
+                if admits(heap, gain, met):
+                    push(heap, gain, met)
                     least = bar(heap)
 
 
+@inner
+def _scan(
+    pool: Pool,
+    automaton: Automaton,
+    windows: np.ndarray,
+    ceiling: int,
+    best: np.ndarray,
+    scored: np.ndarray,
+    barred: int,
+    stop: int,
+) -> bool:
+    """Score the entries before `stop` that are not yet `scored`. Return whether none can follow."""
+    for entry in range(len(pool.first)):
+        if not admits(best, ceiling, np.int64(pool.first[entry])):
+            break
+        if entry == stop:
+            return False
+        if not _has(scored, entry):
+            _add(scored, entry)
+            _offer(pool, best, _total(pool, automaton, windows, entry, entry + 1), entry, barred)
+    return True
+
+
 @leaf
-def _worth_scanning(pool: Pool, best: np.ndarray, ceiling: int) -> int:
-    """Roughly how many symbols a scan would read before no later item could enter."""
-    if is_full(best) and bar(best) >= ceiling:
-        return (best[1, 1] + 1) * len(pool.text) // len(pool.next_copy)
-    return len(pool.text)
+def _scan_cost(size: int) -> float:
+    return SHORT_SCAN_COST if size <= WORD else LONG_SCAN_COST
+
+
+@leaf
+def _allowance(pool: Pool, size: int, best: np.ndarray, ceiling: int) -> float:
+    """What the index may spend. Once the bar is at the ceiling, a scan ends at the worst match."""
+    ahead = (best[1, 1] + 1) / len(pool.next_copy) if is_full(best) and bar(best) >= ceiling else 1
+    return PATIENCE * _scan_cost(size) * len(pool.text) * ahead
 
 
 @inner
@@ -88,6 +128,7 @@ def _narrow(
     best: np.ndarray,
     scored: np.ndarray,
     barred: int,
+    spent: float,
 ) -> bool:
     """Score the entries with the highest bounds, widening the windows until no other can enter.
 
@@ -95,26 +136,32 @@ def _narrow(
     """
     size, entries = windows.shape[1], len(pool.first)
     wanted = min(len(best), entries)  # One more than the matches asked for.
-    spent, width, walked = LOCATE_COST * size, np.int64(1), -1
+    widening, width, walked = WINDOW_COST * size, np.int64(1), -1
     while True:
-        allowed = _worth_scanning(pool, best, ceiling) // PATIENCE
-        if spent + size * width > allowed:
+        allowed = _allowance(pool, size, best, ceiling)
+        if spent + 2 * widening > allowed or width > GROWTH * len(pool.text):
             return False
-        base, postings = widen(pool.shared, windows, width)
-        spent += size * width
-        width *= GROWTH
+        base, postings, in_vain = widen(pool.shared, windows, width)
+        widening = WIDEN_COST * (postings + in_vain) + WINDOW_COST * size
+        spent, width = spent + widening, GROWTH * width
+        # If even the longest matches are common, an early item may well hold them all.
+        early = width // 8 if base == ceiling else 0
+        if _scan(pool, automaton, windows, ceiling, best, scored, barred, early):
+            return True
         if postings <= (walked if base < bar(best) else GROWTH * walked):
             continue
         walked = postings
-        spent += postings
-        if spent > allowed:
+        slots = power_of_two(min(2 * postings, entries))
+        spent += POSTING_COST * postings + SLOT_COST * slots + MATCH_COST * wanted
+        if spent > allowed * (2 if base < bar(best) else 1):  # This walk is likely the last.
             return False
-        gains = np.zeros(power_of_two(min(2 * postings, entries)), np.int64)
+        gains = np.zeros(slots, np.int64)
         add_gains(pool, windows, gains, ceiling - base)
         # Once the base is under the bar, scoring may cost as much as the next walk would.
-        room = wanted + (GROWTH * postings * entries // len(pool.text) if base < bar(best) else 0)
+        affordable = GROWTH * POSTING_COST * postings / LONG_SCAN_COST * entries / len(pool.text)
+        room = wanted + (int(affordable) if base < bar(best) else 0)
         shortlist = new_heap(room, bar(best) - base)
-        _shortlist(pool.owners, windows, gains, scored.copy(), shortlist)
+        _shortlist(pool, windows, gains, scored.copy(), shortlist)
         settled = not is_full(shortlist)
         for row in range(1, sort_heap(shortlist) + 1):
             entry = shortlist[row, 1]
@@ -132,7 +179,7 @@ def _narrow(
 @leaf
 def _halve(pool: Pool, automaton: Automaton, windows: np.ndarray, best: np.ndarray) -> None:
     """The paper's dichotomic search: keep the half whose concatenation scores higher."""
-    start, stop = np.int64(0), len(pool.first)
+    start, stop = np.int64(0), np.int64(len(pool.first))
     while stop - start > 1:
         middle = (start + stop) >> 1
         left = _total(pool, automaton, windows, start, middle)
@@ -167,23 +214,22 @@ def search_queries(
         floor = np.int64(threshold * (1 - 1e-14) * size * (size + 1) * (size + 2) / 6)
         best = new_heap(top, max(floor, threshold > 0))
         automaton = build_automaton(query, alphabet)
-        indexed = method != SCAN and PATIENCE * LOCATE_COST * size < len(pool.text)
-        windows = locate(pool, query if indexed else query[:0])
-        ceiling = 0 if indexed else 1 << 62  # No item's total is higher.
+        allowed = _allowance(pool, size, best, UNBOUNDED) - LOCATE_COST * size
+        steps = int(allowed / STEP_COST) if method != SCAN else -1
+        windows, left = locate(pool, query if steps >= 0 else query[:0], steps)
+        indexed, spent = left >= 0, LOCATE_COST * size + STEP_COST * (steps - left)
+        if not indexed:
+            windows = np.zeros((len(windows), 0), np.int64)
+        ceiling = 0 if indexed else UNBOUNDED  # No item's total is higher.
         for longest in windows[LONGEST]:
             ceiling += triangle(longest)
         scored = np.zeros(len(pool.first) // 64 + 1, np.int64)
         if method == HALVING:
             _halve(pool, automaton, windows, best)
         elif not (
-            indexed and size and _narrow(pool, automaton, windows, ceiling, best, scored, barred)
+            indexed and _narrow(pool, automaton, windows, ceiling, best, scored, barred, spent)
         ):
-            for entry in range(len(pool.first)):
-                if not admits(best, ceiling, np.int64(pool.first[entry])):
-                    break
-                if not _has(scored, entry):
-                    total = _total(pool, automaton, windows, entry, entry + 1)
-                    _offer(pool, best, total, entry, barred)
+            _scan(pool, automaton, windows, ceiling, best, scored, barred, len(pool.first))
         matches = sort_heap(best)
         if rows + matches > len(found):
             kept, found = found, np.empty((2 * (rows + matches), 3), np.int64)

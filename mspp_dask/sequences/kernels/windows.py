@@ -19,11 +19,15 @@ from mspp_dask.sequences.kernels.common import CAP, Pool, inner, leaf, triangle
     BELOW,  # Its match with the suffix just below the window,
     ABOVE,  # and just above.
 ) = range(8)
+BLOCK = 127  # Windows grow by this many suffixes at once where they can, in vector code.
 
 
 @inner
-def locate(pool: Pool, query: np.ndarray) -> np.ndarray:
-    """Return empty windows. The binary searches go in step, so that their cache misses overlap."""
+def locate(pool: Pool, query: np.ndarray, steps: int) -> tuple[np.ndarray, int]:
+    """Return empty windows and the steps left, which are negative if the windows are unfinished.
+
+    A step is one matching symbol. The binary searches go together, so that cache misses overlap.
+    """
     text, suffixes, size = pool.text, pool.suffixes, len(query)
     windows = np.zeros((8, size), np.int64)
     low, high, before, after = windows[LOW], windows[HIGH], windows[BEFORE], windows[AFTER]
@@ -45,6 +49,9 @@ def locate(pool: Pool, query: np.ndarray) -> np.ndarray:
             while length < most and symbol == query[np.uint64(i + length)]:
                 length += 1
                 symbol = text[np.uint64(probes[i] + length)]
+            steps -= length - min(before[i], after[i])
+            if steps < 0:
+                return windows, steps
             middle = (low[i] + high[i]) >> 1
             onward = (length < most) & (symbol < query[np.uint64(min(i + length, size - 1))])
             low[i], before[i] = middle + 1 if onward else low[i], length if onward else before[i]
@@ -55,7 +62,7 @@ def locate(pool: Pool, query: np.ndarray) -> np.ndarray:
         if longest == CAP:  # Without its first symbol, it is a match of the next position.
             longest = windows[LONGEST, i + 1] + 1
         windows[LONGEST, i] = longest
-    return windows
+    return windows, steps
 
 
 @leaf
@@ -65,13 +72,22 @@ def _worth(length: int, longest: int) -> int:
 
 
 @leaf
-def widen(shared: np.ndarray, windows: np.ndarray, width: int) -> tuple[int, int]:
+def _all_reach(lengths: np.ndarray, depth: int) -> bool:
+    least = np.uint8(CAP)
+    for k in range(len(lengths)):
+        least = min(least, lengths[k])
+    return bool(least >= depth)
+
+
+@leaf
+def widen(shared: np.ndarray, windows: np.ndarray, width: int) -> tuple[int, int, int]:
     """Take in the occurrences of ever shorter matches, while they are rare.
 
     A match is rare if it occurs at most `width` times per symbol of its length. Return the *base*,
-    which bounds the total of an entry outside all windows, and the suffixes now in windows.
+    which bounds the total of an entry outside all windows, the suffixes now in windows, and those
+    that were looked at in vain.
     """
-    base = postings = 0
+    base = postings = in_vain = 0
     for i in range(windows.shape[1]):
         low, high = windows[LOW, i], windows[HIGH, i]
         below, above = windows[BELOW, i], windows[ABOVE, i]
@@ -80,21 +96,28 @@ def widen(shared: np.ndarray, windows: np.ndarray, width: int) -> tuple[int, int
             most = width * min(depth, 8)
             if below == depth:
                 low, end = low - 1, high - most
+                while low - BLOCK >= max(end, 0) and _all_reach(
+                    shared[low - BLOCK : low + 1], depth
+                ):
+                    low -= BLOCK
                 while shared[np.uint64(low)] >= depth and low >= end:
                     low -= 1
                 below = np.int64(shared[low])
             if above == depth:
                 high, end = high + 1, low + most
+                while high + BLOCK <= end and _all_reach(shared[high : high + BLOCK + 1], depth):
+                    high += BLOCK
                 while shared[np.uint64(high)] >= depth and high <= end:
                     high += 1
                 above = np.int64(shared[high])
             if high - low > most:
+                in_vain += high - low
                 break
             windows[LOW, i], windows[HIGH, i] = low, high
             windows[BELOW, i], windows[ABOVE, i], depth = below, above, max(below, above)
         base += _worth(depth, windows[LONGEST, i])
         postings += windows[HIGH, i] - windows[LOW, i]
-    return base, postings
+    return base, postings, in_vain
 
 
 @leaf

@@ -1,0 +1,153 @@
+"""`mspp seq score`, `search`, `pairs` and `index`."""
+
+import os
+from dataclasses import asdict, replace
+from functools import partial
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mspp_dask.data.files import is_url, suffixes
+from mspp_dask.data.writers import check_output
+from mspp_dask.errors import InputError
+from mspp_dask.runs import compiling
+from mspp_dask.runs.context import Answer, Run
+from mspp_dask.runs.options import Output
+from mspp_dask.sequences.index import SequenceIndex
+from mspp_dask.sequences.options import (
+    INDEX_SUFFIX,
+    FileSettings,
+    MatchSettings,
+    PairSettings,
+    QuerySettings,
+    ScoreSettings,
+    SymbolSettings,
+)
+from mspp_dask.sequences.readers import Sequences, format_of, read
+from mspp_dask.sequences.scores import Span, matched_spans, similarity
+
+MOST_SCORES = 1_000_000
+
+
+def run_score(run: Run) -> Answer:
+    asked, symbols = run[ScoreSettings], asdict(run[SymbolSettings])
+    (queries, query_from), (texts, text_from) = _side(run, asked.query), _side(run, asked.text)
+    sides = [
+        [k for k, item in enumerate(side.items) if item is not None] for side in (queries, texts)
+    ]
+    if (count := len(sides[0]) * len(sides[1])) > MOST_SCORES:
+        raise InputError(
+            f"That makes {count:,} scores, and the limit is {MOST_SCORES:,}. Use `mspp seq search`."
+        )
+    score: Any = partial(
+        similarity, symmetric=asked.symmetric, cube_root=asked.cube_root, **symbols
+    )
+    rows: list[tuple[Any, ...]] = []
+    with compiling.announced(None, run.screen.say):
+        for i, j in product(*sides):
+            pair = queries.items[i], texts.items[j]
+            if asked.spans:
+                spans = matched_spans(*pair, **symbols)
+                rows += [(i, j, *span._replace(match=_shown(span.match))) for span in spans]
+            else:
+                rows.append((i, j, score(*pair)))
+    names = ("i", "j", *(Span._fields if asked.spans else ["score"]))
+    kinds = {"score": float, "share": float, "match": object, "strand": object}
+    table = {
+        name: np.array([row[k] for row in rows], kinds.get(name, int))
+        for k, name in enumerate(names)
+    }
+    if not symbols["both_strands"]:
+        table.pop("strand", None)
+    if query_from or text_from:
+        table["name_i"] = np.array(queries.names, object)[table["i"]]
+        table["name_j"] = np.array(texts.names, object)[table["j"]]
+    else:
+        del table["i"], table["j"]
+    query, text = query_from or "the query as typed", text_from or "the text as typed"
+    return Answer([table], f"Scored {query} against {text}.")
+
+
+def _side(run: Run, given: str) -> tuple[Sequences, str | None]:
+    """The sequences that an argument stands for, and a description if they are from a file."""
+    settings = run[FileSettings]
+    named = format_of(given) or suffixes(given)[0] == ".txt" or is_url(given)
+    # Unlike `Path.exists`, this takes text that is too long to be a name.
+    is_file = os.path.exists(given) and not Path(given).is_dir()  # noqa: PTH110
+    if run[ScoreSettings].literal or not (is_file or named):
+        return Sequences([_typed(given, settings.format == "binary")], [given]), None
+    if not is_file and (not is_url(given) or given.startswith(("http://", "https://"))):
+        raise InputError(f"There is no file {given}. Check the path, or add --literal to score it.")
+    if run[Output].state is not None:
+        raise InputError("seq score cannot tell when its files change. Drop state.")
+    check_output(run.output, [given])
+    found = read(given, settings, otherwise="text")
+    return found, f"{len(found.items):,} sequence{'s' * (len(found.items) != 1)} of {given}"
+
+
+def _typed(text: str, binary: bool) -> str | bytes:
+    return os.fsencode(text) if binary else text
+
+
+def _shown(match: Any) -> str:
+    if isinstance(match, tuple):
+        return " ".join(map(_shown, match))
+    return match.hex() if isinstance(match, bytes) else match
+
+
+def run_search(run: Run) -> Answer:
+    given, asked, settings = run[QuerySettings], run[MatchSettings], run[FileSettings]
+    if given.query is None:
+        path = run.path("queries")
+        form = given.query_format or format_of(path)
+        if form is None and settings.format in ("binary", "fasta", "fastq", "lines", "text"):
+            form = settings.format
+        column = given.query_column
+        if column is None and form == "table":
+            column = settings.column
+        settings = replace(settings, format=form, column=column, name_column=None)
+        queries = read(path, settings)
+    where = run.where
+    index = _open(run)
+    if given.query is not None:
+        binary = index.kind == "bytes" or settings.format == "binary"
+        queries = Sequences([_typed(given.query, binary)], [given.query])
+    found = index.search_many(queries.items, **asdict(asked), names=queries.names, **where)
+    return Answer([found.columns()], found.report)
+
+
+def run_pairs(run: Run) -> Answer:
+    where = run.where
+    found = _open(run).pairs(**asdict(run[PairSettings]), **where)
+    return Answer([found.columns()], found.report)
+
+
+def run_index(run: Run) -> Answer:
+    output = str(run.output)
+    if not output.endswith(INDEX_SUFFIX):
+        raise InputError(f"An index is known by its suffix. End {output} in {INDEX_SUFFIX}.")
+    index = _open(run)
+    index.save(output)
+    return Answer(None, f"Indexed {len(index):,} sequences in {output}.")
+
+
+def plan_index(run: Run) -> dict[str, Any]:
+    index = _open(run)
+    return {"sequences": len(index), "memory_per_worker": index.nbytes}
+
+
+def _open(run: Run) -> SequenceIndex:
+    path, symbols = run.path(), asdict(run[SymbolSettings])
+    if not path.endswith(INDEX_SUFFIX):
+        items, names = read(path, run[FileSettings])
+        index = SequenceIndex(items, names=names, **symbols)
+        index.source = path
+        return index
+    index = SequenceIndex.load(path)
+    if lacking := [
+        name for name, on in symbols.items() if on and not getattr(index.settings, name)
+    ]:
+        raise InputError(f"{path} was built without {lacking[0]}. Build it again with that option.")
+    return index

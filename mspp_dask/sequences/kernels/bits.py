@@ -1,0 +1,41 @@
+"""Scores a query of up to WORD symbols with one bit a position, while its matches are short.
+
+That is several times quicker than the automaton, and most items of most pools have no long match.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from mspp_dask.kernels import scalars
+from mspp_dask.sequences.kernels.common import inner, leaf
+
+WORD = 64
+popcount: Any = scalars.popcount
+
+
+@inner
+def position_masks(query: np.ndarray, alphabet: int) -> np.ndarray:
+    """By symbol, the positions of the query that hold it. Empty if the query is too long."""
+    masks = np.zeros(alphabet if len(query) <= WORD else 0, np.int64)
+    for position in range(len(query) if len(masks) else 0):
+        masks[query[position]] |= 1 << position
+    return masks
+
+
+@leaf
+def short_total(masks: np.ndarray, text: np.ndarray) -> int:
+    """The query's total against `text`, or -1 if six symbols in a row match."""
+    # The query positions at which a match of each length ends: here, and anywhere so far.
+    here1 = here2 = here3 = here4 = here5 = 0
+    any1 = any2 = any3 = any4 = any5 = 0
+    for symbol in text:
+        mask = masks[symbol]
+        if here5 << 1 & mask:
+            return -1
+        here5, here4 = here4 << 1 & mask, here3 << 1 & mask
+        here3, here2, here1 = here2 << 1 & mask, here1 << 1 & mask, mask
+        any1, any2, any3 = any1 | here1, any2 | here2, any3 | here3
+        any4, any5 = any4 | here4, any5 | here5
+    shorter = popcount(any1) + 2 * popcount(any2) + 3 * popcount(any3)
+    return shorter + 4 * popcount(any4) + 5 * popcount(any5)
