@@ -12,7 +12,7 @@ from mspp_dask.data.matrix import Matrix
 from mspp_dask.data.options import ReadSettings
 from mspp_dask.errors import InputError, unknown
 
-# Formats known by their first columns, which are labels even where they hold numbers.
+# Formats known by these columns, which are labels even where they hold numbers.
 NAMED_FORMATS = {
     "featureCounts": ("geneid", "chr", "start", "end", "strand", "length"),
     "GCT": ("name", "description"),
@@ -23,6 +23,7 @@ IDENTIFIER = re.compile(
     r"(?i:(.*[ _.])?id|index|unnamed: 0|row\.?names?|(gene|probe|sample)(id)?|name|entrez(id)?)"
     r"|.*[a-z]ID"
 )
+DATES = ("date", "timestamp")
 SHOWN = 8
 
 
@@ -54,35 +55,38 @@ class Roles:
 
 
 def assign_roles(
-    header: Sequence[str], kinds: str, options: ReadSettings, index: int | None = None
+    header: Sequence[str],
+    kinds: str,
+    options: ReadSettings,
+    index: int | None = None,
+    has_names: bool = False,
 ) -> Roles:
     """Give each column its role.
 
     `kinds` has a letter for each: f for numbers, i for whole numbers, t for text, and a space for
-    a column to pass over. `index` is the column that the format itself says names the rows.
+    a column to pass over. `index` is the column that the format itself says names the rows, and
+    with `has_names` they are named from outside the columns.
     """
     keys = [] if index is None else [index]
     if options.name_column is not None:
         keys.insert(0, find_column(header, options.name_column))
-    first = tuple(name.lower() for name in header[:SHOWN])
+    lowered = [name.lower() for name in header]
     for known in NAMED_FORMATS.values():
-        if first[: len(known)] == known:
-            keys += range(len(known))
-    numbered = [
-        k for k, kind in enumerate(kinds) if kind in "it" and IDENTIFIER.fullmatch(header[k])
-    ]
-    if sum(kind in "if" for kind in kinds) > sum(kinds[k] == "i" for k in numbered):
-        keys += numbered
-    text = [k for k, kind in enumerate(kinds) if kind == "t"]
-    skipped = find_columns(header, options.skip_columns)
-    if options.columns is None:
-        labelled = set(keys)
-        wanted = [k for k, kind in enumerate(kinds) if kind in "if" and k not in labelled]
-    else:
+        if all(name in lowered for name in known):
+            keys += map(lowered.index, known)
+    countable = [k for k, kind in enumerate(kinds) if kind in "it"]
+    identifiers = [k for k in countable if IDENTIFIER.fullmatch(header[k])]
+    dates = [k for k in countable if lowered[k] in DATES]
+    numeric = without([k for k, kind in enumerate(kinds) if kind in "if"], keys)
+    wanted = without(numeric, identifiers + dates) or numeric
+    if options.columns is not None:
         wanted = find_columns(header, options.columns)
+    skipped = find_columns(header, options.skip_columns)
     values = without(wanted, skipped)
-    labels = without(sorted({*keys, *text, *skipped}), values)
-    name = next(iter(without(keys + without(text, skipped), values)), None)
+    text = [k for k, kind in enumerate(kinds) if kind == "t"]
+    naming = without(keys + identifiers + without(text + dates, skipped), values)
+    labels = without(sorted({*naming, *skipped}), values)
+    name = naming[0] if naming and (options.name_column is not None or not has_names) else None
     if not values:
         raise InputError(
             f"No column of numbers is left among {listed(header, range(len(header)))}. "

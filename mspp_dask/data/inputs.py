@@ -10,8 +10,9 @@ import numpy as np
 
 from mspp_dask.data.columns import listed
 from mspp_dask.data.files import Where, absolute, listing, locate, reading, suffixes
+from mspp_dask.data.frames import from_frame
 from mspp_dask.data.matrix import Matrix, check_limits, is_a, read_rows
-from mspp_dask.data.objects import from_array, from_frame, select_columns
+from mspp_dask.data.objects import from_array, select_columns
 from mspp_dask.data.options import ReadSettings
 from mspp_dask.errors import InputError
 

@@ -1,14 +1,11 @@
-"""Arrays, frames and sparse matrices that a program hands over."""
+"""Checks and wraps arrays: those that a program hands over, and those that a file holds."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from numbers import Number
 from typing import Any
 
 import numpy as np
 
-from mspp_dask.data.cells import kind_of, kind_of_column
-from mspp_dask.data.columns import as_text, assign_roles, find_columns, without
+from mspp_dask.data.columns import find_columns, without
 from mspp_dask.data.matrix import Matrix, is_a
 from mspp_dask.data.options import ReadSettings
 from mspp_dask.data.sources import Selected, Sliced, Source, Sparse
@@ -66,86 +63,10 @@ def _dense(array: Any, source: str = "an array") -> np.ndarray:
         raise InputError(
             f"Cannot use {source}: its rows differ in length. Fill the gaps with NaN."
         ) from None
-    if isinstance(array, list | tuple) and dense.dtype == object:
-        if all(item is None or isinstance(item, float | int) for item in dense.flat):
-            return dense.astype(np.float64)
+    listed = isinstance(array, list | tuple) and dense.dtype == object
+    if listed and all(item is None or isinstance(item, float | int) for item in dense.flat):
+        return dense.astype(np.float64)
     return dense if dense.dtype.isnative else dense.astype(dense.dtype.newbyteorder("="))
-
-
-def from_frame(frame: Any, options: ReadSettings) -> Matrix:
-    """A pandas frame. Its index names the rows, unless it only counts them."""
-    import pandas as pd
-
-    header = [str(name) for name in frame.columns]
-    kinds = [
-        {"i": "i", "u": "i", "f": "f", "b": "f"}.get(dtype.kind, "t") for dtype in frame.dtypes
-    ]
-    vectors = []
-    for k in [k for k, kind in enumerate(kinds) if kind == "t"]:
-        sample = frame.iloc[:1000, k].dropna().tolist()
-        if sample and all(isinstance(cell, list | np.ndarray) for cell in sample):
-            vectors.append(k)
-        elif frame.dtypes.iloc[k].name != "category" and _meant_as_numbers(sample):
-            kinds[k] = "f"
-    if vectors and options.columns is None:
-        options = replace(options, columns=tuple(vectors))
-    roles = assign_roles(header, "".join(kinds), options)
-    whole = roles.values == list(range(len(header)))
-    values = _frame_values(
-        frame if whole else frame.iloc[:, roles.values], set(roles.values) & set(vectors)
-    )
-    labels = [frame_column(frame.iloc[:, k]) for k in roles.labels]
-    matrix = roles.matrix(values, labels, source="a frame", in_memory=True)
-    if set(roles.values) & set(vectors) or (whole and isinstance(frame.columns, pd.RangeIndex)):
-        matrix = replace(matrix, attribute_names=None)
-    if options.name_column is None and not frame.index.equals(pd.RangeIndex(len(frame))):
-        if matrix.names is None or frame.index.dtype.kind not in "iu" or frame.index.name:
-            notes = assign_roles(header, "".join(kinds), options).notes
-            notes = tuple(note.replace("Names come from", "Labels include") for note in notes)
-            matrix = replace(matrix, names=as_text(frame.index), notes=notes)
-    return matrix
-
-
-def _meant_as_numbers(cells: list[Any]) -> bool:
-    """Whether a column of objects holds numbers, or measurements that a word turned into text."""
-    numbers = sum(isinstance(cell, Number) for cell in cells)
-    text = [cell for cell in cells if isinstance(cell, str)]
-    return 2 * numbers > len(cells) or kind_of_column(text) == "f"
-
-
-def _frame_values(frame: Any, vectors: set[int]) -> Any:
-    import pandas as pd
-
-    if vectors:
-        if frame.shape[1] > 1:
-            raise InputError("The frame has a column of vectors. Choose it alone with columns=.")
-        return from_array(frame.iloc[:, 0].tolist(), f"the column {frame.columns[0]!r}").values
-    dtypes = set(frame.dtypes)
-    if all(isinstance(dtype, pd.SparseDtype) and dtype.fill_value == 0 for dtype in dtypes):
-        return Sparse(frame.sparse.to_coo())
-    if len(dtypes) == 1 and isinstance(dtype := dtypes.pop(), np.dtype) and dtype.kind in "biuf":
-        return frame.to_numpy()
-    values = np.empty(frame.shape, order="F")
-    for k, (name, column) in enumerate(frame.items()):
-        if column.dtype.kind not in "biuf":
-            cells = column.astype(object)
-            column = pd.to_numeric(cells, errors="coerce")
-            faulty = (column.isna() & cells.notna()).to_numpy() | (column.dtype.kind == "c")
-            for row in np.flatnonzero(faulty):
-                if kind_of(str(cells.iloc[row]).strip()) != " ":
-                    raise InputError(
-                        f"Row {row}, column {name!r}: {cells.iloc[row]!r} is not a real number. "
-                        f"Correct it, or give skip_columns={str(name)!r} if the column holds labels."
-                    )
-        values[:, k] = column.to_numpy(np.float64, na_value=np.nan)
-    return values
-
-
-def frame_column(column: Any) -> np.ndarray:
-    """A pandas column as labels: plain numbers as they are, anything else as text."""
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
-        return column.to_numpy()
-    return as_text(column.astype(object).where(column.notna(), None).tolist())
 
 
 def choose_array(shapes: Mapping[str, Sequence[int]], source: str, options: ReadSettings) -> str:

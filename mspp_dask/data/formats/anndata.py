@@ -9,8 +9,9 @@ import numpy as np
 
 from mspp_dask.data.columns import as_text
 from mspp_dask.data.files import is_url, need, open_binary
+from mspp_dask.data.frames import frame_column
 from mspp_dask.data.matrix import Matrix
-from mspp_dask.data.objects import check_numbers, frame_column
+from mspp_dask.data.objects import check_numbers
 from mspp_dask.data.options import ReadSettings
 from mspp_dask.data.sources import Source
 from mspp_dask.errors import unknown

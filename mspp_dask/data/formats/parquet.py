@@ -37,7 +37,7 @@ def read_parquet(path: str, options: ReadSettings) -> Matrix:
         raise InputError(f"In {path}, {listed(header, text)} holds no numbers. Check --columns.")
     if len(roles.values) > 1 and (chosen := [k for k in roles.values if k in vectors]):
         raise InputError(
-            f"{path} has vectors in {listed(header, chosen)}. Choose one such column with --columns."
+            f"{path} has vectors in {listed(header, chosen)}. Choose one alone with --columns."
         )
     fields = [schema.field(k) for k in roles.values]
     values = _Vectors(parts, fields) if roles.values[0] in vectors else _Columns(parts, fields)

@@ -5,10 +5,11 @@ from itertools import islice
 from typing import Any
 
 from mspp_dask.data.files import need, open_binary
-from mspp_dask.data.layout import find_layout, tidy, without_total
 from mspp_dask.data.matrix import Matrix
 from mspp_dask.data.options import ReadSettings
-from mspp_dask.data.text_columns import cells_of_column
+from mspp_dask.data.tables.layout import find_layout, without_total
+from mspp_dask.data.tables.rows import empty_table, tidy
+from mspp_dask.data.tables.text_columns import cells_of_column
 from mspp_dask.errors import InputError, unknown
 
 HEAD_CELLS = 50_000
@@ -38,7 +39,7 @@ def _cells(path: str, options: ReadSettings) -> tuple[str, list[tuple[int, list[
     sheets = {name: book.get_sheet_by_name(name) for name in names}
     sheets = {name: sheet for name, sheet in sheets.items() if sheet.height}
     if not sheets:
-        raise InputError(f"{path} is empty. Check the step that wrote it.")
+        raise empty_table(path)
     tables = {name: sheet.to_python(skip_empty_area=False) for name, sheet in sheets.items()}
     with_numbers = [
         name

@@ -13,21 +13,14 @@ from typing import IO, Any
 
 import numpy as np
 
-from mspp_dask.data.cells import MISSING
 from mspp_dask.data.files import open_binary, reading, suffixes
-from mspp_dask.data.layout import (
-    COMMENT_MARKS,
-    Layout,
-    Row,
-    RowError,
-    find_layout,
-    tidy,
-    without_total,
-)
 from mspp_dask.data.matrix import Matrix
 from mspp_dask.data.options import ReadSettings
 from mspp_dask.data.scratch import gather
-from mspp_dask.data.text_columns import cells_of_column
+from mspp_dask.data.tables.cells import MISSING
+from mspp_dask.data.tables.layout import Layout, find_layout, without_total
+from mspp_dask.data.tables.rows import COMMENT_MARKS, Row, RowError, tidy
+from mspp_dask.data.tables.text_columns import cells_of_column
 from mspp_dask.data.threads import in_threads
 from mspp_dask.errors import InputError
 

@@ -45,9 +45,9 @@ def _read_node(node: Any, path: str | None, options: ReadSettings) -> Matrix:
     if MARK in node.attrs:
         return _read_own(node, path, options)
     source = path or "the Zarr group"
-    if node.attrs.get("encoding-type") == "anndata" and options.array is None:
-        if not isinstance(node.get("X"), zarr.Array):
-            raise InputError(f"{source} is AnnData with a sparse X. Save it as .h5ad.")
+    is_anndata = node.attrs.get("encoding-type") == "anndata"
+    if is_anndata and options.array is None and not isinstance(node.get("X"), zarr.Array):
+        raise InputError(f"{source} is AnnData with a sparse X. Save it as .h5ad.")
     arrays = {name: each for name, each in node.members(None) if isinstance(each, zarr.Array)}
     shapes = {name: each.shape for name, each in arrays.items() if each.dtype.kind in "biufc"}
     chosen = choose_array(shapes, source, options)

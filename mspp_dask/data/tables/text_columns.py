@@ -4,9 +4,8 @@ from collections.abc import Iterable
 from itertools import chain, islice
 
 from mspp_dask.data.columns import find_column
-from mspp_dask.data.layout import Row, RowError
 from mspp_dask.data.options import ReadSettings
-from mspp_dask.errors import InputError
+from mspp_dask.data.tables.rows import Row, RowError, empty_table
 
 MOST_LINES_ABOVE = 100
 
@@ -18,7 +17,7 @@ def cells_of_column(
     rows = (Row(line, cells) for line, cells in numbered if cells == [""] or "".join(cells).strip())
     head = list(islice(rows, MOST_LINES_ABOVE + (options.header_line or 0)))
     if not head:
-        raise InputError(f"{source} is empty. Check the step that wrote it.")
+        raise empty_table(source)
     plain = [row for row in head if not row.marked] or head
     width = len(plain[-1].cells)
     if options.header_line is None:
@@ -36,7 +35,9 @@ def cells_of_column(
     position = find_column(header, column)
     found = []
     for row in chain(head, rows):
-        if row.line <= top.line or (row.marked and len(row.cells) < len(header)):
+        if row.line <= top.line or (
+            len(row.cells) < len(header) and (row.marked or not row.filled)
+        ):
             continue
         if len(row.cells) <= position or any(row.cells[len(header) :]):
             raise RowError(

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from mspp_dask.errors import InputError
 
@@ -30,6 +30,7 @@ _PLAIN = {
     decimal: str.maketrans(decimal + "−", ".-", thousands + "'’ \u00a0\u202f")
     for decimal, thousands in (".,", ",.")
 }
+TWO_READINGS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 _ORNAMENTS = "$€£¥%()<>~ \u00a0"
 
 
@@ -44,12 +45,16 @@ def kind_of(cell: str) -> str:
     """i for a whole number, f for what is meant as any other number, t for text, or a space."""
     if cell in MISSING:
         return " "
-    if cell.isdecimal():
+    if cell.removeprefix("-").isdecimal():
         return "i"
-    bare = cell.strip(_ORNAMENTS)
+    bare = cell.strip(_ORNAMENTS).removesuffix("-")
     if _NUMBER["."].fullmatch(bare) or _NUMBER[","].fullmatch(bare) or cell.lower() in _CONSTANTS:
         return "f"
     return "t"
+
+
+def is_number(cell: str) -> bool:
+    return kind_of(cell) in "if"
 
 
 def kind_of_column(cells: Iterable[str]) -> str:
@@ -65,19 +70,30 @@ def kind_of_column(cells: Iterable[str]) -> str:
     return "f" if total["f"] else "i" if total["i"] else " "
 
 
-def find_decimal(cells: Iterable[str], source: str) -> str:
-    """The decimal mark of some numbers."""
+def find_decimal(columns: Sequence[Sequence[str]], source: str) -> str:
+    """The decimal mark of some columns of numbers."""
     votes = {".": 0, ",": 0}
-    doubtful = None
-    for cell in cells:
-        marks = [mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(cell)]
-        if len(marks) == 1:
-            votes[marks[0]] += 1
-        elif marks and "," in cell:
-            doubtful = cell
+    doubtful = []
+    for column in columns:
+        marked = [cell for cell in column if "." in cell or "," in cell]
+        either = [cell for cell in marked if TWO_READINGS.fullmatch(cell)]
+        for cell in set(marked).difference(either):
+            for mark, pattern in _NUMBER.items():
+                votes[mark] += bool(pattern.fullmatch(cell))
+        # 1.234 is a fraction, unless it stands among whole numbers that stop short of 1000.
+        whole = [len(cell.lstrip("-0")) for cell in column if cell.lstrip("-").isdecimal()]
+        among_counts = len(either) > 1 and 0 < max(whole, default=0) < 4
+        doubtful += [cell for cell in either if "," in cell or among_counts]
     if doubtful and not any(votes.values()):
+        mark, other = (",", ".") if "," in doubtful[0] else (".", ",")
         raise InputError(
-            f"In {source}, the comma in {doubtful!r} may mark decimals or thousands. "
-            "Give --decimal , for the first or --decimal . for the second."
+            f"In {source}, the mark in {doubtful[0]!r} may set off decimals or thousands. "
+            f"Give --decimal {mark} for the first or --decimal {other} for the second."
         )
     return max(votes, key=votes.__getitem__)
+
+
+def has_bare_fractions(column: Sequence[str], decimal: str) -> bool:
+    """Whether a column has fractions, none of which sets off its thousands."""
+    fractions = "".join(cell for cell in column if decimal in cell)
+    return bool(fractions) and ("," if decimal == "." else ".") not in fractions

@@ -1,0 +1,1 @@
+"""Finds the matrix in a table of cells, whether they come from text or from a spreadsheet."""
