@@ -58,7 +58,7 @@ def write_store(
             raise InputError(
                 f"There are {len(names):,} names for {shape[0]:,} rows. Give one each."
             )
-        ending = _columns(names, {}, "") | _columns(
+        ending = _columns(None if names is None else as_text(names), {}, "") | _columns(
             last.attribute_names, last.attribute_labels, "attribute_"
         )
         about.update(
@@ -99,7 +99,7 @@ def check_replaceable(path: str, kind: str) -> None:
 
 def _columns(names: Any, labels: Arrays, prefix: str) -> dict[str, np.ndarray]:
     columns = {f"{prefix}labels_{k}": column for k, column in enumerate(labels.values())}
-    return columns if names is None else {f"{prefix}names": np.asarray(names)} | columns
+    return columns if names is None else {f"{prefix}names": names} | columns
 
 
 def _write_group(path: str, parts: Iterable[Arrays], about: dict[str, Any]) -> None:

@@ -58,7 +58,7 @@ class _Raw(Source):
         start, shape = self.offset + rows.start * row_bytes, (length(rows), self.shape[1])
         if is_url(self.path):
             system, inner = locate(self.path)
-            content = system.cat_file(inner, start, start + shape[0] * row_bytes)
+            content = system.cat_file(inner, start=start, end=start + shape[0] * row_bytes)
             return np.frombuffer(content, self.dtype).reshape(shape)[:, columns].copy()
         if length(columns) == self.shape[1]:
             return np.fromfile(self.path, self.dtype, math.prod(shape), offset=start).reshape(shape)

@@ -125,7 +125,10 @@ def _read_own(group: Any, path: str | None, options: ReadSettings) -> Matrix:
         if path:
             _check_chunks(array, f"{path}/{name}")
         size = matrix.shape[name.startswith("attribute_")]
-        column = array[:size]
+        try:
+            column = array[:size]
+        except ValueError as error:
+            raise damaged(source, f"a chunk of {name} fails its checksum") from error
         # Rows that were appended to `values` alone have empty names and labels.
         if column.dtype.kind not in "biuf" or len(column) < size:
             column = np.append(as_text(column), np.full(size - len(column), "", object))
