@@ -6,6 +6,7 @@ import signal
 import sys
 import threading
 import traceback
+import weakref
 from contextlib import suppress
 from typing import Any, NoReturn
 
@@ -20,10 +21,7 @@ GRACE_SECONDS = 5
 
 
 class Stopped(BaseException):
-    """Unlike KeyboardInterrupt, this passes through click and carries its signal."""
-
-    def __init__(self, number: int) -> None:
-        self.signal = signal.Signals(number)
+    """Carries an exit code and a message, past libraries that would catch KeyboardInterrupt."""
 
 
 def run_and_exit(command: click.Command) -> NoReturn:
@@ -41,7 +39,7 @@ def run_and_exit(command: click.Command) -> NoReturn:
     except BrokenPipeError:  # The reader has seen enough.
         _leave(0)
     except Stopped as stop:
-        _leave(SIGNALLED + stop.signal, f"Stopped by {stop.signal.name}.")
+        _leave(*stop.args)
     except InputError as error:
         _leave(FAILED if is_full(error.__cause__) else BAD_INPUT, f"Error: {error}")
     except StateInUse as error:
@@ -56,10 +54,11 @@ def _stop(number: int, frame: Any) -> None:
     """Unwind, so that partial files and workers go, but not for longer than the grace."""
     for each in (signal.SIGINT, signal.SIGTERM):
         signal.signal(each, signal.SIG_IGN)
-    timer = threading.Timer(GRACE_SECONDS, os._exit, [SIGNALLED + number])
+    ending = SIGNALLED + number, f"Stopped by {signal.Signals(number).name}."
+    timer = threading.Timer(GRACE_SECONDS, _leave, ending)
     timer.daemon = True
     timer.start()
-    raise Stopped(number)
+    raise Stopped(*ending)
 
 
 def _leave(code: int, message: str = "") -> NoReturn:
@@ -67,4 +66,5 @@ def _leave(code: int, message: str = "") -> NoReturn:
     if message:
         with suppress(OSError):
             print(hide(message), file=sys.stderr, flush=True)
+    weakref.finalize._exitfunc()  # type: ignore[attr-defined]  # Removes temporary folders.
     os._exit(code)

@@ -93,7 +93,7 @@ class Log(Quiet):
     def say(self, text: str) -> None:
         now = f"{datetime.now().astimezone().isoformat(timespec='seconds')} " * self.dated
         for line in hide(text).splitlines():
-            print(now + line, file=sys.stderr, flush=True)
+            sys.stderr.write(f"{now}{line}\n")
 
     def progress(self, stage: str, done: int, known: int) -> None:
         if time.monotonic() - self.last >= LOG_SECONDS:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import logging
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -17,8 +18,11 @@ from mspp_dask.runs.options import Cluster
 if TYPE_CHECKING:
     from mspp_dask.data.matrix import Matrix
 
+POLL_SECONDS = 1
 # Dask's defaults open the dashboard to every interface.
 LOOPBACK = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+# A terminal sends Ctrl-C to the workers too, but it is for the client to close them.
+IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
 
 
 @contextmanager
@@ -30,7 +34,8 @@ def connect(options: Cluster, say: Callable[[str], None]) -> Iterator[Any]:
         with _join(options) as client:
             _await_workers(client, options, say)
             check_versions(client)
-            yield client
+            with _watching(client, options):
+                yield client
     elif options.workers is not None:
         with local_client(options.workers, options.threads) as client:
             yield client
@@ -50,6 +55,7 @@ def local_client(workers: int, threads: int | None = None) -> Iterator[Any]:
             n_workers=workers,
             threads_per_worker=threads or max(1, CPU_COUNT // workers),
             silence_logs=logging.ERROR,
+            preload=[IGNORE_CTRL_C],
             **LOOPBACK,
         ) as cluster,
         Client(cluster) as client,
@@ -94,6 +100,39 @@ def _await_workers(client: Any, options: Cluster, say: Callable[[str], None]) ->
                 f"{options.wait:g} s. Start them with `dask worker`, or raise wait."
             )
         time.sleep(0.1)
+
+
+@contextmanager
+def _watching(client: Any, options: Cluster) -> Iterator[None]:
+    """Give up on a cluster without a scheduler or workers, for which Dask would go on waiting."""
+    done, deserted = threading.Event(), threading.Event()
+
+    def watch() -> None:
+        seen = time.monotonic()
+        while not done.wait(POLL_SECONDS):
+            # A client that has lost its scheduler has lost its results, even if it reconnects.
+            if client.status != "running":
+                # Closing it in mid-attempt logs a traceback.
+                logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
+                return client.close()
+            if client.scheduler_info(n_workers=1)["workers"]:
+                seen = time.monotonic()
+            elif time.monotonic() - seen > options.wait:
+                deserted.set()
+                return client.close()
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    except Exception as error:
+        if client.status == "running":
+            raise
+        cause = f"has had no worker for {options.wait:g} s" if deserted.is_set() else "is gone"
+        raise ConnectionError(
+            f"Scheduler {options.scheduler} {cause}. Mend the cluster, and run the job again."
+        ) from error
+    finally:
+        done.set()
 
 
 def check_versions(client: Any) -> None:

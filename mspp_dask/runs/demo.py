@@ -22,7 +22,7 @@ def run_demo(run: Run) -> Answer:
     write_store(store, planted.blocks())
     matrix = open_matrix(store)
     runner = run.runner()
-    run.screen.say(f"Mining it on {runner.workers} worker processes.")
+    run.screen.say(f"Mining it on {runner.workers} worker process{'es' * (runner.workers > 1)}.")
     search = Search(matrix, SearchSettings(top=demo.planted, seed=demo.seed), runner)
     pairs = search.collect()
     hits = planted.found(pairs.i, pairs.j)

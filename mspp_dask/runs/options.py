@@ -53,7 +53,12 @@ class Cluster(Options):
     threads: int | None = option(
         None, int, "Threads per local process; by default all cores are used.", least=1
     )
-    wait: float = option(120, float, "Seconds to wait for a scheduler's workers.", least=0)
+    wait: float = option(
+        120,
+        float,
+        "Seconds to wait for a scheduler's workers, at the start or once all are lost.",
+        least=0,
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

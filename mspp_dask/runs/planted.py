@@ -24,9 +24,9 @@ class Planted:
         for start in range(0, points, height):
             stop = min(start + height, points)
             block = self._gaussian((stop - start, attributes), 1, start)
-            for k in np.flatnonzero((start <= self.i) & (self.i < stop)):
+            for k in np.flatnonzero((start <= self.i) & (self.i < stop)).tolist():
                 block[self.i[k] - start] = self._gaussian((attributes,), 2, k)
-            for k in np.flatnonzero((start <= self.j) & (self.j < stop)):
+            for k in np.flatnonzero((start <= self.j) & (self.j < stop)).tolist():
                 row = block[self.j[k] - start]
                 row[:] = self._gaussian((attributes,), 2, k) + self.noise[k] * row
             yield block
@@ -38,5 +38,5 @@ class Planted:
         """Whether each pair `(i, j)` is a planted one."""
         return np.isin(np.int64(self.shape[0]) * i + j, self.shape[0] * self.i + self.j)
 
-    def _gaussian(self, shape: tuple[int, ...], *stream: int | np.integer) -> np.ndarray:
+    def _gaussian(self, shape: tuple[int, ...], *stream: int) -> np.ndarray:
         return np.random.default_rng([self.seed, *stream]).standard_normal(shape, np.float32)

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import filelock
+import locket
 import numpy as np
 import pyarrow.parquet as pq
 
@@ -66,12 +66,12 @@ def _shown(value: Any) -> str:
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """The operating system holds the lock, so it ends with the process, however that ends."""
-    lock = filelock.FileLock(folder / "mspp.lock")
+    lock = locket.lock_file(str(folder / "mspp.lock"), timeout=0)
     with writing(str(folder)):
         folder.mkdir(parents=True, exist_ok=True)
         try:
-            lock.acquire(blocking=False)
-        except filelock.Timeout:
+            lock.acquire()
+        except locket.LockError:
             raise StateInUse(
                 f"Another run is using the state in {folder}. "
                 "Wait for it to end, or give this job a state folder of its own."
@@ -158,8 +158,13 @@ class State:
                 columns = (column.to_numpy(zero_copy_only=False) for column in batch.columns)
                 yield dict(zip(batch.schema.names, columns, strict=True))
 
-    def commit(self, kept: Iterable[Path], **facts: Any) -> None:
-        """Record the answer as finished, with the files of this folder that belong to it."""
+    def commit(self, has_table: bool, page: bytes | None, **facts: Any) -> None:
+        """Record the answer as finished, with the table from `keep` if it has one."""
+        kept = [self.table] if has_table else []
+        if page is not None:
+            with atomic_file(self.page) as file:
+                file.write(page)
+            kept.append(self.page)
         checksums = {path.name: _file_checksum(path) for path in kept}
         self.record = {"identity": plain(self.identity), "kept": checksums}
         self.update(**facts)

@@ -1,7 +1,10 @@
+import io
 import os
 import sys
+import time
 from pathlib import Path
 
+import pandas as pd
 import psutil
 import pytest
 import zarr
@@ -10,6 +13,7 @@ import mspp_dask
 from mspp_dask import InputError
 from mspp_dask.data.inputs import open_matrix
 from mspp_dask.runs import clusters
+from mspp_dask.runs.options import Cluster
 
 
 def test_a_scheduler_gives_the_table_of_threads(mspp, client, points):
@@ -55,6 +59,41 @@ def test_workers_that_cannot_see_the_input_are_refused(client, points):
 def test_too_few_workers_end_the_wait(mspp, client, points):
     with pytest.raises(ConnectionError, match="has 2 of 3 workers"):
         mspp(f"pairs points.npy --scheduler {client.scheduler.address} --workers 3 --wait 0.2")
+
+
+def test_a_job_may_outlast_the_wait_while_it_has_workers(client, monkeypatch):
+    monkeypatch.setattr(clusters, "POLL_SECONDS", 0.02)
+    with clusters.connect(Cluster(scheduler=client.scheduler.address, wait=0), print) as joined:
+        assert joined.submit(lambda: time.sleep(0.2) or "done").result() == "done"
+
+
+@pytest.mark.slow
+def test_a_nightly_job_on_s3_and_local_workers(launch, points, closest):
+    import s3fs
+    from moto.server import ThreadedMotoServer
+
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
+    s3 = s3fs.S3FileSystem(endpoint_url=endpoint, key="dummy", secret="dummy-secret")
+    environment = os.environ | {
+        "AWS_ENDPOINT_URL": endpoint,
+        "AWS_ACCESS_KEY_ID": "dummy",
+        "AWS_SECRET_ACCESS_KEY": "dummy-secret",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "FSSPEC_S3_ENDPOINT_URL": endpoint,
+    }
+    job = "pairs s3://night/a.zarr --top 8 -o s3://night/pairs.csv --state state --workers 2"
+    try:
+        s3.mkdir("night")
+        assert launch("ingest points.npy s3://night/a.zarr", env=environment).wait() == 0
+        assert "Found 8 pairs" in launch(job, env=environment).communicate()[1]
+        assert "up to date" in launch(job, env=environment).communicate()[1]
+        table = pd.read_csv(io.BytesIO(s3.cat("night/pairs.csv")))
+        assert table[["i", "j"]].to_numpy().tolist() == closest(points, 8)
+        assert b"dummy-secret" not in s3.cat("night/pairs.csv.report.json")
+    finally:
+        server.stop()
 
 
 def test_an_absent_scheduler_is_a_failure_worth_retrying(launch, points, free_port):

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import zarr
 
 from mspp_dask import InputError
 from mspp_dask.cli.reference import MARKER, reference
@@ -105,12 +106,16 @@ def test_help_loads_nothing_heavy(launch):
     assert not {"numpy", "dask", "numba", "pandas", "rich"} & set(err.split())
 
 
-def test_a_closed_pipe_is_quiet(launch, points):
-    process = launch("pairs points.npy --threshold 100")
+def test_a_closed_pipe_is_quiet_and_leaves_no_scratch_files(launch, tmp_path):
+    np.save("square.npy", np.random.default_rng(0).random((1500, 2)))
+    scratch = os.environ | {"TMPDIR": str(tmp_path)}
+    process = launch("pairs square.npy --threshold 2 --memory 16MB", env=scratch)
     assert process.stdout.readline() == "i,j,score\n"
+    assert len(list(Path().iterdir())) > 1
     process.stdout.close()
     assert process.wait() == 0
     assert not re.search("Error|Traceback|Exception", process.stderr.read())
+    assert list(Path().iterdir()) == [Path("square.npy")]
 
 
 def test_a_terminal_gets_progress_and_a_table_with_harmless_names(spawn, points):
@@ -173,6 +178,19 @@ def test_a_glimpse_samples_a_long_stream_evenly():
 )
 def test_urls_lose_their_secrets(text, hidden):
     assert hide(text) == hidden
+
+
+def test_no_secret_reaches_a_log_a_report_a_page_or_the_state(mspp, points):
+    url = "memory://someone:opensesame@host/points.zarr"
+    job = f"pairs {url} -o pairs.csv --html page.html --state state"
+    store = zarr.create_array(url, data=points, overwrite=True)
+    said = mspp(job).output + mspp(f"{job} --dry-run").output
+    store.append(points[:3] + 1)
+    said += mspp(job).output
+    assert "memory://***@host/points.zarr" in said
+    assert "appended" in said
+    assert "opensesame" not in said
+    assert not [path for path in Path().rglob("*.*") if b"opensesame" in path.read_bytes()]
 
 
 def test_a_secret_stays_hidden_when_quoted_alone():

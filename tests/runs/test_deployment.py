@@ -51,6 +51,8 @@ def test_the_image_is_built_from_files_that_docker_is_sent():
 def test_the_compose_services_run_as_processes(spawn, eventually, listening, free_port, tmp_path):
     text = (ROOT / "docker-compose.yml").read_text().replace("/data/", f"{tmp_path}/")
     text = re.sub(r"scheduler(?=:\d| --port)", "127.0.0.1", text)
+    # A worker takes every interface: those of its container, but here those of this machine.
+    text = text.replace("dask worker", "dask worker --host 127.0.0.1")
     for port in ("8786", "8787", "8790"):
         text = text.replace(port, str(free_port()))
     services, running = yaml.safe_load(text)["services"], []
@@ -63,9 +65,9 @@ def test_the_compose_services_run_as_processes(spawn, eventually, listening, fre
         assert not healthy()
         running.append(spawn(*words, env=INSTALLED, stderr=subprocess.DEVNULL))
         eventually(healthy)
+        assert listening(*running) == {"127.0.0.1"}
     subprocess.run(shlex.split(services["job"]["command"]), env=INSTALLED, check=True)
     assert pd.read_csv("demo.csv")["planted"].tolist() == [True] * 20
-    assert listening(*running) == {"127.0.0.1"}
 
 
 def test_the_systemd_units_are_valid():

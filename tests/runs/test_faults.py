@@ -3,6 +3,8 @@
 import os
 import shutil
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -114,6 +116,30 @@ def test_a_signal_ends_everything_and_spares_the_earlier_output(
     assert "Traceback" not in said
     assert names() == {"pairs.csv"}
     assert Path("pairs.csv").read_text() == "earlier"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("lost", "cause"), [("scheduler", "is gone"), ("worker", "no worker")])
+def test_a_lost_cluster_ends_the_job(spawn, launch, free_port, slow_input, lost, cause):
+    port, dask = str(free_port()), (sys.executable, "-m", "dask")
+    loopback = ("--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0")
+    parts = {
+        "scheduler": ("scheduler", "--port", port),
+        "worker": ("worker", f"tcp://127.0.0.1:{port}", "--no-nanny", "--nthreads", "1"),
+    }
+    running = {
+        name: spawn(*dask, *words, *loopback, stderr=subprocess.DEVNULL)
+        for name, words in parts.items()
+    }
+    job = f"pairs {slow_input} --method exact --scheduler 127.0.0.1:{port} --wait 5 -o pairs.csv"
+    process = launch(job, first=TALKATIVE)
+    next(line for line in process.stderr if line.startswith("exact: 0 of"))
+    running[lost].kill()
+    assert process.wait(20) == 1
+    said = process.stderr.read()
+    assert cause in said
+    assert "Traceback" not in said
+    assert not names()
 
 
 @pytest.mark.parametrize("state", ["", pytest.param("--state state", marks=pytest.mark.slow)])

@@ -67,6 +67,21 @@ def test_a_lost_edited_or_renamed_output_comes_from_the_state(mspp, points, forb
     assert mspp(job).stdout == table
 
 
+def test_an_output_that_fails_costs_no_second_search(mspp, points, monkeypatch, forbid_search):
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr("mspp_dask.runs.outputs.write_table", lambda *given: 1 / 0)
+        mspp(JOB)
+    forbid_search()
+    mspp(JOB)
+    assert len(pairs()) == 12
+
+
+def test_a_table_does_not_stand_in_for_a_graph(mspp, points):
+    mspp("network points.npy --top 5 --state state -o edges.csv")
+    assert "no copy" in mspp("network points.npy --top 5 --state state -o net.graphml").stderr
+    assert Path("net.graphml").read_text().count("<edge ") == 5
+
+
 def test_an_empty_answer_is_kept_too(mspp, points):
     job = "pairs points.npy --threshold 0 --state state"
     assert mspp(job).stdout == mspp(job).stdout == "i,j,score\n"
