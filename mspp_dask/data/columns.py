@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -37,13 +38,17 @@ class Roles:
     name: int | None
     notes: tuple[str, ...]
 
-    def matrix(self, values: Any, labels: Sequence[np.ndarray], **more: Any) -> Matrix:
+    @cached_property
+    def attribute_names(self) -> np.ndarray | None:
+        names = [self.header[k] for k in self.values]
+        return as_text(names) if any(names) else None
+
+    def matrix(self, values: Any, labels: Sequence[Any], **more: Any) -> Matrix:
         """The table as a matrix, given its values and its label columns."""
-        named = any(self.header[k] for k in self.values)
         return Matrix(
             values,
-            names=None if self.name is None else as_text(labels[self.labels.index(self.name)]),
-            attribute_names=as_text([self.header[k] for k in self.values]) if named else None,
+            names=None if self.name is None else labels[self.labels.index(self.name)],
+            attribute_names=self.attribute_names,
             labels={
                 self.header[k]: column
                 for k, column in zip(self.labels, labels, strict=True)
@@ -159,11 +164,12 @@ def _match(header: Sequence[str], part: str) -> Sequence[int]:
 
 def as_text(values: Any) -> np.ndarray:
     """Names of any type as an array of `str`. A missing one is empty."""
-    items = values.tolist() if isinstance(values, np.ndarray) else values
-    if isinstance(values, np.ndarray) and values.dtype.kind in "mM":
-        items = values.astype(str).tolist()
-    text = (item if type(item) is str else _as_text(item) for item in items)
-    return np.fromiter(text, object, len(items))
+    if isinstance(values, np.ndarray):
+        if values.dtype == object and set(map(type, values.tolist())) <= {str}:
+            return values
+        values = (values.astype(str) if values.dtype.kind in "mM" else values).tolist()
+    text = (item if type(item) is str else _as_text(item) for item in values)
+    return np.fromiter(text, object, len(values))
 
 
 def _as_text(item: Any) -> str:

@@ -45,7 +45,8 @@ def from_frame(frame: Any, options: ReadSettings) -> Matrix:
     matrix = roles.matrix(values, labels, source="a frame", in_memory=True)
     if vectors or (whole and isinstance(frame.columns, pd.RangeIndex)):
         matrix = replace(matrix, attribute_names=None)
-    return replace(matrix, names=as_text(index)) if indexed and roles.name is None else matrix
+    names = index if indexed and roles.name is None else matrix.names
+    return matrix if names is None else replace(matrix, names=as_text(names))
 
 
 def frame_column(column: Any) -> np.ndarray:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from itertools import chain
 from tempfile import TemporaryFile, gettempdir
+from typing import Any
 
 import numpy as np
 
@@ -39,8 +40,14 @@ def gather(pieces: Iterable[Matrix]) -> Matrix:
         return np.asarray(piece.values)
 
     values = join(map(values_of, pieces))
-    names = [piece.names for piece in seen if piece.names is not None]
-    labels = {key: np.concatenate([piece.labels[key] for piece in seen]) for key in seen[0].labels}
-    return replace(
-        seen[-1], values=values, names=np.concatenate(names) if names else None, labels=labels
-    )
+    first = seen[0]
+    names = None if first.names is None else _join_text([piece.names for piece in seen])
+    labels = {
+        key: names if column is first.names else _join_text([piece.labels[key] for piece in seen])
+        for key, column in first.labels.items()
+    }
+    return replace(seen[-1], values=values, names=names, labels=labels)
+
+
+def _join_text(columns: list[Any]) -> Any:
+    return np.concatenate([np.asarray(column, object) for column in columns])

@@ -18,6 +18,7 @@ from zarr.codecs import BloscCodec, Crc32cCodec
 from mspp_dask.data.columns import as_text
 from mspp_dask.data.files import Where, absolute, draft_of, is_url, listing, locate, writing
 from mspp_dask.data.matrix import Matrix, check_limits
+from mspp_dask.data.objects import from_array
 from mspp_dask.data.threads import in_threads
 from mspp_dask.errors import InputError
 
@@ -26,7 +27,8 @@ FORMAT_VERSION = 1
 CHUNK_VALUES = 2**20
 TEXT_CHUNK_ROWS = 2**16
 
-Arrays = Mapping[str, np.ndarray]
+Arrays = Mapping[str, Any]
+Chunk = tuple["_Array", int, list[Any]]  # An array, a chunk's number in it, and its parts.
 
 
 def zarr_store(path: str, read_only: bool = True) -> Any:
@@ -46,29 +48,21 @@ def write_store(
     shape = [0, 0]
 
     def parts() -> Iterator[Arrays]:
-        last = None
-        for block in [blocks] if isinstance(blocks, np.ndarray) else blocks:
-            last = block if isinstance(block, Matrix) else Matrix(block)
-            shape[:] = shape[0] + last.shape[0], last.shape[1]
+        block = None
+        for given in [blocks] if isinstance(blocks, np.ndarray) else blocks:
+            block = given if isinstance(given, Matrix) else from_array(given)
+            shape[:] = shape[0] + block.shape[0], block.shape[1]
             check_limits(shape[0], shape[1], str(path))
-            yield {"values": np.asarray(last.values)} | _columns(last.names, last.labels, "")
-        if last is None:
+            yield {"values": block.values[:]} | _columns(block.names, block.labels, "", about)
+        if block is None:
             raise InputError(f"There are no blocks to write to {path}. Give at least one.")
-        if names is not None and len(names) != shape[0]:
-            raise InputError(
-                f"There are {len(names):,} names for {shape[0]:,} rows. Give one each."
-            )
-        ending = _columns(None if names is None else as_text(names), {}, "") | _columns(
-            last.attribute_names, last.attribute_labels, "attribute_"
-        )
-        about.update(
-            columns=[*_columns(last.names, last.labels, ""), *ending],
-            labels=list(last.labels),
-            attribute_labels=list(last.attribute_labels),
-            genes=last.genes,
-            genotypes=last.genotypes,
-        )
-        yield ending
+        if names is not None:
+            if len(names) != shape[0] or about["names"]:
+                raise InputError(f"The names do not suit the {shape[0]:,} rows. Give one for each.")
+            about["names"] = "names"
+            yield {"names": as_text(names)}
+        about.update(genes=block.genes, genotypes=block.genotypes)
+        yield _columns(block.attribute_names, block.attribute_labels, "attribute_", about)
 
     _write_group(absolute(path), parts(), about)
     return shape[0], shape[1]
@@ -97,9 +91,17 @@ def check_replaceable(path: str, kind: str) -> None:
     )
 
 
-def _columns(names: Any, labels: Arrays, prefix: str) -> dict[str, np.ndarray]:
-    columns = {f"{prefix}labels_{k}": column for k, column in enumerate(labels.values())}
-    return columns if names is None else {f"{prefix}names": names} | columns
+def _columns(names: Any, labels: Arrays, prefix: str, about: dict[str, Any]) -> dict[str, Any]:
+    """Names and labels by the array that is to hold each, which `about` records the first time."""
+    own = about.setdefault(f"{prefix}names", None if names is None else f"{prefix}names")
+    homes = about.setdefault(
+        f"{prefix}labels",
+        {
+            title: own if column is names else f"{prefix}labels_{k}"
+            for k, (title, column) in enumerate(labels.items())
+        },
+    )
+    return {homes[title]: labels[title] for title in labels} | ({own: names} if own else {})
 
 
 def _write_group(path: str, parts: Iterable[Arrays], about: dict[str, Any]) -> None:
@@ -108,12 +110,12 @@ def _write_group(path: str, parts: Iterable[Arrays], about: dict[str, Any]) -> N
     with writing(path), _replacing(path) as draft:
         arrays: dict[str, _Array] = {}
 
-        def chunks() -> Iterator[tuple[_Array, int, list[np.ndarray]]]:
+        def chunks() -> Iterator[Chunk]:
             for part in parts:
                 for name, values in part.items():
                     if name not in arrays:
-                        arrays[name] = _Array(f"{draft}/{name}", np.asarray(values))
-                    yield from arrays[name].append(np.asarray(values))
+                        arrays[name] = _Array(f"{draft}/{name}", np.asarray(values[:0]))
+                    yield from arrays[name].append(values)
             for array in arrays.values():
                 yield from array.finish()
 
@@ -140,8 +142,12 @@ class _Array:
         if not is_url(path):
             Path(path).mkdir(parents=True)
 
-    def append(self, values: np.ndarray) -> Iterator[tuple["_Array", int, list[np.ndarray]]]:
-        if values.shape[1:] != self.row_shape or not np.can_cast(values.dtype, self.dtype):
+    def append(self, values: Any) -> Iterator[Chunk]:
+        """Take a NumPy array or, for text, an Arrow one."""
+        alike = self.text or (
+            values.shape[1:] == self.row_shape and np.can_cast(values.dtype, self.dtype)
+        )
+        if not alike:
             raise InputError("The blocks differ in width or type. Give blocks that are alike.")
         while len(values):
             room = self.height - self.rows % self.height
@@ -152,22 +158,24 @@ class _Array:
                 yield self, self.rows // self.height - 1, self.held
                 self.held = []
 
-    def finish(self) -> Iterator[tuple["_Array", int, list[np.ndarray]]]:
+    def finish(self) -> Iterator[Chunk]:
         self.height = min(self.height, 1 << max(0, self.rows - 1).bit_length())
         if self.held:
-            padding = np.zeros((-self.rows % self.height, *self.row_shape), self.dtype)
+            shape = (-self.rows % self.height, *self.row_shape)
+            padding = np.full(shape, "" if self.text else 0, self.dtype)
             yield self, (self.rows - 1) // self.height, [*self.held, padding]
 
     def write(self, number: int, parts: list[np.ndarray]) -> None:
-        chunk = np.concatenate(parts, dtype=self.dtype) if len(parts) > 1 else parts[0]
         if self.text:
-            content = numcodecs.VLenUTF8().encode(as_text(chunk))
+            content = _encode_text(parts)
         else:
-            content = np.ascontiguousarray(chunk, self.dtype)
+            content = np.concatenate(parts, dtype=self.dtype) if len(parts) > 1 else parts[0]
+            content = np.ascontiguousarray(content, self.dtype)
         stored = numcodecs.Blosc("lz4", 5, numcodecs.Blosc.SHUFFLE).encode(content)
         key = ".".join(["c", str(number), *"0" * len(self.row_shape)])
-        checksum = google_crc32c.value(stored).to_bytes(4, "little")
-        self.system.pipe_file(f"{self.folder}/{key}", stored + checksum)
+        with self.system.open(f"{self.folder}/{key}", "wb") as file:
+            file.write(stored)
+            file.write(google_crc32c.value(stored).to_bytes(4, "little"))
 
     def describe(self, store: Any, name: str) -> None:
         size = 1 if self.text else self.dtype.itemsize
@@ -183,6 +191,27 @@ class _Array:
         )
 
 
+def _encode_text(parts: list[Any]) -> Any:
+    """Zarr's vlen-utf8: the number of strings, then each one's length and bytes."""
+    if all(isinstance(part, np.ndarray) for part in parts):
+        return numcodecs.VLenUTF8().encode(as_text(np.concatenate(parts, dtype=object)))
+    # Making a Python string of each would double the time to ingest a narrow table.
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    encoded = [sum(map(len, parts)).to_bytes(4, "little")]
+    for part in parts:
+        if isinstance(part, np.ndarray):
+            encoded.append(_encode_text([part])[4:])
+            continue
+        sizes = pc.binary_length(part).view(pa.binary(4)).cast(pa.binary())
+        nothing = pc.binary_slice(sizes, 0, 0)
+        joined = pc.binary_join_element_wise(sizes, part.view(pa.binary()), nothing)
+        end = np.frombuffer(joined.buffers()[1], np.int32)[len(joined)]
+        encoded.append(joined.buffers()[2][:end])
+    return b"".join(encoded)
+
+
 @contextmanager
 def _replacing(path: str) -> Iterator[str]:
     """A folder that takes the place of `path` if all goes well, and is removed if not."""
@@ -193,18 +222,14 @@ def _replacing(path: str) -> Iterator[str]:
         yield draft
         if is_url(path):
             # There is no renaming here. Without its metadata a store in flux cannot be opened.
-            old, new = listing(path), listing(draft)
+            old, new = set(listing(path)), set(listing(draft))
             if old:
                 system.rm_file(f"{final}/zarr.json")
-            body = [name for name in new if name != "zarr.json"]
-            for names in (body, ["zarr.json"]):
-                if stale := [f"{final}/{name}" for name in set(old) - set(new)] * (
-                    names is not body
-                ):
-                    system.rm(stale)
-                system.copy(
-                    [f"{inner}/{name}" for name in names], [f"{final}/{name}" for name in names]
-                )
+            if stale := old - new:
+                system.rm([f"{final}/{name}" for name in stale])
+            if body := sorted(new - {"zarr.json"}):
+                system.copy(*([f"{folder}/{name}" for name in body] for folder in (inner, final)))
+            system.cp_file(f"{inner}/zarr.json", f"{final}/zarr.json")
         elif Path(path).exists():
             aside = Path(path).rename(draft_of(path))
             try:

@@ -36,7 +36,7 @@ def _cells(path: str, options: ReadSettings) -> tuple[str, list[tuple[int, list[
     if options.array is not None and options.array not in book.sheet_names:
         raise unknown("sheet", options.array, book.sheet_names)
     names = book.sheet_names if options.array is None else [options.array]
-    sheets = {name: book.get_sheet_by_name(name) for name in names}
+    sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in names}
     sheets = {name: sheet for name, sheet in sheets.items() if sheet.height}
     if not sheets:
         raise empty_table(path)

@@ -8,7 +8,6 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import IO, Any
 
 import numpy as np
@@ -35,7 +34,7 @@ def read_text(path: str, options: ReadSettings) -> Matrix:
 
 
 def stream_text(path: str, options: ReadSettings) -> Iterator[Matrix]:
-    """The matrix in consecutive pieces of bounded size."""
+    """The matrix in pieces of bounded size. Their names and labels may be Arrow arrays."""
     return without_total(_Text(path, options).pieces())
 
 
@@ -172,12 +171,10 @@ def _parse_regular(block: bytes, layout: Layout, separator: str) -> Matrix | Non
     import pyarrow as pa
     import pyarrow.csv
 
-    roles = layout.roles
-    types = {str(k): pa.float64() for k in roles.values}
-    types |= {str(k): pa.string() for k in roles.labels} | {
-        str(k): pa.null() for k in layout.unused
-    }
-    with suppress(pa.ArrowInvalid):
+    roles, quotes = layout.roles, _count(block, b'"')
+    kinds = (roles.values, pa.float64()), (roles.labels, pa.string()), (layout.unused, pa.null())
+    types = {str(k): kind for positions, kind in kinds for k in positions}
+    try:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(block),
             pyarrow.csv.ReadOptions(
@@ -185,7 +182,7 @@ def _parse_regular(block: bytes, layout: Layout, separator: str) -> Matrix | Non
                 block_size=len(block) + 1,
                 column_names=list(map(str, range(len(roles.header)))),
             ),
-            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=b'"' in block),
+            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=quotes > 0),
             pyarrow.csv.ConvertOptions(
                 column_types=types,
                 include_columns=list(types),
@@ -193,19 +190,21 @@ def _parse_regular(block: bytes, layout: Layout, separator: str) -> Matrix | Non
                 decimal_point=layout.decimal,
             ),
         )
-        if not table.num_rows or _count(block, b'"') % 2:
-            return None
-        numbers = table.select(range(len(roles.values))).combine_chunks().to_batches()[0]
-        values = np.asarray(numbers.to_tensor(null_to_nan=True))
-        empty_or_comment = rb'(?m)^(?:[#!`]|[ "]*%b[%b "]*\r?$)' % (
-            (re.escape(separator).encode(),) * 2
-        )
-        if np.isnan(values[np.isnan(values[:, 0])]).all(axis=1).any() and re.search(
-            empty_or_comment, block
-        ):
-            return None
-        labels = [
-            np.fromiter(map(str.strip, table[str(k)].to_pylist()), object) for k in roles.labels
-        ]
-        return roles.matrix(values, labels, in_memory=True)
-    return None
+    except pa.ArrowInvalid:
+        return None
+    if not table.num_rows or quotes % 2:
+        return None
+    (batch,) = table.combine_chunks().to_batches()
+    values = np.asarray(batch.select(range(len(roles.values))).to_tensor(null_to_nan=True))
+    if np.isnan(values[np.isnan(values[:, 0])]).all(axis=1).any():
+        mark = re.escape(separator).encode()
+        if re.search(rb'(?m)^(?:[#!`]|[ "]*%b[%b "]*\r?$)' % (mark, mark), block):
+            return None  # Arrow took an empty row or a comment for missing values.
+    labels = [_stripped(batch[str(k)]) for k in roles.labels]
+    return roles.matrix(values, labels, in_memory=True)
+
+
+def _stripped(cells: Any) -> Any:
+    import pyarrow.compute
+
+    return pyarrow.compute.utf8_trim_whitespace(cells)

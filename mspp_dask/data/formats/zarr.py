@@ -1,6 +1,7 @@
 """Zarr, versions 2 and 3: an array, a group that holds one, or a store that `ingest` wrote."""
 
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -119,29 +120,29 @@ def _read_own(group: Any, path: str | None, options: ReadSettings) -> Matrix:
         return group[name]
 
     matrix = _read_array(member("values"), path and f"{path}/values", options)
-    columns: dict[str, np.ndarray] = {}
-    for name in about["columns"]:
-        array = member(name)
+
+    @cache
+    def column(name: str | None) -> Any:
+        if name is None:
+            return None
+        array, size = member(name), matrix.shape[name.startswith("attribute_")]
         if path:
             _check_chunks(array, f"{path}/{name}")
-        size = matrix.shape[name.startswith("attribute_")]
         try:
-            column = array[:size]
+            found = array[:size]
         except ValueError as error:
             raise damaged(source, f"a chunk of {name} fails its checksum") from error
+        if found.dtype.kind in "biuf" and len(found) == size:
+            return found
         # Rows that were appended to `values` alone have empty names and labels.
-        if column.dtype.kind not in "biuf" or len(column) < size:
-            column = np.append(as_text(column), np.full(size - len(column), "", object))
-        columns[name] = column
-    labels = {
-        key: {title: columns[f"{key}_{k}"] for k, title in enumerate(about[key])}
-        for key in ("labels", "attribute_labels")
-    }
+        return np.append(as_text(found), np.full(size - len(found), "", object))
+
     return replace(
         matrix,
-        names=columns.get("names"),
-        attribute_names=columns.get("attribute_names"),
+        names=column(about["names"]),
+        attribute_names=column(about["attribute_names"]),
+        labels={title: column(name) for title, name in about["labels"].items()},
+        attribute_labels={title: column(name) for title, name in about["attribute_labels"].items()},
         genes=about["genes"],
         genotypes=about["genotypes"],
-        **labels,  # type: ignore[arg-type]
     )

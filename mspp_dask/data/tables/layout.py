@@ -179,7 +179,7 @@ def without_total(pieces: Iterable[Matrix]) -> Iterator[Matrix]:
             yield last
             last = piece
     columns = [*last.labels.values(), *([] if last.names is None else [last.names])]
-    if last.shape[0] and any(TOTAL.fullmatch(column[-1]) for column in columns):
+    if last.shape[0] and any(TOTAL.fullmatch(str(column[-1])) for column in columns):
         note = "Left out the last row, which is named as a total."
         last = replace(last.part(0, last.shape[0] - 1), notes=(*last.notes, note))
     yield last
