@@ -171,6 +171,12 @@ class SearchSettings(PointSettings):
             raise InputError(
                 "method='paper' finds only the best pairs. Use top, or another method."
             )
+        fixed = self.method == "paper" or self.rounds
+        if fixed and self.top and self.queue_size and self.queue_size < self.top:
+            raise InputError(
+                f"queue_size={self.queue_size} is below top={self.top}, but fixed rounds draw "
+                "their answer from one queue. Raise queue_size, or lower top."
+            )
         if self.threshold is None:
             return
         if self.metric == "euclidean" and self.threshold < 0:

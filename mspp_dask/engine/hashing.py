@@ -1,7 +1,7 @@
 """Hashing rounds on one code: to scout for close pairs, to a guarantee, or a fixed number."""
 
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from math import ceil
 
 import numpy as np
@@ -19,7 +19,7 @@ from mspp_dask.stages.rounds import START, Rounds, draw_mask, merge_queues
 SCOUTING_SHARE = 0.04  # Of the cost of the plan that would otherwise run.
 COVERED = 0.95  # For neighbours, the share of points that rounds serve. A scan serves the rest.
 ENTRY_BYTES = 200  # Of a queue, at the peak of its rerank.
-MOST_WAVE_ROUNDS = 256
+MOST_SCOUTS = 8192
 
 
 class Hashing:
@@ -32,6 +32,8 @@ class Hashing:
         # Beyond it a pair is nearer the complement, and would be met twice.
         self.most_cut = code.length // 2 - 1 if self.mirrored else code.length
         self.cut = self.most_cut  # The largest distance that all those rounds kept whole.
+        seed = code.seed if isinstance(code, Bits) else (self.settings.seed,)
+        self._mask = cache(partial(draw_mask, seed, code.length, code.words))
         top = self.settings.top or 0
         self.first_size = self.settings.queue_size or max(4096, min(20 * top, 2 * top + 200_000))
 
@@ -43,11 +45,7 @@ class Hashing:
         self, count: int, cuts: np.ndarray, size: int, after: tuple[int, int] = START
     ) -> np.ndarray:
         """The queue of the last `count` rounds."""
-        code, seed = self.code, getattr(self.code, "seed", (self.settings.seed,))
-        masks = [
-            draw_mask((*seed, 1 + self.drawn + k), code.length, code.words, bits)
-            for k, bits in enumerate(self.keys)
-        ]
+        masks = [self._mask(self.drawn + k, bits) for k, bits in enumerate(self.keys)]
         size = max(1, min(size, int(self.planner.pairs) + 1))
         cuts = np.minimum(cuts, self.most_cut).astype(np.int32)
         rounds = Rounds(np.array(masks), cuts, self.mirrored, self.answer.scope, size, after)
@@ -94,23 +92,34 @@ class Hashing:
 
     def scout(self, plan: Plan, otherwise: Plan) -> float:
         """Queue the closest codes of ever more rounds, and rerank once. Returns the radius."""
-        rounds, self.cut, radius = self.course.journal.wave(partial(self._scout, plan, otherwise))
-        self.keys = [plan.bits] * rounds
-        return radius
+        size = self.first_size
+        while True:
+            work = partial(self._scout, plan, otherwise, size)
+            rounds, self.cut, radius = self.course.journal.wave(work)
+            self.keys = [plan.bits] * rounds
+            if radius < np.inf or self.cut == self.most_cut or size > 8 * (self.answer.top or 0):
+                return radius
+            size *= 8  # The queue overflowed before it could fill the answer.
+            self._restart()
 
-    def _scout(self, plan: Plan, otherwise: Plan) -> tuple[int, int, float]:
+    def _restart(self) -> None:
+        """Stop counting the rounds so far: pairs that their queue dropped would pass for met."""
+        self.drawn, self.keys, self.cut = self.drawn + len(self.keys), [], self.most_cut
+
+    def _scout(self, plan: Plan, otherwise: Plan, size: int) -> tuple[int, int, float]:
         bits, planner, top = plan.encoder, self.planner, self.answer.top
         assert isinstance(bits, Bits) and top is not None
-        length, size, miss = bits.length, self.first_size, planner.miss / 2
-        affordable = SCOUTING_SHARE * otherwise.cost / planner.round_cost(length)
+        length, miss = bits.length, planner.miss / 2
+        affordable = min(SCOUTING_SHARE * otherwise.cost / planner.round_cost(length), MOST_SCOUTS)
         queue, count, cut = np.empty((0, 2), np.int64), 4, self.most_cut
         while count > 0:
             self.keys += [plan.bits] * count
             queue = merge_queues([queue, self._queue(count, np.array([cut]), size)], size)
             cut = min(cut, self._whole(queue, size) + 1)
             done = len(self.keys)
-            count = min(done, int(affordable) - done, MOST_WAVE_ROUNDS)
+            count = min(done, int(affordable) - done)
             if len(queue) < top:
+                count *= size >= top
                 continue
             # Where chance cannot explain so many close codes, they tell the radius unread.
             nearest = int(queue[top - 1, 0])
@@ -139,8 +148,8 @@ class Hashing:
             if asked:
                 needed = asked - len(self.keys)
             else:
-                if cut > self.cut:  # Pairs dropped from the queue would count as already met.
-                    self.drawn, self.keys, self.cut = self.drawn + len(self.keys), [], self.most_cut
+                if cut > self.cut:
+                    self._restart()
                 needed = guarantee.rounds_needed(p, bits.length, plan.bits, miss, self.keys)
                 if cut > self.most_cut or radius == np.inf or needed == guarantee.MOST_ROUNDS:
                     course.scan(plan, miss, radius)  # The round whose key has no bits.

@@ -13,7 +13,7 @@ import numpy as np
 from mspp_dask.kernels.vectors import CODE_SLOWNESS, FLOAT_SLOWNESS, LEAF
 from mspp_dask.settings import SearchSettings
 from mspp_dask.stages import guarantee
-from mspp_dask.stages.encoders import Bits, Sketch, parity_error
+from mspp_dask.stages.encoders import Bits, Sketch, parity_error, projected_columns
 from mspp_dask.stages.measure import Measure
 from mspp_dask.stages.pilot import Pilot
 
@@ -130,7 +130,7 @@ class Planner:
 
     def exact(self, sketch: Sketch, radius: float, have: Bits | Sketch | None) -> Plan:
         projected = sketch.directions is not None
-        encode = self._encode_cost(-(-sketch.depth // LEAF) * LEAF * projected) * (sketch != have)
+        encode = self._encode_cost(projected_columns(sketch.depth) * projected) * (sketch != have)
         visited = min(1.0, 1.2 * self.pilot.boxes.share(radius) + 8 * LEAF / self.points)
         sift = visited * (sketch.depth + 12) * MULTIPLY
         score = self.pilot.sketches[sketch.depth].share(radius) * self.score_cost

@@ -84,7 +84,7 @@ class Points:
         if self.runner.client is None or not matrix.in_memory or not count:
             return matrix
         spans = list(pairwise([*range(0, count, height), count]))
-        cut = values.part if isinstance(values, Windows) else partial(read_rows, values)
+        cut = getattr(values, "part", partial(read_rows, values))  # Some rows travel compactly.
         with self.runner.stage("send"):
             parts = self.runner.persist([shared(cut(*span)) for span in spans])
         blocks = [

@@ -15,7 +15,7 @@ TASK_VALUES = 2**24
 
 
 def _score(measure: Measure, left: Held, right: Held, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return Scorer(measure, left, right)(a, b)
+    return Scorer(measure, left, right)(a, b, np.full(1, np.inf))
 
 
 def _narrow(held: Held, which: np.ndarray) -> Held:
@@ -26,7 +26,8 @@ def rerank(points: Points, keys: np.ndarray) -> Found:
     """Score the pairs `keys`: in one pass if the workers can hold their rows, else in several."""
     runner, keys = points.runner, np.sort(keys)
     group = max(2, runner.task_memory // (8 * points.held_bytes))
-    most = group * min(4 * runner.slots, MOST_GROUPS)
+    # Gathering copies rows for a moment, which only a cluster's workers can spill.
+    most = group * min((2 if runner.client is None else 4) * runner.slots, MOST_GROUPS)
     scores, start = [np.empty(0)], 0
     with runner.stage("rerank"):
         while start < len(keys):

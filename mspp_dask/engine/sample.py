@@ -1,17 +1,15 @@
 """Draws the sample that the pilot, and the paper's encoder, are fitted on."""
 
-from functools import cached_property
 from math import ceil
 
 import numpy as np
-from dask.delayed import Delayed
 
 from mspp_dask.engine.graph import task
 from mspp_dask.engine.points import Points
 from mspp_dask.kernels.scope import Scope
 from mspp_dask.stages.clusters import cluster_edges
 from mspp_dask.stages.encoders import OneHot
-from mspp_dask.stages.pilot import DEPTHS, PROBES, Pilot, run_pilot
+from mspp_dask.stages.pilot import DEPTHS, Pilot, rows_needed, run_pilot
 
 SIDE_VALUES = 2**21
 WHOLE_VALUES = 2**26  # Up to here a sample is spread over all rows, which may read them all.
@@ -26,7 +24,7 @@ class Sample:
         self.points, self.scope = points, scope
         attributes = points.measure.attributes
         self.random = np.random.default_rng(points.measure.settings.seed)
-        size = int(np.clip(SIDE_VALUES // attributes, 32, PROBES + 8 * DEPTHS[-1]))
+        size = int(np.clip(SIDE_VALUES // attributes, 32, rows_needed(DEPTHS[-1])))
         split = scope.right_start
         spans = [(0, split), (split, points.count)] if split else [(0, points.count)] * 2
         self.ids = [self._draw(*span, size, side) for side, span in enumerate(spans)]
@@ -41,16 +39,13 @@ class Sample:
             pool = np.arange(count)
         else:  # Alternate runs of rows, so that neighbours, which may be alike, seldom meet.
             pool = np.flatnonzero(np.arange(count) * min(count, 256) // count % 2 == side)
-        return start + np.sort(self.random.choice(pool, min(size, len(pool)), replace=False))
-
-    @cached_property
-    def held(self) -> list[Delayed]:
-        return self.points.runner.persist([self.points.hold(ids) for ids in self.ids])
+        return start + self.random.choice(pool, min(size, len(pool)), replace=False)
 
     def pilot(self, deepest: int, near_share: float | None) -> Pilot:
         points = self.points
         with points.runner.stage("pilot"):
-            study = task(run_pilot, self.held, points.measure, points.count, deepest, near_share)
+            held = [points.hold(np.sort(ids[: rows_needed(deepest)])) for ids in self.ids]
+            study = task(run_pilot, held, points.measure, points.count, deepest, near_share)
             return points.runner.compute([study])[0]
 
 

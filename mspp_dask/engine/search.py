@@ -41,7 +41,8 @@ class Search:
 
     `against` is a second set. `known` is the answer for the first so many rows, whose pairs are
     not searched again. With a `gap`, only pairs whose positions have `j - i >= gap` count; it does
-    not go with `neighbors`. A search saves to `checkpoint` after each wave and resumes from it.
+    not go with `neighbors`. The points `skip`, counted on through the second set, take no part.
+    A search saves to `checkpoint` after each wave and resumes from it.
     """
 
     def __init__(
@@ -53,8 +54,10 @@ class Search:
         checkpoint: Checkpoint | None = None,
         known: tuple[Pairs, int] | None = None,
         gap: int = 0,
+        skip: np.ndarray | None = None,
     ) -> None:
         self.settings, self.runner, self.checkpoint = settings, runner, checkpoint
+        self.skip = skip
         self.matrices = [matrix] if against is None else [matrix, against]
         rows, attributes = matrix.shape
         self.count = sum(each.shape[0] for each in self.matrices)
@@ -168,7 +171,7 @@ class Search:
         planner = self._planner
         if self.settings.method == "paper":
             planner = replace(planner, settings=SearchSettings(top=self.settings.top))
-        with self.runner.stage("pilot"):
+        with self.runner.stage("plan"):
             return planner.best(planner.guess_radius(self._radius), 1)
 
     @property
@@ -179,6 +182,8 @@ class Search:
         report, offset = self.report, self.scope.offset
         names = [matrix.names for matrix in self.matrices]
         answer = self._search(streams) if self.pairs else None
+        if answer is None and self.count:  # With nothing to search, the rows are still checked.
+            report.left_out = take_survey(self._points, self._points.encode(None), 0).left_out
         batches = answer.batches() if answer else iter([self.known])
         while True:
             with self.runner.stage("sort"):
@@ -214,7 +219,7 @@ class Search:
             encoder = self._first_plan.encoder
         encoded = points.encode(encoder if keeps_records(points, encoder) else None)
         with self.runner.stage("encode"):
-            survey = take_survey(points, encoded, self.scope.right_start)
+            survey = take_survey(points, encoded, self.scope.right_start, self.skip)
             answer = self._answer(survey, streams)
         self.report.left_out = survey.left_out
         self._announce_missing(survey)
@@ -226,7 +231,8 @@ class Search:
         radius = course.journal.wave(answer.radius) if pairs else 0
         # No two distinct points of one set are at a distance of 0.
         if pairs and (radius > 0 or self.scope.right_start):
-            self._search_complete(course, encoder, scouting, radius)
+            with self.runner.stage("plan"):
+                self._search_complete(course, encoder, scouting, radius)
         course.incomplete()
         self._close_report(course)
         return answer
@@ -260,14 +266,13 @@ class Search:
                 "queue_size": size,
             }
             return
-        hashing = None
-        if scouting is not None:
-            # Scouts' code may be kept or dropped for what it found, so it and its heir share the miss.
-            course.planner = replace(course.planner, miss=course.planner.miss / 2)
+        hashing, planner = None, course.planner
+        plan = planner.best(planner.guess_radius(radius), 1, encoder)
+        if scouting is not None and radius == np.inf and planner.worth_scouting(plan):
+            # The code may be dropped for what it finds, so it shares the miss with the next one.
+            course.planner = planner = replace(planner, miss=planner.miss / 2)
             hashing = Hashing(course, encoder)
-            radius = hashing.scout(scouting, self._first_plan)
-        planner = course.planner
-        with self.runner.stage("pilot"):
+            radius = hashing.scout(scouting, plan)
             plan = planner.best(planner.guess_radius(radius), 1, encoder)
         if plan.method == "exact":
             if (change := course.exact(plan, may_change=True)) is None:

@@ -76,5 +76,6 @@ class Spool:
             cost, key = min(lasts.values(), default=(np.inf, 0))
             costs = self.measure.cost(waiting.scores)
             safe = np.count_nonzero((costs < cost) | ((costs == cost) & (waiting.keys <= key)))
-            yield waiting.take(slice(safe))
+            if safe:
+                yield waiting.take(slice(safe))
             waiting = waiting.take(slice(safe, None))

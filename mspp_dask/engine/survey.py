@@ -10,7 +10,15 @@ from mspp_dask.engine.points import Encoded, Points
 from mspp_dask.errors import InputError
 from mspp_dask.kernels.rows import COMPLETE, EMPTY, FLAT, INCOMPLETE, INFINITE
 from mspp_dask.stages.encoders import PLAIN_PRINT, PRINT, STATE
-from mspp_dask.stages.measure import FEW_NONZERO, NOT_GENOTYPES, RARE, REPEATED, SKIPPED, Measure
+from mspp_dask.stages.measure import (
+    FEW_NONZERO,
+    NOT_GENOTYPES,
+    RARE,
+    REPEATED,
+    SKIPPED,
+    UNWANTED,
+    Measure,
+)
 from mspp_dask.stages.twins import Twins, equal_rows, split_prints
 
 
@@ -65,7 +73,9 @@ def _reasons(measure: Measure) -> dict[int, str]:
     }
 
 
-def take_survey(points: Points, encoded: Encoded, split: int) -> Survey:
+def take_survey(
+    points: Points, encoded: Encoded, split: int, skip: np.ndarray | None = None
+) -> Survey:
     """Raise on a row that is at fault. No class of equals spans the id `split`."""
     measure, settings = points.measure, points.measure.settings
     tasks = [[task(_states, group) for group in encoded.groups], _equals(points, encoded, PRINT)]
@@ -81,6 +91,8 @@ def take_survey(points: Points, encoded: Encoded, split: int) -> Survey:
                 name = "" if matrix.names is None else f" ({matrix.names[rows[0]]})"
                 raise InputError(f"The point in row {rows[0]}{name} of {matrix.source} {fault}")
 
+    if skip is not None:
+        states[skip] = UNWANTED
     if settings.missing == "skip":
         states[states == INCOMPLETE] = SKIPPED
     for ids, firsts in (table.T for table in equal):

@@ -4,7 +4,14 @@ import numpy as np
 
 from mspp_dask.kernels.compiler import kernel
 from mspp_dask.kernels.scalars import add_product
-from mspp_dask.kernels.vectors import DOT_ROWS, LEAF, add_dots, positive_bits
+from mspp_dask.kernels.vectors import (
+    DOT_ROWS,
+    HALF_LEAF,
+    LEAF,
+    add_dots,
+    add_half_dots,
+    positive_bits,
+)
 
 SLAB = 128  # Attributes summed in one go: their weights fit the cache, and rounding stays small.
 BAND = 16 * DOT_ROWS  # Rows that share one load of those weights.
@@ -46,7 +53,10 @@ def map_rows(
 
 @kernel
 def project(mapped: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
-    """Set `out` to `mapped`, whose height is a multiple of DOT_ROWS, times `weights` in leaves."""
+    """Set `out` to `mapped`, whose height is a multiple of DOT_ROWS, times `weights` in leaves.
+
+    `out` has the columns of all the leaves, or of half the first.
+    """
     height, width = mapped.shape
     columns = out.shape[1]
     for top in range(0, height, BAND):
@@ -56,7 +66,12 @@ def project(mapped: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
                 start, depth = (leaf * width + k) * LEAF, min(SLAB, width - k)
                 for r in range(top, min(top + BAND, height), DOT_ROWS):
                     row, place = r * width + k, r * columns + leaf * LEAF
-                    add_dots(mapped, row, width, 1, weights, start, depth, out, place, columns)
+                    if columns == HALF_LEAF:
+                        add_half_dots(
+                            mapped, row, width, 1, weights, start, depth, out, place, columns
+                        )
+                    else:
+                        add_dots(mapped, row, width, 1, weights, start, depth, out, place, columns)
 
 
 @kernel

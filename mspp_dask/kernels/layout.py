@@ -3,6 +3,7 @@
 import numpy as np
 
 from mspp_dask.kernels.compiler import kernel
+from mspp_dask.kernels.scalars import prefetch
 from mspp_dask.kernels.vectors import LEAF
 
 LOW = 2**32 - 1
@@ -38,11 +39,15 @@ def split_keys(points: np.ndarray, keys: np.ndarray, size: int) -> None:
 @kernel
 def to_leaves(points: np.ndarray, order: np.ndarray, leaves: np.ndarray) -> None:
     """Transpose `points[order]` into `leaves`. The last point also fills the padding."""
+    flat, starts = points.reshape(-1), np.empty(LEAF, np.uint64)
     for leaf in range(len(leaves)):
         for c in range(LEAF):
-            point = points[order[min(leaf * LEAF + c, len(order) - 1)]]
-            for k in range(len(point)):
-                leaves[leaf, k, c] = point[k]
+            starts[c] = order[min(leaf * LEAF + c, len(order) - 1)] * points.shape[1]
+            for k in range(0, points.shape[1], 16):
+                prefetch(flat, np.int64(starts[c]) + k)
+        for k in range(points.shape[1]):
+            for c in range(LEAF):
+                leaves[leaf, k, c] = flat[starts[c] + np.uint64(k)]
 
 
 @kernel(fastmath=True)

@@ -133,11 +133,13 @@ def queue_round(
 
         cut = heap[0, 0] if size == len(heap) else 32 * width
         for p in range(held):
-            prefetch(codes, np.int64(rows[min(p + AHEAD, held - 1)]) * width)
+            prefetch(codes, np.int64(rows[np.uint64(min(p + AHEAD, held - 1))]) * width)
             row = np.uint64(rows[p])
-            flip = np.uint32(LOW if codes[row, word] & bit else 0)
-            for w in range(width):
-                words[w, p] = codes[row, w] ^ flip
+            flip = np.uint32(LOW if codes[row, np.uint64(word)] & bit else 0)
+            for group in range(0, width, WORD_GROUP):
+                for k in range(WORD_GROUP):
+                    w = np.uint64(group + k)
+                    words[w, np.uint64(p)] = codes[row, w] ^ flip
             bounds[p] = min(cut, cuts[ids[row]] if len(cuts) > 1 else cuts[0])
 
         for top in range(0, held, CODE_ROWS):

@@ -5,8 +5,10 @@ import math
 import numpy as np
 
 from mspp_dask.kernels.compiler import kernel
+from mspp_dask.kernels.encode import ROUNDING
 from mspp_dask.kernels.rows import EUCLIDEAN, SPEARMAN, row_shape
 from mspp_dask.kernels.scalars import add_product, prefetch
+from mspp_dask.kernels.vectors import ROUGH_LANES, rough_product, rough_squares
 
 Shape = tuple[float, float, float]
 
@@ -37,14 +39,11 @@ def _unit_gap(x: np.ndarray, y: np.ndarray, of_x: Shape, of_y: Shape, sign: floa
 
 
 @kernel
-def _correlation(
-    x: np.ndarray, y: np.ndarray, of_x: Shape, of_y: Shape, mirrored: bool, least: float
-) -> float:
-    """The correlation; good only to 1e-13 where it, or its size if `mirrored`, is below `least`."""
-    rough = 1 - _unit_gap(x, y, of_x, of_y, 1.0)
+def _correlation(x: np.ndarray, y: np.ndarray, of_x: Shape, of_y: Shape) -> float:
     # The distance of unit rows is accurate near 1, and gives exactly 1 for equal rows.
-    if rough > 0.99 or not (abs(rough) if mirrored else rough) >= least - 1e-12:
-        return max(rough, -1.0) if rough == rough else rough
+    rough = 1 - _unit_gap(x, y, of_x, of_y, 1.0)
+    if rough > 0.99 or rough != rough:
+        return rough
     if rough < -0.99:
         return _unit_gap(x, y, of_x, of_y, -1.0) - 1
     # Elsewhere products are better: under scaling by powers of two, whole numbers stay exact.
@@ -82,14 +81,27 @@ def _score_shared(x: np.ndarray, y: np.ndarray, width: int, kind: int) -> float:
     of_x, of_y = row_shape(x, kind), row_shape(y, kind)
     if of_x[2] == 0 or of_y[2] == 0:
         return np.nan
-    return _correlation(x, y, of_x, of_y, np.bool_(False), -1.0)
+    return _correlation(x, y, of_x, of_y)
 
 
-@kernel
+@kernel(inline="always")
 def _known_shape(x: np.ndarray, shapes: np.ndarray, row: int, kind: int) -> Shape:
     if shapes[row, 2] == 0:
         shapes[row, 0], shapes[row, 1], shapes[row, 2] = row_shape(x, kind)
     return shapes[row, 0], shapes[row, 1], shapes[row, 2]
+
+
+@kernel(inline="always")
+def _too_unlike(
+    x: np.ndarray, y: np.ndarray, of_x: Shape, of_y: Shape, mirrored: bool, least: float
+) -> bool:
+    """Whether float32 alone shows the correlation, or its size, to be below `least`."""
+    if not (1e-30 < min(of_x[2], of_y[2]) and max(of_x[2], of_y[2]) < 1e30):
+        return False
+    x_offset, y_offset = -(of_x[0] + of_x[1]) * of_x[2], -(of_y[0] + of_y[1]) * of_y[2]
+    product = rough_product(x, y, len(x), (of_x[2], x_offset, of_y[2], y_offset))
+    error = 8 * ROUNDING * (len(x) / 64 + 4 + (abs(x_offset) + abs(y_offset)) * np.sqrt(len(x)))
+    return (abs(product) if mirrored else product) + error * (1 + error) < least
 
 
 @kernel
@@ -106,28 +118,39 @@ def score_pairs(
     kind: int,
     mirrored: bool,
     min_overlap: int,
-    least: float,
+    worst: np.ndarray,
 ) -> np.ndarray:
     """Score rows `a` of `left` against rows `b` of `right`; NaN where a pair has no score.
 
-    Either side is flat, with rows of `width` values that start a step apart.
-    The shapes start as zeros and are filled as rows are met. Correlations below `least` are only
-    good enough to be rejected. A score does not depend on which row is on the left.
+    Either side is flat, with rows of `width` values that start a step apart. The shapes start as
+    zeros and are filled as rows are met. A pair that costs more than `worst`, which has one value
+    or one per pair, may get NaN too. A score does not depend on which row is on the left.
     """
-    scores = np.empty(len(a))
+    scores = np.full(len(a), np.nan)
     x, y = np.empty(width), np.empty(width)
+    wide = width >= ROUGH_LANES
+    # Rounding float64 values, unlike their differences, could be far off.
+    rough_distance, margin = wide and left.itemsize < 8, 1 + (width / 8 + 32) * ROUNDING
     for p in range(len(a)):
         ahead = min(p + 2, len(a) - 1)
-        for k in range(0, min(width, 1024 // left.itemsize), 64 // left.itemsize):
+        for k in range(0, min(width, 512 // left.itemsize), 64 // left.itemsize):
             prefetch(left, a[ahead] * left_step + k)
             prefetch(right, b[ahead] * right_step + k)
         mine, theirs = left[a[p] * left_step :][:width], right[b[p] * right_step :][:width]
+        most = worst[min(p, len(worst) - 1)]
         if kind == EUCLIDEAN:
+            if (
+                rough_distance
+                and most**2 * margin + 1e-30 < rough_squares(mine, theirs, width) < 1e38
+            ):
+                continue
             score = _distance(mine, theirs)
         else:
             of_x = _known_shape(mine, left_shapes, a[p], kind)
             of_y = _known_shape(theirs, right_shapes, b[p], kind)
-            score = _correlation(mine, theirs, of_x, of_y, mirrored, least)
+            if wide and _too_unlike(mine, theirs, of_x, of_y, mirrored, -most):
+                continue
+            score = _correlation(mine, theirs, of_x, of_y)
         if score != score:
             shared = 0
             for k in range(width):

@@ -104,15 +104,16 @@ def _box_gap(left: np.ndarray, a: int, right: np.ndarray, b: int, mirrored: bool
 def tile_gaps(
     left: np.ndarray, right: np.ndarray, visits: np.ndarray, mirrored: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each visit, the distance between its tiles' boxes, and between their middles."""
-    gaps, middles = np.empty(len(visits), np.float32), np.empty(len(visits), np.float32)
+    """For each visit, the distance of its tiles' boxes, and the usual square between points."""
+    gaps, usual = np.empty(len(visits), np.float32), np.empty(len(visits), np.float32)
     for v in range(len(visits)):
         a, b = visits[v, 0], visits[v, 1]
         gaps[v] = np.sqrt(_box_gap(left, a, right, b, mirrored))
-        middles[v] = 0
+        usual[v] = 0
         for k in range(left.shape[2]):
-            middles[v] += (left[a, 0, k] - right[b, 0, k]) ** 2
-    return gaps, middles
+            widths = (left[a, 1, k] ** 2 + right[b, 1, k] ** 2) / 6
+            usual[v] += (left[a, 0, k] - right[b, 0, k]) ** 2 + widths
+    return gaps, usual
 
 
 @kernel(inline="always")

@@ -14,8 +14,10 @@ from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 LEAF = 64  # Points side by side in memory, one attribute or word after another.
+HALF_LEAF = LEAF // 2
 DOT_ROWS = 6
 CODE_ROWS = 4
+ROUGH_LANES = 32
 WORD_GROUP = 8  # Codes come in whole groups of this many 32-bit words.
 
 _FEATURES = set(cpu_target.target_context.codegen().magic_tuple()[2].split(","))
@@ -54,15 +56,15 @@ class _Vectors:
     def scalar(self, pointer: Any, *steps: Any) -> Any:
         return self.builder.load(self.at(pointer, *steps))
 
-    def _wide(self, pointer: Any) -> Any:
+    def wide(self, pointer: Any) -> Any:
         kind = ir.VectorType(pointer.type.pointee, self.width)
         return self.builder.bitcast(pointer, kind.as_pointer())
 
     def load(self, pointer: Any, *steps: Any) -> Any:
-        return self.builder.load(self._wide(self.at(pointer, *steps)), align=4)
+        return self.builder.load(self.wide(self.at(pointer, *steps)), align=4)
 
     def store(self, value: Any, pointer: Any) -> None:
-        self.builder.store(value, self._wide(pointer), align=4)
+        self.builder.store(value, self.wide(pointer), align=4)
 
     def splat(self, value: Any) -> Any:
         empty = ir.Constant(ir.VectorType(value.type, self.width), ir.Undefined)
@@ -144,28 +146,88 @@ class _Vectors:
         b.store(b.or_(b.load(marks), bits) if column else bits, marks)
 
 
+def _dot_adder(columns: int) -> Any:
+    @intrinsic
+    def add_dots(
+        typing: Any, left: Any, row: Any, row_step: Any, step: Any, right: Any, leaf: Any, depth: Any,
+        out: Any, place: Any, out_step: Any,
+    ) -> Any:  # fmt: skip
+        """Add the products of DOT_ROWS rows and a leaf to `out`.
+
+        Value k of row r is `left[row + r * row_step + k * step]`, that of column c is
+        `right[leaf + k * LEAF + c]`, and their sum goes to `out[place + r * out_step + c]`.
+        """
+
+        def generate(context: Any, b: Any, signature: Any, args: Any) -> None:
+            v = _Vectors(context, b, signature, args, min(columns, _STRIP))
+            left, row, row_step, step, right, leaf, depth, out, place, out_step = v.args
+            rows = [v.at(left, row, b.mul(row_step, I64(r))) for r in range(DOT_ROWS)]
+            for column in range(0, columns, v.width):
+                for r, dot in enumerate(v.dots(rows, step, v.at(right, leaf, column), depth)):
+                    target = v.at(out, place, b.mul(out_step, I64(r)), column)
+                    v.store(b.fadd(v.load(target), dot), target)
+
+        arguments = left, row, row_step, step, right, leaf, depth, out, place, out_step
+        return types.void(*arguments), generate
+
+    return add_dots
+
+
+def _rough_sum(
+    v: _Vectors, x: Any, y: Any, length: Any, terms: Callable[[Any, Any], tuple[Any, Any]]
+) -> Any:
+    """Sum in float32 the products of the `terms` of two rows of at least `v.width` values."""
+    b, floats = v.builder, ir.VectorType(F32, v.width)
+
+    def read(row: Any, start: Any) -> Any:
+        values = b.load(v.wide(v.at(row, start)), align=1)
+        if row.type.pointee == I8:
+            return b.sitofp(b.zext(values, ir.VectorType(I32, v.width)), floats)
+        return values if values.type == floats else b.fptrunc(values, floats)
+
+    def advance(step: Any, totals: list[Any]) -> list[Any]:
+        start = b.mul(step, I64(v.width))
+        return [v.call("fmuladd", *terms(read(x, start), read(y, start)), totals[0])]
+
+    (total,) = v.sums(F32, 1, b.udiv(length, I64(v.width)), advance)
+    # The last vector overlaps the one before, so only its new lanes count.
+    start = b.sub(length, I64(v.width))
+    lanes = ir.Constant(ir.VectorType(I32, v.width), list(range(v.width, 0, -1)))
+    new = b.icmp_signed("<=", lanes, v.splat(b.trunc(b.urem(length, I64(v.width)), I32)))
+    total = b.select(new, v.call("fmuladd", *terms(read(x, start), read(y, start)), total), total)
+    while (half := total.type.count // 2) > 0:
+        halves = [
+            ir.Constant(ir.VectorType(I32, half), list(range(k, k + half))) for k in (0, half)
+        ]
+        total = b.fadd(*(b.shuffle_vector(total, total, lanes) for lanes in halves))
+    return b.extract_element(total, I32(0))
+
+
 @intrinsic
-def add_dots(
-    typing: Any, left: Any, row: Any, row_step: Any, step: Any, right: Any, leaf: Any, depth: Any,
-    out: Any, place: Any, out_step: Any,
-) -> Any:  # fmt: skip
-    """Add the products of DOT_ROWS rows and a leaf to `out`.
+def rough_squares(typing: Any, x: Any, y: Any, length: Any) -> Any:
+    """The squared distance, in float32, of rows of `length` values, at least ROUGH_LANES."""
 
-    Value k of row r is `left[row + r * row_step + k * step]`, that of column c is
-    `right[leaf + k * LEAF + c]`, and their sum goes to `out[place + r * out_step + c]`.
-    """
+    def generate(context: Any, b: Any, signature: Any, args: Any) -> Any:
+        v = _Vectors(context, b, signature, args, ROUGH_LANES)
+        return _rough_sum(v, *v.args, lambda x, y: (b.fsub(x, y),) * 2)
 
-    def generate(context: Any, b: Any, signature: Any, args: Any) -> None:
-        v = _Vectors(context, b, signature, args, _STRIP)
-        left, row, row_step, step, right, leaf, depth, out, place, out_step = v.args
-        rows = [v.at(left, row, b.mul(row_step, I64(r))) for r in range(DOT_ROWS)]
-        for column in range(0, LEAF, _STRIP):
-            for r, dot in enumerate(v.dots(rows, step, v.at(right, leaf, column), depth)):
-                target = v.at(out, place, b.mul(out_step, I64(r)), column)
-                v.store(b.fadd(v.load(target), dot), target)
+    return types.float32(x, y, length), generate
 
-    arguments = left, row, row_step, step, right, leaf, depth, out, place, out_step
-    return types.void(*arguments), generate
+
+@intrinsic
+def rough_product(typing: Any, x: Any, y: Any, length: Any, maps: Any) -> Any:
+    """Likewise the product of `x * maps[0] + maps[1]` and `y * maps[2] + maps[3]`."""
+
+    def generate(context: Any, b: Any, signature: Any, args: Any) -> Any:
+        v = _Vectors(context, b, signature, args, ROUGH_LANES)
+        maps = [v.splat(b.fptrunc(b.extract_value(v.args[3], k), F32)) for k in range(4)]
+
+        def terms(x: Any, y: Any) -> tuple[Any, Any]:
+            return v.call("fmuladd", x, *maps[:2]), v.call("fmuladd", y, *maps[2:])
+
+        return _rough_sum(v, *v.args[:3], terms)
+
+    return types.float32(x, y, length, maps), generate
 
 
 @intrinsic
@@ -261,6 +323,6 @@ def _code_marker(columns: int) -> Any:
     return mark_near_codes
 
 
-HALF_LEAF = LEAF // 2
+add_dots, add_half_dots = _dot_adder(LEAF), _dot_adder(HALF_LEAF)
 mark_codes_in_leaf = _code_marker(LEAF)
 mark_codes_in_half_leaf = _code_marker(HALF_LEAF)

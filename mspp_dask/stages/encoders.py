@@ -9,7 +9,7 @@ import numpy as np
 
 from mspp_dask.kernels import encode
 from mspp_dask.kernels.layout import to_leaves
-from mspp_dask.kernels.vectors import DOT_ROWS, LEAF, WORD_GROUP
+from mspp_dask.kernels.vectors import DOT_ROWS, HALF_LEAF, LEAF, WORD_GROUP
 from mspp_dask.stages import guarantee
 from mspp_dask.stages.measure import Measure, read_only
 
@@ -47,9 +47,9 @@ def encode_block(block: np.ndarray, measure: Measure, encoder: Encoder | None) -
 
 
 def aligned(shape: tuple[int, ...], dtype: type | np.dtype) -> np.ndarray:
-    """Zeros that start on a cache line, so that no vector load spans two."""
+    """An empty array that starts on a cache line, so that no vector load spans two."""
     size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + 64, np.uint8)
+    raw = np.empty(size + 64, np.uint8)
     start = -raw.ctypes.data % 64
     return raw[start : start + size].view(dtype).reshape(shape)
 
@@ -60,6 +60,11 @@ def in_leaves(points: np.ndarray, order: np.ndarray | None = None) -> np.ndarray
     order = np.arange(len(points)) if order is None else order
     to_leaves(np.ascontiguousarray(points).view(np.uint32), order, leaves)
     return leaves.view(points.dtype)
+
+
+def projected_columns(wanted: int) -> int:
+    """How many products are computed for the sake of `wanted`."""
+    return HALF_LEAF if 0 < wanted <= HALF_LEAF else -(-wanted // LEAF) * LEAF
 
 
 @dataclass(frozen=True)
@@ -75,13 +80,18 @@ class Frame:
         return encode.map_rows(values, shapes, self.centre, self.gain, self.clamp, out)
 
     def projections(
-        self, values: np.ndarray, shapes: np.ndarray, weights: np.ndarray | None
+        self,
+        values: np.ndarray,
+        shapes: np.ndarray,
+        weights: np.ndarray | None = None,
+        wanted: int = 0,
     ) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
-        """Yield some rows, their products with `weights` (or themselves) and their norms."""
-        columns = 0 if weights is None else len(weights) * LEAF
+        """Yield some rows, their products with `wanted` weights (or themselves) and their norms."""
+        columns = projected_columns(wanted)
         height = min(PIECE_VALUES // (values.shape[1] + columns), len(values))
         height = (height // DOT_ROWS + 1) * DOT_ROWS
         mapped = aligned((height, values.shape[1]), np.float32)
+        mapped[-DOT_ROWS:] = 0  # What lies beyond the last row is projected too.
         projected = mapped if weights is None else aligned((height, columns), np.float32)
         for start in range(0, len(values), height):
             rows = slice(start, start + height)
@@ -139,7 +149,7 @@ class Bits:
         else:  # Under this clamp even the longest row keeps the tolerance in float64.
             clamp = self.tolerance * 2.0**52 / (attributes + 8) ** 2
             frame = Frame(self.centre, 1 / self.width, clamp)
-        for rows, projected, norms in frame.projections(values, shapes, weights):
+        for rows, projected, norms in frame.projections(values, shapes, weights, self.length):
             if self.width is not None:
                 encode.fold_parities(projected, offsets)
                 long = np.flatnonzero((norms + 1) * parity_error(attributes) > self.tolerance)
@@ -173,7 +183,7 @@ class Sketch:
             weights = in_leaves(self.directions[: self.depth])
             error = encode.projection_error(values.shape[1]) * np.sqrt(self.depth)
         sketches = out.view(np.float32)
-        for rows, heads, norms in self.frame.projections(values, shapes, weights):
+        for rows, heads, norms in self.frame.projections(values, shapes, weights, self.depth):
             encode.finish_sketches(heads, norms, error, self.with_rest, sketches[rows])
 
 
@@ -189,7 +199,7 @@ class Masked:
 
     def encode(self, values: np.ndarray, shapes: np.ndarray, out: np.ndarray) -> None:
         points = out.view(np.float32)
-        for rows, mapped, _ in self.frame.projections(values, shapes, None):
+        for rows, mapped, _ in self.frame.projections(values, shapes):
             present = values[rows] == values[rows]
             steps = np.minimum(shapes[rows, 2:], 1)
             points[rows] = np.hstack([mapped, mapped**2, present, present.sum(1)[:, None], steps])

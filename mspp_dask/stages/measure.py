@@ -22,7 +22,9 @@ KINDS = {
     "spearman": rows.SPEARMAN,
 }
 # States of a row beyond those of `describe_rows`.
-FEW_NONZERO, RARE, REPEATED, SKIPPED, NOT_GENOTYPES = range(rows.INFINITE + 1, rows.INFINITE + 6)
+FEW_NONZERO, RARE, REPEATED, SKIPPED, UNWANTED, NOT_GENOTYPES = range(
+    rows.INFINITE + 1, rows.INFINITE + 7
+)
 
 
 class Held(NamedTuple):
@@ -154,8 +156,8 @@ class Scorer:
         theirs = np.zeros((len(right.values) * measure.unit, 3))
         self.shapes = mine, mine if left.values is right.values else theirs
 
-    def __call__(self, a: np.ndarray, b: np.ndarray, worst: float = np.inf) -> np.ndarray:
-        """Exact scores of points `a` and `b`. Those that cost more than `worst` may be rough."""
+    def __call__(self, a: np.ndarray, b: np.ndarray, worst: np.ndarray) -> np.ndarray:
+        """Exact scores of points `a` and `b`. Those that cost more than `worst` may be NaN."""
         measure = self.measure
         return score_pairs(
             *self.left.flat,
@@ -167,5 +169,5 @@ class Scorer:
             measure.kind,
             measure.mirrored,
             measure.min_overlap,
-            -float(worst),
+            worst,
         )

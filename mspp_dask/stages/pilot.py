@@ -66,6 +66,11 @@ class Pilot:
     neighbourhood: float  # The usual radius of a point's neighbours, if they were asked for.
 
 
+def rows_needed(deepest: int) -> int:
+    """How many rows of either side a pilot can use."""
+    return PROBES + 4 * deepest
+
+
 @cache
 def _blas() -> ThreadpoolController:
     return ThreadpoolController()
@@ -140,9 +145,7 @@ def run_pilot(
     """
     described = []
     for held in samples:
-        values = held.take(
-            np.random.default_rng(0).permutation(len(held.rows))[: PROBES + 8 * deepest]
-        )
+        values = held.take(np.random.default_rng(0).permutation(len(held.rows)))
         states, shapes, prints = measure.describe(values)
         kept = np.sort(np.unique(prints[:, 0], return_index=True)[1])
         kept = kept[states[kept] <= INCOMPLETE]

@@ -28,10 +28,11 @@ class Rounds:
     after: tuple[int, int] = START
 
 
-def draw_mask(seed: tuple[int, ...], length: int, words: int, bits: int) -> np.ndarray:
-    """`bits` of the `length` columns, without replacement."""
+def draw_mask(seed: tuple[int, ...], length: int, words: int, index: int, bits: int) -> np.ndarray:
+    """The key of round `index`: `bits` of the `length` columns, without replacement."""
+    random = np.random.default_rng((*seed, 1 + index))
     columns = np.zeros(32 * words, bool)
-    columns[np.random.default_rng(seed).choice(length, min(bits, length), replace=False)] = True
+    columns[random.choice(length, min(bits, length), replace=False)] = True
     return np.packbits(columns, bitorder="little").view(np.uint32)
 
 

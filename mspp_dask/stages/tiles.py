@@ -49,6 +49,9 @@ class _Pooled:
     def worst(self) -> list[np.ndarray]:
         return [np.array([self.best.worst])] * 2
 
+    def worst_of(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return np.array([self.best.worst])
+
     def add(self, a: np.ndarray, b: np.ndarray, found: Found) -> None:
         self.best.add(found)
 
@@ -69,9 +72,14 @@ class _PerPoint:
     def worst(self) -> list[np.ndarray]:
         return [self.tables[0].worst, self.tables[-1].worst]
 
+    def worst_of(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return np.maximum(self.tables[0].worst.take(a), self.tables[-1].worst.take(b))
+
     def add(self, a: np.ndarray, b: np.ndarray, found: Found) -> None:
-        self.tables[0].add(a, self.panels[-1].ids[b], found.scores)
-        self.tables[-1].add(b, self.panels[0].ids[a], found.scores)
+        scored = np.flatnonzero(found.scores == found.scores)
+        a, b, scores = a[scored], b[scored], found.scores[scored]
+        self.tables[0].add(a, self.panels[-1].ids[b], scores)
+        self.tables[-1].add(b, self.panels[0].ids[a], scores)
 
     def found(self) -> Found:
         both = zip(self.tables, self.panels, strict=True)
@@ -88,9 +96,9 @@ def _visits(wave: Wave, panels: list[Panel], share: slice, reach: float) -> np.n
     visits = np.column_stack([mine[a, 0], b])
     if left.tile_boxes is None:
         return visits
-    gaps, middles = tile_gaps(left.tile_boxes, right.tile_boxes, visits, wave.measure.mirrored)
+    gaps, usual = tile_gaps(left.tile_boxes, right.tile_boxes, visits, wave.measure.mirrored)
     near = np.flatnonzero(gaps <= 1.001 * (reach + 2 * max(p.leaves[:, -1].max() for p in panels)))
-    return visits[near[np.argsort(middles[near])]]
+    return visits[near[np.argsort(usual[near])]]
 
 
 def search_tiles(
@@ -105,6 +113,18 @@ def search_tiles(
     measure, sieve = wave.measure, wave.sieve
     keeper = _PerPoint(wave, panels, worst) if wave.neighbors else _Pooled(wave, worst[0])
     score = Scorer(measure, left.held, right.held)
+
+    def offer(a: np.ndarray, b: np.ndarray) -> None:
+        a, b, keys = keys_in_scope(a, b, left.ids, right.ids, wave.scope)
+        keeper.add(a, b, Found(keys, score(a, b, keeper.worst_of(a, b))))
+
+    if same and wave.neighbors and sieve.exact and wave.band.start == 0:
+        # A first bound for every point, from those next to it, spares most of its own tile.
+        places = np.arange(len(left.ids), dtype=np.int32)
+        places = places[np.isin(places // TILE, np.arange(left.tiles)[share])]
+        for step in range(1, min(wave.neighbors + 4, TILE)):
+            offer(places.copy(), places // TILE * TILE + (places + step) % TILE)
+
     sift = sieve.filter(left, right, measure)
     bounds = [sieve.bounds(measure.radius(costs)) for costs in keeper.worst()]
     visits = _visits(wave, panels, share, max(float(side.max()) for side in bounds))
@@ -115,8 +135,7 @@ def search_tiles(
         if isinstance(keeper, _Pooled) and not wave.top and keeper.best.count >= wave.most:
             return keeper.found(), unit
         unit, count = sift(*bounds, measure.mirrored, same, visits, unit, out, enough)
-        a, b, keys = keys_in_scope(out[0, :count], out[1, :count], left.ids, right.ids, wave.scope)
-        keeper.add(a, b, Found(keys, score(a, b, max(side.max() for side in keeper.worst()))))
+        offer(out[0, :count], out[1, :count])
         if sieve.exact:
             bounds = [sieve.bounds(measure.radius(costs)) for costs in keeper.worst()]
         enough = min(2 * enough, batch)
