@@ -77,7 +77,7 @@ def _side(run: Run, given: str) -> tuple[Sequences, str | None]:
     # Unlike `Path.exists`, this takes text that is too long to be a name.
     is_file = os.path.exists(given) and not Path(given).is_dir()  # noqa: PTH110
     if run[ScoreSettings].literal or not (is_file or named):
-        return Sequences([_typed(given, settings.format == "binary")], [given]), None
+        return _typed(given, settings.format == "binary"), None
     if not is_file and (not is_url(given) or given.startswith(("http://", "https://"))):
         raise InputError(f"There is no file {given}. Check the path, or add --literal to score it.")
     if run[Output].state is not None:
@@ -87,8 +87,13 @@ def _side(run: Run, given: str) -> tuple[Sequences, str | None]:
     return found, f"{len(found.items):,} sequence{'s' * (len(found.items) != 1)} of {given}"
 
 
-def _typed(text: str, binary: bool) -> str | bytes:
-    return os.fsencode(text) if binary else text
+def _typed(text: str, binary: bool) -> Sequences:
+    """Under an ASCII locale, Python hands over each other byte of an argument as a surrogate."""
+    raw = text.encode(errors="surrogateescape")
+    name = raw.decode(errors="replace")
+    if not binary and name.encode() != raw:
+        raise InputError(f"{name!r} is not UTF-8 text. Put it in a file, and give its encoding.")
+    return Sequences([raw if binary else name], [name])
 
 
 def _shown(match: Any) -> str:
@@ -112,8 +117,7 @@ def run_search(run: Run) -> Answer:
     where = run.where
     index = _open(run)
     if given.query is not None:
-        binary = index.kind == "bytes" or settings.format == "binary"
-        queries = Sequences([_typed(given.query, binary)], [given.query])
+        queries = _typed(given.query, binary=index.kind == "bytes")
     found = index.search_many(queries.items, **asdict(asked), names=queries.names, **where)
     return Answer([found.columns()], found.report)
 

@@ -10,9 +10,10 @@ from pydivsufsort import divsufsort
 
 from mspp_dask.errors import InputError
 from mspp_dask.sequences.kernels.common import LIMB, LONGEST_QUERY, Pool, common_prefixes
+from mspp_dask.sequences.kernels.pair import sum_triangles
 from mspp_dask.sequences.kernels.search import all_totals, search_queries
 from mspp_dask.sequences.options import METHODS, SymbolSettings
-from mspp_dask.sequences.scores import score_of
+from mspp_dask.sequences.scores import score_of, sorted_matches
 from mspp_dask.sequences.symbols import (
     KINDS,
     Alphabet,
@@ -24,6 +25,7 @@ from mspp_dask.sequences.symbols import (
 )
 
 ROW = np.dtype([("i", np.int64), ("j", np.int64), ("score", np.float64)])
+LONG_QUERY = 100_000
 EXACT_IN_FLOATS = 200_000  # Up to this length, a query's scores need no more than float64.
 
 
@@ -65,11 +67,30 @@ class Collection:
             most_rows,
         )
 
+    def is_long(self, size: Any) -> Any:
+        """Whether queries of `size` symbols are for `scan_long`: the index cannot help them."""
+        return (size > LONGEST_QUERY) | (size > max(LONG_QUERY, len(self.pool.text) // 400))
+
+    def _long_totals(self, query: np.ndarray, unwanted: int) -> np.ndarray:
+        """Both parts of the total of each entry. That of entry `unwanted` may be left at 0."""
+        text, starts, size = self.pool.text, self.pool.starts, len(query)
+        # An automaton this large misses the cache at each step. Sorting each pair is quicker,
+        # unless the query would be sorted too often.
+        if len(self.pool.first) * size > 2 * len(text) + 5 * size:
+            return all_totals(self.pool, self.alphabet.size, query)
+        head = np.append(query, self.alphabet.size - 1).astype(text.dtype)
+        totals = np.zeros((len(self.pool.first), 2), np.int64)
+        for entry in np.setdiff1d(np.arange(len(totals)), unwanted):
+            joined = np.concatenate([head, text[starts[entry] : starts[entry + 1]]])
+            totals[entry] = sum_triangles(sorted_matches(joined, size)[0])
+        return totals
+
     def scan_long(
         self, query: np.ndarray, barred: int, top: int | None, threshold: float | None
     ) -> list[tuple[int, float]]:
-        """The best positions and their scores for a query beyond LONGEST_QUERY."""
-        totals = all_totals(self.pool, self.alphabet.size, query)
+        """The best positions and their scores for a query of any length."""
+        alone = barred >= 0 and np.count_nonzero(self.entry_of == self.entry_of[barred]) == 1
+        totals = self._long_totals(query, self.entry_of[barred] if alone else -1)
         positions = np.setdiff1d(np.flatnonzero(self.entry_of >= 0), barred)
         high, low = totals[self.entry_of[positions]].T
         rows = np.stack([positions, high, low], 1)[np.lexsort((-low, -high))[:top]].tolist()
@@ -96,7 +117,7 @@ class Collection:
             return np.empty(0, ROW)
         barred = positions if own else np.full(len(positions), -1)
         sizes = np.diff(bounds)
-        usual = np.flatnonzero(sizes <= LONGEST_QUERY)
+        usual = np.flatnonzero(~self.is_long(sizes))
         queries = np.stack([bounds[:-1], bounds[1:], barred], 1)[usual]
         number, found, total = self.totals(symbols, queries, top, threshold, method, most_rows).T
         check_rows(len(found), most_rows)
@@ -106,7 +127,7 @@ class Collection:
         for row in np.flatnonzero(size > EXACT_IN_FLOATS):
             rows["score"][row] = score_of(int(total[row]), int(size[row]))
         rows = rows[rows["score"] >= (threshold or 0)]
-        for k in np.flatnonzero(sizes > LONGEST_QUERY):
+        for k in np.flatnonzero(self.is_long(sizes)):
             best = self.scan_long(symbols[bounds[k] : bounds[k + 1]], barred[k], top, threshold)
             added = np.array([(positions[k], *match) for match in best], ROW)
             rows = np.insert(rows, np.searchsorted(rows["i"], positions[k]), added)

@@ -17,7 +17,6 @@ from mspp_dask.engine.result import Pairs, Report
 from mspp_dask.errors import InputError
 from mspp_dask.sequences import storage
 from mspp_dask.sequences.collection import Collection, build, spell_all
-from mspp_dask.sequences.kernels.common import LONGEST_QUERY
 from mspp_dask.sequences.options import MatchSettings, PairSettings, SymbolSettings
 from mspp_dask.sequences.scores import score_of
 from mspp_dask.sequences.symbols import spell
@@ -38,7 +37,8 @@ class SequenceReport(Report):
 
     def summary(self) -> str:
         _, *rest = super().summary().splitlines()
-        return "\n".join([f"Read {self.points:,} sequences from {self.source}.", *rest])
+        read = f"Read {self.points:,} sequence{'s' * (self.points != 1)} from {self.source}."
+        return "\n".join([read, *rest])
 
 
 class SequenceIndex:
@@ -116,7 +116,7 @@ class SequenceIndex:
         if not len(collection.pool.first):
             return []
         symbols, size = collection.alphabet.encode(spelt), len(spelt)
-        if size > LONGEST_QUERY:
+        if collection.is_long(size):
             return [Match(*each) for each in collection.scan_long(symbols, -1, top, threshold)]
         queries = np.array([(0, size, -1)])
         rows = collection.totals(symbols, queries, asked.top, asked.threshold, method, len(self))

@@ -40,6 +40,13 @@ def read_sequences(path: Where, **options: Any) -> Sequences:
 
 def read(path: Where, settings: FileSettings, otherwise: str = "lines") -> Sequences:
     """`otherwise` is the format where neither `settings` nor the suffix gives one."""
+    found = _read(path, settings, otherwise)
+    if all(item is None for item in found.items):
+        raise InputError(f"{path} holds no sequences. Check the step that wrote it.")
+    return found
+
+
+def _read(path: Where, settings: FileSettings, otherwise: str) -> Sequences:
     source = absolute(path)
     table = ReadSettings(
         array=settings.sheet,
@@ -48,6 +55,7 @@ def read(path: Where, settings: FileSettings, otherwise: str = "lines") -> Seque
         encoding=settings.encoding,
     )
     form = settings.format or ("table" if settings.column is not None else format_of(source))
+    name = _file_name(source.rpartition("/")[2])
     with reading(source):
         system, inner = locate(source)
         if form == "table":
@@ -57,22 +65,27 @@ def read(path: Where, settings: FileSettings, otherwise: str = "lines") -> Seque
         if system.isdir(inner):
             if form not in (None, "text", "binary"):
                 raise InputError(f"{path} is a folder. Give a file, or format text or binary.")
-            names = sorted(name for name in listing(source) if "/." not in f"/{name}")
-            items = [_whole(f"{source}/{name}", form, settings.encoding) for name in names]
-            return Sequences(items, names)
+            names = sorted(each for each in listing(source) if "/." not in f"/{each}")
+            items = [_whole(f"{source}/{each}", form, settings.encoding) for each in names]
+            return Sequences(items, list(map(_file_name, names)))
         if form == "binary":
-            return Sequences([_whole(source, form, None)], [source.rpartition("/")[2]])
+            return Sequences([_whole(source, form, None)], [name])
         with _text(source, settings.encoding) as file:
             if form in ("fasta", "fastq"):
                 records = list((_fasta if form == "fasta" else _fastq)(_numbered(file), source))
-                return Sequences([item for _, item in records], [name for name, _ in records])
+                return Sequences([item for _, item in records], [each for each, _ in records])
             content = file.read()
     if form is None:
         _refuse_records(content, source)
     if (form or otherwise) == "text":
-        return Sequences([content.removesuffix("\n")], [source.rpartition("/")[2]])
-    lines = [line or None for line in content.removesuffix("\n").split("\n")] if content else []
+        return Sequences([content.removesuffix("\n")], [name])
+    lines = [line if line.strip() else None for line in content.removesuffix("\n").split("\n")]
     return Sequences(lines, lines)
+
+
+def _file_name(name: str) -> str:
+    """Bytes that are no text cannot go into a table as they are."""
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
 def _table(path: str, settings: FileSettings, table: ReadSettings) -> Sequences:

@@ -94,6 +94,11 @@ def _score(query: Spelt, text: Spelt, both_strands: bool) -> float:
     return score_of((high << LIMB) + low, len(query))
 
 
+def sorted_matches(joined: np.ndarray, size: int) -> np.ndarray:
+    """`match_sorted` for a query of `size` ranks, a rank that the text lacks, and the text."""
+    return match_sorted(joined, divsufsort(joined).astype(np.int32, copy=False), size)
+
+
 def _longest_matches(query: Spelt, text: Spelt, both_strands: bool) -> np.ndarray:
     """Rows of lengths and places. The other strand comes after the text and a separator."""
     check_kind(query, KINDS[type(text)])
@@ -105,4 +110,4 @@ def _longest_matches(query: Spelt, text: Spelt, both_strands: bool) -> np.ndarra
     if short:
         return match_directly(joined[:size].astype("u4"), joined[size + 1 :].astype("u4"))
     joined[size] = alphabet.size - 1
-    return match_sorted(joined, divsufsort(joined).astype(np.int32, copy=False), size)
+    return sorted_matches(joined, size)

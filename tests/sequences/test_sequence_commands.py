@@ -33,6 +33,13 @@ def test_score_takes_text_or_files():
     ]
 
 
+def test_arguments_typed_under_an_ascii_locale():
+    typed = "é".encode().decode("ascii", "surrogateescape")
+    assert run("seq", "score", typed, "café") == ["score", "1"]
+    with pytest.raises(InputError, match="not UTF-8"):
+        run("seq", "score", typed[0], "café")
+
+
 def test_score_explains_itself():
     assert run("seq", "score", "ABC", "AB BC", "--spans") == [
         "query_start,text_start,length,share,match",

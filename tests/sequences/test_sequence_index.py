@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sequence_oracle import halve, literal, mutate, noise, other_strand, quick, scan
+from sequence_oracle import all_pairs, halve, literal, mutate, noise, other_strand, quick, scan
 
 from mspp_dask import InputError
 from mspp_dask.sequences import SequenceIndex, read_sequences
@@ -80,18 +80,27 @@ def test_long_queries_with_many_symbols():
     assert index.search(query[50:70], 5) == scan(query[50:70], items, 5)
 
 
-@pytest.mark.parametrize("size", [40, pytest.param(4_000_000, marks=pytest.mark.slow)])
-def test_a_query_whose_totals_pass_64_bits(size, monkeypatch):
-    if size < 100:  # The same path, quickly.
-        monkeypatch.setattr("mspp_dask.sequences.index.LONGEST_QUERY", 10)
-        monkeypatch.setattr("mspp_dask.sequences.collection.LONGEST_QUERY", 10)
-    items = ["b", "a" * (size - 1), None, "a" * size, "a" * (size - 1)]
-    index, full = SequenceIndex(items), comb(size + 2, 3)
-    near = (full - size) / full
-    assert index.search("a" * size, 3) == [(3, 1), (1, near), (4, near)]
-    found = index.search_many(["b", "a" * size, "ab"], threshold=0.25)
-    assert list(found) == [(0, 0, 1), (1, 3, 1), (2, 0, 0.25)]
-    assert list(index.pairs(2)) == [(1, 3, 1), (1, 4, 1)]
+@pytest.mark.parametrize("short_items", [0, 50])
+def test_long_queries_are_scored_pair_by_pair_or_by_automaton(short_items, monkeypatch):
+    monkeypatch.setattr("mspp_dask.sequences.collection.LONG_QUERY", 20)
+    random = Random(0)
+    genome = noise(random, 60)
+    items = [None, genome, genome, *(mutate(random, genome, 5) for _ in range(3))]
+    items += [noise(random, 4) for _ in range(short_items)]
+    index, queries = SequenceIndex(items), ["ab", mutate(random, genome, 3) + "z", "cd"]
+    assert index.search(queries[1], 4) == scan(queries[1], items, 4)
+    expected = [(i, *match) for i in range(3) for match in scan(queries[i], items, 4, 0.1)]
+    assert list(index.search_many(queries, 4, 0.1)) == expected
+    assert list(index.pairs(3000)) == all_pairs(items, 3000)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("short_items", [0, 50])
+def test_a_query_whose_totals_pass_64_bits(short_items):
+    size = 4_000_000
+    index = SequenceIndex(["a" * (size - 1), "a" * size, *map(str, range(short_items))])
+    full = comb(size + 2, 3)
+    assert index.search("a" * size, 2) == [(1, 1), (0, (full - size) / full)]
 
 
 def test_a_threshold_is_inclusive_to_the_last_bit():

@@ -25,7 +25,7 @@ LOCATE_COST = 130  # Per query position.
 STEP_COST = 1.0  # Per symbol that matches while locating.
 POSTING_COST = 2.0  # Per suffix in a window.
 WIDEN_COST, WINDOW_COST = 0.1, 50.0  # Per suffix looked at, and per window.
-SLOT_COST, MATCH_COST = 0.5, 150  # Per slot of the table of gains, and per match asked for.
+SLOT_COST, MATCH_COST = 0.5, 150  # Per slot of the table of gains, and per entry shortlisted.
 PATIENCE = 0.12  # The share of a scan's cost that the index may spend before it gives way to one.
 GROWTH = 3
 UNBOUNDED = 1 << LIMB
@@ -152,7 +152,7 @@ def _narrow(
             continue
         walked = postings
         slots = power_of_two(min(2 * postings, entries))
-        spent += POSTING_COST * postings + SLOT_COST * slots + MATCH_COST * wanted
+        spent += POSTING_COST * postings + SLOT_COST * slots
         if spent > allowed * (2 if base < bar(best) else 1):  # This walk is likely the last.
             return False
         gains = np.zeros(slots, np.int64)
@@ -162,6 +162,7 @@ def _narrow(
         room = wanted + (int(affordable) if base < bar(best) else 0)
         shortlist = new_heap(room, bar(best) - base)
         _shortlist(pool, windows, gains, scored.copy(), shortlist)
+        spent += MATCH_COST * min(shortlist[0, 0], wanted)
         settled = not is_full(shortlist)
         for row in range(1, sort_heap(shortlist) + 1):
             entry = shortlist[row, 1]
@@ -246,7 +247,7 @@ def search_queries(
 
 @kernel
 def all_totals(pool: Pool, alphabet: int, query: np.ndarray) -> np.ndarray:
-    """Return both parts of the total of each entry, for a query beyond LONGEST_QUERY."""
+    """Return both parts of the total of each entry, for a query of any length."""
     automaton = build_automaton(query, alphabet)
     totals = np.empty((len(pool.first), 2), np.int64)
     for entry in range(len(totals)):
