@@ -7,11 +7,20 @@ __version__ = "0.1.0"
 
 # Public names load on first use, so that `mspp --help` need not import Numba or Dask.
 _HOMES = {
+    "DropCorrelated": "apps.estimators",
     "InputError": "errors",
+    "PairKMeans": "apps.estimators",
     "Pairs": "engine.result",
     "Report": "engine.result",
     "SearchSettings": "settings",
+    "find_clusters": "apps.cluster",
+    "find_differential": "apps.differential",
+    "find_duplicates": "apps.dedup",
+    "find_motifs": "apps.motifs",
+    "find_network": "apps.network",
+    "find_outliers": "apps.outliers",
     "find_pairs": "engine.api",
+    "prune_features": "apps.prune",
     "stream_pairs": "engine.api",
 }
 __all__ = list(_HOMES)

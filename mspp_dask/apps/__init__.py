@@ -1,1 +1,1 @@
-"""Applications: thin layers on the engine."""
+"""The paper's applications, each a thin layer on the engine."""

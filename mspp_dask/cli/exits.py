@@ -1,5 +1,6 @@
 """How the process ends: one plain message, and an exit code that a scheduler can act on."""
 
+import gc
 import io
 import os
 import signal
@@ -47,6 +48,7 @@ def run_and_exit(command: click.Command) -> NoReturn:
     except Exception as error:
         cause = explain(error)
         _leave(FAILED, f"Error: {cause}" if cause else traceback.format_exc())
+    gc.freeze()  # Or the interpreter spends a quarter of a second on a last collection.
     sys.exit(0)
 
 

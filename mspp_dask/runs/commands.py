@@ -8,6 +8,7 @@ from dataclasses import Field, dataclass, fields
 from pathlib import Path
 from typing import Any
 
+from mspp_dask.apps import options as apps
 from mspp_dask.data.options import ReadSettings
 from mspp_dask.runs.options import Against, Cluster, Demo, Input, Output, Page
 from mspp_dask.sequences import options as seq
@@ -78,6 +79,52 @@ _ROWS = [
         (Input, ReadSettings),
         arguments=("input", "output"),
         own_formats=("",),
+    ),
+    Command(
+        "motifs",
+        "Find the closest pairs of windows in a time series, or between two.",
+        "apps:run_motifs",
+        (Input, Against, apps.MotifFiles, apps.MotifSettings, ReadSettings),
+        writes=("plot",),
+    ),
+    Command(
+        "network",
+        "Build a co-expression network, as a table of edges or, with -o X.graphml, as GraphML.",
+        "apps:run_network",
+        (Input, apps.NetworkFiles, apps.NetworkSettings, ReadSettings),
+        writes=("nodes",),
+        own_formats=(apps.GRAPH_SUFFIX,),
+    ),
+    Command(
+        "prune",
+        "Keep features (columns, or PLINK's variants) of which no two are correlated.",
+        "apps:run_prune",
+        (Input, apps.PriorityFile, apps.PruneSettings, ReadSettings),
+    ),
+    Command(
+        "dedup",
+        "Group near-duplicate rows, and say which of them to keep.",
+        "apps:run_dedup",
+        (Input, apps.PriorityFile, apps.DedupSettings, ReadSettings),
+    ),
+    Command(
+        "cluster",
+        "Cluster the points by k-means, starting from close pairs.",
+        "apps:run_cluster",
+        (Input, apps.ClusterFiles, apps.ClusterSettings, ReadSettings),
+        writes=("centroids",),
+    ),
+    Command(
+        "outliers",
+        "Find the points that are farthest from their k-th nearest neighbor.",
+        "apps:run_outliers",
+        (Input, apps.OutlierSettings, ReadSettings),
+    ),
+    Command(
+        "differential",
+        "Find the pairs whose correlation differs most between two groups of samples.",
+        "apps:run_differential",
+        (Input, apps.GroupFile, apps.DifferentialSettings, ReadSettings),
     ),
     Command(
         "seq score",

@@ -77,7 +77,7 @@ class Cluster(Options):
 
 @dataclass(frozen=True, kw_only=True)
 class Demo(Cluster):
-    size: int = option(200_000, int, "Points to generate.", least=2, most=10**8)
+    size: int = option(100_000, int, "Points to generate.", least=2, most=10**8)
     attributes: int = option(128, int, "Attributes per point.", least=32, most=10**5)
     planted: int = option(20, int, "Close pairs to plant, and to ask for.", least=1)
     seed: int = option(0, int, "Seed of all randomness.", least=0)

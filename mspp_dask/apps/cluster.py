@@ -1,0 +1,213 @@
+"""Clustering (the paper's section 4.1): centroids from close pairs, then every point assigned."""
+
+import warnings
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import csc_array
+from threadpoolctl import ThreadpoolController
+
+from mspp_dask.apps.options import ClusterSettings
+from mspp_dask.apps.pool import Pool
+from mspp_dask.apps.result import Table, counted, names_of
+from mspp_dask.data.inputs import open_matrix
+from mspp_dask.data.matrix import Matrix
+from mspp_dask.data.options import ReadSettings
+from mspp_dask.engine.api import sort_options
+from mspp_dask.engine.graph import shared, task
+from mspp_dask.engine.runner import Progress, Runner
+from mspp_dask.engine.search import Search
+from mspp_dask.errors import InputError
+from mspp_dask.kernels.rows import COMPLETE, INCOMPLETE
+from mspp_dask.stages.encoders import mapped_rows
+from mspp_dask.stages.measure import Measure
+
+LEAST_SAMPLE, SAMPLE_PER_CLUSTER = 4000, 100
+STARTS = 6
+LEAST_GAIN = 1e-3  # A pass that lowers the inertia by less than this share is the last.
+PIECE_VALUES = 2**16
+CENTROID_BITS = 30
+
+
+@dataclass(frozen=True)
+class Clusters(Table):
+    """Each point `i` with its `cluster` and `distance`; -1 and NaN for one that is left out."""
+
+    centroids: np.ndarray = field(repr=False)
+    inertia: float
+    seeds: np.ndarray = field(repr=False)  # The points of the pairs that gave the first centroids.
+    passes: int
+
+
+class Tally(NamedTuple):
+    """Points at their nearest centroids. `pulls` are the sums of their offsets from those."""
+
+    labels: np.ndarray
+    squares: np.ndarray
+    pulls: np.ndarray
+    counts: np.ndarray
+
+
+def find_clusters(
+    data: Any, *, client: Any = None, progress: Progress | None = None, **options: Any
+) -> Clusters:
+    """Split the points into `clusters` by k-means, starting from the points of close pairs.
+
+    `options` are the fields of `ClusterSettings` and `ReadSettings`.
+
+    >>> find_clusters([[0], [1], [10], [11], [12]], clusters=2).centroids.tolist()
+    [[11.0], [0.5]]
+    """
+    settings, reading = sort_options(options, ClusterSettings, ReadSettings)
+    return cluster(open_matrix(data, reading), settings, Runner(client, settings.budget, progress))
+
+
+def cluster(matrix: Matrix, settings: ClusterSettings, runner: Runner) -> Clusters:
+    pool, k = Pool(matrix, settings, runner), settings.clusters
+    usual = pool.count if settings.published else max(LEAST_SAMPLE, SAMPLE_PER_CLUSTER * k)
+    drawn = pool.draw(pool.usable, settings.sample or usual)
+    if len(drawn) < k:
+        cure = "Raise sample, or lower" if len(drawn) < len(pool.usable) else "Lower"
+        raise InputError(
+            f"{counted(len(drawn), 'point')} cannot form {k} clusters. {cure} clusters."
+        )
+    seeds, centroids = (_as_published if settings.published else _from_sample)(pool, drawn, k)
+
+    passes, inertia = 0, np.inf
+    while True:
+        tally, before = assign(pool, centroids), inertia
+        inertia = float(np.nansum(tally.squares))
+        if settings.published or passes == settings.passes or inertia >= before * (1 - LEAST_GAIN):
+            break
+        moves = tally.pulls / np.maximum(tally.counts, 1)
+        # Sums differ in their last bits from one cut into blocks to another, and answers must not.
+        digits, exponents = np.frexp(moves)
+        centroids = centroids + np.ldexp(
+            np.rint(digits * 2**CENTROID_BITS), exponents - CENTROID_BITS
+        )
+        passes += 1
+
+    sizes = np.bincount(tally.labels[pool.usable], minlength=k)
+    order = np.argsort(-sizes, kind="stable")
+    labels = np.append(np.argsort(order), -1)[tally.labels]
+    pool.report.findings.append(
+        f"From {len(seeds):,} paired points, formed {counted(np.count_nonzero(sizes), 'cluster')} "
+        f"of {sizes[sizes > 0].min():,} to {sizes.max():,} points, with inertia {inertia:.6g}."
+    )
+    i = np.arange(pool.count)
+    table = {"i": i, "cluster": labels, "distance": np.sqrt(tally.squares)}
+    table |= names_of(matrix, name=i)
+    return Clusters(table, pool.report, centroids[order], inertia, seeds, passes)
+
+
+def _as_published(pool: Pool, drawn: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """The closest pairs of all, which lie wherever points are densest."""
+    i, j, _ = pool.pairs(drawn, top=max(len(drawn), k * k))
+    seeds = np.union1d(i, j) if len(drawn) > 2 * k else drawn
+    return seeds, _k_means(pool, _filled(pool, seeds), slice(None), k)
+
+
+def _from_sample(pool: Pool, drawn: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """The pairs that are each other's nearest, of which a loose cluster has as many as a tight."""
+    sample = _filled(pool, drawn)
+    asked = replace(pool.settings, top=None, neighbors=1, metric="euclidean", log1p=False)
+    pairs = Search(Matrix(sample, in_memory=True), asked, pool.runner).collect()
+    pool.report.absorb(pairs.report)
+    mutual = pairs.i[pairs.j[pairs.j] == pairs.i]
+    pool.report.pairs = len(mutual) // 2
+    seeds = mutual if len(mutual) >= 4 * k else np.arange(len(drawn))
+    return drawn[seeds], _k_means(pool, sample, seeds, k)
+
+
+def _filled(pool: Pool, rows: np.ndarray) -> np.ndarray:
+    """Mapped rows, with each missing value replaced by its attribute's mean."""
+    values = _mapped(pool.gather(rows), pool.measure).astype(np.float64, copy=False)
+    gaps = np.isnan(values)
+    if not gaps.any():
+        return values
+    means = np.nansum(values, axis=0) / np.maximum(np.count_nonzero(~gaps, axis=0), 1)
+    return np.where(gaps, means, values)
+
+
+def _mapped(block: np.ndarray, measure: Measure) -> np.ndarray:
+    """Rows where the metric is Euclidean distance."""
+    values = measure.prepare(block)
+    return mapped_rows(values, measure.describe(values)[1]) if measure.unit else values
+
+
+@cache
+def _libraries() -> ThreadpoolController:
+    import sklearn.cluster  # noqa: F401 (it loads the OpenMP library that is to be limited)
+
+    return ThreadpoolController()
+
+
+def _k_means(pool: Pool, sample: np.ndarray, seeds: np.ndarray | slice, k: int) -> np.ndarray:
+    """Cluster the seeds, settle those centroids on the whole sample, and keep the best start."""
+    states, points = pool.random.integers(2**31, size=STARTS).tolist(), shared(sample)
+    with pool.runner.stage("centroids"), _libraries().limit(limits=1):
+        starts = pool.runner.compute([task(_start, points, seeds, k, state) for state in states])
+    return min(starts, key=lambda start: start[0])[1]
+
+
+def _start(
+    sample: np.ndarray, seeds: np.ndarray | slice, k: int, state: int
+) -> tuple[float, np.ndarray]:
+    from sklearn.cluster import KMeans
+
+    with _libraries().limit(limits=1, user_api="openmp"), warnings.catch_warnings(action="ignore"):
+        first = KMeans(k, n_init=1, random_state=state).fit(sample[seeds]).cluster_centers_
+        model = KMeans(k, init=first, n_init=1).fit(sample)
+    return model.inertia_, model.cluster_centers_
+
+
+def assign(pool: Pool, centroids: np.ndarray) -> Tally:
+    """One pass over all points."""
+    with _libraries().limit(limits=1):
+        parts = pool.each_block("assign", _assign_block, pool.measure, centroids)
+    labels, squares, pulls, counts = zip(*parts, strict=True)
+    return Tally(np.concatenate(labels), np.concatenate(squares), sum(pulls), sum(counts))
+
+
+def _assign_block(block: np.ndarray, measure: Measure, centroids: np.ndarray) -> Tally:
+    """A point with missing values is judged on the attributes that it has."""
+    (count, width), k = block.shape, len(centroids)
+    tally = Tally(np.empty(count, np.int64), np.empty(count), *np.zeros((2, k, width)))
+    middle = centroids.mean(axis=0)
+    centred = centroids - middle
+    halves, turned = np.square(centred) / 2, np.ascontiguousarray(centred.T)
+    lengths, step = halves.sum(axis=1), max(64, PIECE_VALUES // width)
+    for start in range(0, count, step):
+        rows = slice(start, start + step)
+        values = _mapped(block[rows], measure) - middle
+        products = values @ turned
+        complete = np.isfinite(products[:, 0]).all() and not measure.unit
+        if complete:
+            labels = np.argmax(np.subtract(products, lengths, out=products), axis=1)
+            values -= centred[labels]
+            squares = np.einsum("ij,ij->i", values, values)
+            tally.counts[:] += np.bincount(labels, minlength=k)[:, None]
+        else:
+            present = _usable_values(block[rows], measure)
+            values[~present] = 0
+            labels = np.argmax(values @ turned - present @ halves.T, axis=1)
+            values -= centred[labels] * present
+            with np.errstate(invalid="ignore"):
+                squares = np.einsum("ij,ij->i", values, values) * width / present.sum(axis=1)
+        members = csc_array(
+            (np.ones(len(labels)), labels, np.arange(len(labels) + 1)), (k, len(labels))
+        )
+        tally.pulls[:] += members @ values
+        if not complete:
+            tally.counts[:] += members @ present
+        tally.labels[rows], tally.squares[rows] = np.where(squares == squares, labels, -1), squares
+    return tally
+
+
+def _usable_values(block: np.ndarray, measure: Measure) -> np.ndarray:
+    """Which values are there, in the rows that take part."""
+    states = measure.describe(measure.prepare(block))[0]
+    worst = COMPLETE if measure.settings.missing == "skip" else INCOMPLETE
+    return (block == block) & (states <= worst)[:, None]

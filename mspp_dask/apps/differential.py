@@ -1,0 +1,285 @@
+"""The pairs whose correlation differs most between two groups of samples.
+
+With z a row standardised within each group, the product of [z₁, z₂] and another row's [z₁, −z₂] is
+the difference of their two correlations, so this is one absolute join.
+"""
+
+import os
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtr
+
+from mspp_dask.apps.genes import genes_as_points, least_samples, shared_samples, times_seen, turned
+from mspp_dask.apps.labels import line_up, read_groups
+from mspp_dask.apps.options import DEFAULT_MAF, DifferentialSettings
+from mspp_dask.apps.pool import Pool
+from mspp_dask.apps.result import Table, names_of
+from mspp_dask.data.inputs import open_matrix
+from mspp_dask.data.matrix import Matrix
+from mspp_dask.data.options import ReadSettings
+from mspp_dask.engine.answers import PAIR_BYTES, too_large
+from mspp_dask.engine.api import sort_options
+from mspp_dask.engine.graph import task
+from mspp_dask.engine.runner import Progress, Runner
+from mspp_dask.engine.search import Search
+from mspp_dask.errors import InputError, unknown
+from mspp_dask.kernels.rows import INCOMPLETE
+from mspp_dask.settings import SearchSettings
+from mspp_dask.stages.encoders import mapped_rows
+from mspp_dask.stages.measure import Held, Measure
+
+LEAST_GROUP = 4  # Fisher's z has a variance of 1 / (n - 3).
+NO_GROUP = ("", "nan", "None", "NA", "<NA>", "?")
+SLACK = 1e-9  # More than rounding moves a difference between the join and the final score.
+TILE_ROWS = 1024
+
+
+def find_differential(
+    data: Any,
+    groups: Any = None,
+    *,
+    client: Any = None,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Table:
+    """Find the pairs of genes or variants whose Pearson correlation differs most between groups.
+
+    `groups` has a label for each sample: in order, by name, or in a table at that path. Or else
+    `group_by` names a label of the input. The table has `i`, `j`, `score` (`r_1 - r_2`), `r_1`,
+    `r_2` and `p_value`. `options` are the fields of `DifferentialSettings` and `ReadSettings`.
+    """
+    settings, reading = sort_options(options, DifferentialSettings, ReadSettings)
+    runner = Runner(client, settings.budget, progress)
+    return differential(open_matrix(data, reading), groups, settings, reading, runner)
+
+
+def differential(
+    matrix: Matrix,
+    groups: Any,
+    settings: DifferentialSettings,
+    reading: ReadSettings,
+    runner: Runner,
+) -> Table:
+    matrix = genes_as_points(matrix, reading)
+    if groups is None and reading.points is None and settings.group_by in matrix.labels:
+        matrix = turned(matrix, f"The points are the columns, as {settings.group_by} labels rows.")
+    columns = _two_groups(_labels(matrix, groups, settings.group_by), settings.compare)
+    asked = settings.search()
+    plain = SearchSettings(metric="pearson", missing=settings.missing, log1p=settings.log1p)
+    whole = Pool(matrix, settings, runner, plain)
+    blocks = whole.points.matrices[0].blocks(whole.height)
+    pools = [
+        Pool(matrix.with_values(blocks[:, own], in_memory=False), settings, runner, plain)
+        for own in columns.values()
+    ]
+    report = whole.report
+    sizes = [f"{name} ({len(own):,} samples)" for name, own in columns.items()]
+    report.notes.append(f"Group 1 is {sizes[0]}, and group 2 is {sizes[1]}.")
+
+    usable, present = _filter(whole, pools, settings)
+    gaps = np.any([pool.survey.states == INCOMPLETE for pool in pools], axis=0)
+    found = [_join(whole, list(columns.values()), usable & ~gaps, asked)]
+    if np.any(usable & gaps):
+        found += _with_gaps(pools, np.flatnonzero(usable & gaps), np.flatnonzero(usable), asked)
+    i, j = np.concatenate(found, axis=1)
+
+    r_1, r_2 = (pool.scores(i, j) for pool in pools)
+    order = np.lexsort((j, i, -np.abs(r_1 - r_2)))
+    order = order[np.abs(r_1 - r_2)[order] >= (settings.threshold or 0)][: asked.top]
+    i, j, r_1, r_2 = i[order], j[order], r_1[order], r_2[order]
+    p_values = _p_values(r_1, r_2, *(shared_samples(bits, i, j) for bits in present))
+    report.pairs = len(i)
+    table = {"i": i, "j": j, "score": r_1 - r_2, **names_of(matrix, name_i=i, name_j=j)}
+    return Table(table | {"r_1": r_1, "r_2": r_2, "p_value": p_values}, report)
+
+
+def _labels(matrix: Matrix, groups: Any, group_by: str | None) -> list[str]:
+    names, count, known = matrix.attribute_names, matrix.shape[1], matrix.attribute_labels
+    if isinstance(groups, str | os.PathLike):
+        groups = read_groups(os.fspath(groups), group_by, names, count)
+    elif groups is None and group_by in known:
+        groups = known[group_by]
+    elif groups is None and group_by is not None and known:
+        raise unknown("label", group_by, known)
+    elif groups is None:
+        raise InputError(
+            "Each sample needs a group. Give a table of them with --groups, or name a label of "
+            f"the input with --group-by{': ' * bool(known)}{', '.join(known)}. "
+            "A column of numbers becomes a label through --skip-columns."
+        )
+    return [_text(label) for label in line_up(groups, names, count, "groups", "samples")]
+
+
+def _text(label: Any) -> str:
+    return str(label).removesuffix(".0") if isinstance(label, float | np.floating) else str(label)
+
+
+def _two_groups(labels: list[str], compare: Any) -> dict[str, np.ndarray]:
+    """The positions of the samples of each group."""
+    levels = sorted(set(labels).difference(NO_GROUP))
+    if isinstance(compare, str):
+        compare = [part.strip() for part in compare.split(",")]
+    chosen = levels if compare is None else list(map(_text, np.atleast_1d(compare).tolist()))
+    if len(set(chosen)) != 2 or len(chosen) != 2:
+        shown = ", ".join(levels[:8]) + ", ..." * (len(levels) > 8)
+        raise InputError(
+            f"It takes two groups, and the samples are in {len(levels):,}: {shown}. "
+            "Check the labels, or choose two with --compare A,B."
+        )
+    columns = {name: np.flatnonzero(np.array(labels) == name) for name in chosen}
+    for name, own in columns.items():
+        if not len(own):
+            raise unknown("group", name, levels)
+        if len(own) < LEAST_GROUP:
+            raise InputError(
+                f"Group {name} has too few samples to test a correlation: {len(own)}. "
+                f"Give each group at least {LEAST_GROUP}."
+            )
+    return columns
+
+
+def _describe(block: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Each row's times seen, minor allele frequency, whether it counts alleles, and its gaps."""
+    present = block == block
+    alleles = 2 * np.count_nonzero(present, axis=1)
+    ones = np.sum(block, axis=1, where=present, dtype=np.float64)
+    frequency = np.minimum(ones, alleles - ones) / np.maximum(alleles, 1)
+    counts = np.all((block == 0) | (block == 1) | (block == 2) | ~present, axis=1)
+    return times_seen(block), frequency, counts, np.packbits(present, axis=1)
+
+
+def _filter(
+    whole: Pool, pools: list[Pool], settings: DifferentialSettings
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Which rows have a meaningful correlation in both groups, and the samples that they have."""
+    usable = np.ones(whole.count, bool)
+    reasons: dict[str, list[int]] = {}
+    for pool in pools:
+        for why, rows in pool.survey.left_out.items():
+            reasons.setdefault(why, []).extend(rows)
+    seen, frequencies, counts, present = zip(
+        *(pool.per_row("encode", _describe) for pool in pools), strict=True
+    )
+    genotypes = whole.matrix.genotypes or np.all(counts)
+    maf = DEFAULT_MAF * genotypes if settings.maf is None else settings.maf
+    if maf and np.min(frequencies, initial=0) < 0:
+        raise InputError(f"{whole.matrix.source} has values outside 0 to 2. Drop the option maf.")
+    if maf:
+        rare = np.min(frequencies, axis=0) < maf
+        reasons[f"minor allele frequency below {maf}"] = np.flatnonzero(rare).tolist()
+    if not genotypes or settings.min_samples is not None:
+        for pool, times in zip(pools, seen, strict=True):
+            least = least_samples(settings.min_samples, pool.width)
+            why = f"seen in fewer than {least} samples"
+            reasons.setdefault(why, []).extend(np.flatnonzero(times < least))
+    for why, rows in reasons.items():
+        new = np.unique(np.array(rows, np.int64))
+        whole.report.leave_out(f"{why} in a group", new[usable[new]])
+        usable[new] = False
+    return usable, list(present)
+
+
+def _standardised(
+    block: np.ndarray, measure: Measure, columns: list[np.ndarray], sign: int
+) -> np.ndarray:
+    sides = [measure.prepare(block[:, own]) for own in columns]
+    first, second = (
+        mapped_rows(side, replace(measure, attributes=side.shape[1]).describe(side)[1])
+        for side in sides
+    )
+    return np.hstack([first, sign * second])
+
+
+def _join(
+    whole: Pool, columns: list[np.ndarray], chosen: np.ndarray, asked: SearchSettings
+) -> np.ndarray:
+    """The best pairs among rows that have every value, as two rows of positions."""
+    rows = np.flatnonzero(chosen)
+    if len(rows) < 2:
+        return np.empty((2, 0), np.int64)
+    blocks, meta = whole.subset(rows).blocks(whole.height), np.empty((0, 0))
+    chunks = blocks.chunks[0], (sum(map(len, columns)),)
+    mapping = partial(_standardised, measure=whole.measure, columns=columns)
+    left, right = (
+        Matrix(blocks.map_blocks(mapping, sign=sign, chunks=chunks, meta=meta)) for sign in (1, -1)
+    )
+    if asked.threshold is not None:
+        asked = replace(asked, threshold=max(0, asked.threshold - SLACK))
+    pairs = Search(left, asked, whole.runner, right, gap=1).collect()
+    whole.report.absorb(pairs.report)
+    return rows[np.array([pairs.i, pairs.j])]
+
+
+def _with_gaps(
+    pools: list[Pool], gappy: np.ndarray, usable: np.ndarray, asked: SearchSettings
+) -> list[np.ndarray]:
+    """The best pairs in which a row has missing values. No join gives them, so all are compared."""
+    runner, measures = pools[0].runner, tuple(pool.measure for pool in pools)
+    step = max(1, min(TILE_ROWS, runner.task_memory // (256 * sum(pool.width for pool in pools))))
+
+    def cut(rows: np.ndarray) -> list[tuple[np.ndarray, list[Any]]]:
+        parts = [rows[start : start + step] for start in range(0, len(rows), step)]
+        return [(part, [pool.points.hold(part) for pool in pools]) for part in parts]
+
+    with runner.stage("missing values"):
+        own, others = cut(gappy), cut(np.setdiff1d(usable, gappy))
+        tasks = [
+            task(_tile, measures, asked, *own[a], *right)
+            for a in range(len(own))
+            for right in own[a:] + others
+        ]
+        return [
+            runner.reduce(tasks, partial(_best, asked=asked, memory=runner.memory))[:2].astype(int)
+        ]
+
+
+def _tile(
+    measures: tuple[Measure, ...],
+    asked: SearchSettings,
+    rows: np.ndarray,
+    left: list[Held],
+    others: np.ndarray,
+    right: list[Held],
+) -> np.ndarray:
+    """Rows of i, j and the size of the difference."""
+    first, second = map(_masked_correlations, measures, left, right)
+    sizes = np.abs(first - second)
+    if rows[0] == others[0]:
+        sizes[np.tril_indices_from(sizes)] = np.nan
+    least = 2 * (asked.threshold or 0)
+    if asked.top and asked.top < sizes.size:
+        least = -np.partition(-np.nan_to_num(sizes).ravel(), asked.top - 1)[asked.top - 1]
+    a, b = np.nonzero(sizes >= least - SLACK)
+    return np.vstack([np.sort([rows[a], others[b]], axis=0), sizes[a, b]])
+
+
+def _masked_correlations(measure: Measure, left: Held, right: Held) -> np.ndarray:
+    """Each pair's correlation on the samples that it shares; NaN if it has none."""
+    x, y = (mapped_rows(side, measure.describe(side)[1]) for side in (left.take(), right.take()))
+    has_x, has_y = (x == x).astype(np.float64), (y == y).astype(np.float64)
+    x, y = np.nan_to_num(x), np.nan_to_num(y)
+    shared, sum_x, sum_y = has_x @ has_y.T, x @ has_y.T, has_x @ y.T
+    squares_x, squares_y = np.square(x) @ has_y.T, has_x @ np.square(y).T
+    with np.errstate(invalid="ignore", divide="ignore"):
+        spread_x, spread_y = squares_x - sum_x**2 / shared, squares_y - sum_y**2 / shared
+        r = (x @ y.T - sum_x * sum_y / shared) / np.sqrt(spread_x * spread_y)
+    varied = (spread_x > 1e-12 * squares_x) & (spread_y > 1e-12 * squares_y)
+    return np.where(varied & (shared >= max(measure.min_overlap, LEAST_GROUP)), r, np.nan)
+
+
+def _best(tables: list[np.ndarray], asked: SearchSettings, memory: int) -> np.ndarray:
+    table = np.hstack(tables)
+    if asked.top:
+        return table[:, np.lexsort((table[1], table[0], -table[2].round(12)))[: asked.top]]
+    if table.shape[1] * PAIR_BYTES > memory:
+        raise too_large(table.shape[1], memory, "Raise the threshold")
+    return table
+
+
+def _p_values(r_1: np.ndarray, r_2: np.ndarray, n_1: np.ndarray, n_2: np.ndarray) -> np.ndarray:
+    """Two-sided, by Fisher's z. A perfect correlation counts as the nearest number below 1."""
+    z_1, z_2 = np.arctanh(np.clip([r_1, r_2], np.nextafter(-1, 0), np.nextafter(1, 0)))
+    return 2 * ndtr(-np.abs(z_1 - z_2) / np.sqrt(1 / (n_1 - 3) + 1 / (n_2 - 3)))

@@ -1,0 +1,154 @@
+"""Pruning and clustering as scikit-learn estimators."""
+
+import os
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    ClusterMixin,
+    TransformerMixin,
+)
+from sklearn.feature_selection import SelectorMixin
+from sklearn.metrics.pairwise import euclidean_distances
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from mspp_dask.apps.cluster import Tally, assign, cluster
+from mspp_dask.apps.options import ClusterSettings, PruneSettings
+from mspp_dask.apps.pool import Pool
+from mspp_dask.apps.prune import prune
+from mspp_dask.data.inputs import open_matrix
+from mspp_dask.data.matrix import Matrix, is_a
+from mspp_dask.engine.runner import Runner
+from mspp_dask.errors import InputError
+
+
+def _open(estimator: Any, X: Any, reset: bool, **checks: Any) -> Matrix:
+    """`X` as scikit-learn checks it, unless that would load a file or a lazy array."""
+    if (
+        isinstance(X, str | os.PathLike)
+        or is_a(X, "dask.array", "Array")
+        or is_a(X, "zarr", "Array")
+    ):
+        matrix = open_matrix(X)
+        if reset:
+            estimator.n_features_in_ = matrix.shape[1]
+            vars(estimator).pop("feature_names_in_", None)
+            if matrix.attribute_names is not None:
+                estimator.feature_names_in_ = matrix.attribute_names
+        elif matrix.shape[1] != estimator.n_features_in_:
+            raise InputError(
+                f"{matrix.source} has {matrix.shape[1]:,} features, and the estimator was fitted "
+                f"on {estimator.n_features_in_:,}. Give it the same ones."
+            )
+        return matrix
+    return open_matrix(validate_data(estimator, X, reset=reset, accept_sparse="csr", **checks))
+
+
+class DropCorrelated(SelectorMixin, BaseEstimator):
+    """Keep features so that no two reach `threshold` in absolute correlation.
+
+    The rule and the parameters are those of `prune_features`. After `fit`, `kept_for_[k]` is the
+    kept feature that stands for feature k (itself, if it is kept), `correlations_[k]` is their
+    correlation, and `report_` says how they were found. It runs on the active Dask client, if any.
+
+    >>> DropCorrelated(threshold=0.9).fit_transform([[1, 2, 5], [2, 4, 1], [3, 6, 4]]).tolist()
+    [[2, 5], [4, 1], [6, 4]]
+    """
+
+    def __init__(
+        self, threshold: float = 0.9, *, metric: str = "pearson", priorities: Any = None
+    ) -> None:
+        self.threshold = threshold
+        self.metric = metric
+        self.priorities = priorities
+
+    def fit(self, X: Any, y: Any = None) -> "DropCorrelated":
+        settings = PruneSettings(threshold=self.threshold, metric=self.metric)
+        matrix = _open(self, X, reset=True, ensure_all_finite="allow-nan").transposed()
+        matrix = matrix.with_values(matrix.values, names=getattr(self, "feature_names_in_", None))
+        found = prune(matrix, settings, Runner(), self.priorities)
+        self.kept_for_, self.correlations_, self.report_ = found.kept_i, found.score, found.report
+        return self
+
+    def _get_support_mask(self) -> np.ndarray:
+        check_is_fitted(self)
+        return self.kept_for_ == np.arange(self.n_features_in_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+class PairKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
+    """K-means that starts from the points of close pairs, and reads the rest block by block.
+
+    The parameters are those of `find_clusters`. `fit`, `predict` and `score` also take a path, or a
+    Dask or Zarr array, without loading it. It runs on the active Dask client, if any.
+
+    >>> PairKMeans(2, random_state=0).fit([[0], [1], [10], [11], [12]]).labels_.tolist()
+    [1, 1, 0, 0, 0]
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        sample: int | None = None,
+        passes: int = 10,
+        published: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.sample = sample
+        self.passes = passes
+        self.published = published
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> "PairKMeans":
+        seed = self.random_state
+        settings = ClusterSettings(
+            clusters=self.n_clusters,
+            sample=self.sample,
+            passes=self.passes,
+            published=self.published,
+            seed=int(
+                seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)
+            ),
+        )
+        found = cluster(_open(self, X, reset=True), settings, Runner())
+        self.cluster_centers_, self.labels_ = found.centroids, found.cluster
+        self.inertia_, self.n_iter_, self.report_ = found.inertia, found.passes, found.report
+        self.seeds_, self._n_features_out = found.seeds, self.n_clusters
+        return self
+
+    def _assign(self, X: Any) -> Tally:
+        check_is_fitted(self)
+        pool = Pool(_open(self, X, reset=False), ClusterSettings(), Runner())
+        return assign(pool, self.cluster_centers_)
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self._assign(X).labels
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The inertia of `X`, negated."""
+        return -float(np.nansum(self._assign(X).squares))
+
+    def transform(self, X: Any) -> np.ndarray:
+        """The distance from each point to each centroid."""
+        check_is_fitted(self)
+        X = validate_data(self, X, reset=False, accept_sparse="csr", dtype=np.float64)
+        if not isinstance(X, np.ndarray):
+            return euclidean_distances(X, self.cluster_centers_)
+        middle = self.cluster_centers_.mean(axis=0)  # An offset would cost the products digits.
+        return euclidean_distances(X - middle, self.cluster_centers_ - middle)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags

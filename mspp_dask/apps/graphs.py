@@ -1,0 +1,111 @@
+"""Two walks over the graph of pairs within a threshold. Neither lists the pairs of a crowd."""
+
+from collections.abc import Iterable
+from math import ceil, sqrt
+
+import numpy as np
+
+from mspp_dask.apps.pool import Edges, Pool
+
+
+def choose_leaders(pool: Pool, ranked: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Go through `ranked`, and keep each row that is not close to one already kept.
+
+    Returns, for every row of the pool, the first kept row that is close to it, or else itself;
+    and the score of the two.
+    """
+    leaders, scores = np.arange(pool.count), np.full(pool.count, pool.measure.perfect)
+    ranks = np.zeros(pool.count, np.int64)
+    ranks[ranked] = np.arange(len(ranked))
+
+    def follow(earlier: np.ndarray, later: np.ndarray, score: np.ndarray) -> None:
+        order = np.argsort(ranks[earlier], kind="stable")
+        best = order[np.unique(later[order], return_index=True)[1]]
+        best = best[ranks[earlier[best]] < ranks[leaders[later[best]]]]
+        leaders[later[best]], scores[later[best]] = earlier[best], score[best]
+
+    # Where pairs abound, the first few rows are settled alone, and then remove most of the rest.
+    while len(ranked):
+        size = len(ranked)
+        while (crowding := pool.crowding(np.sort(ranked[:size]))) > 1:
+            size = ceil(size / (2 * sqrt(crowding)))
+        batch, rest = np.sort(ranked[:size]), ranked[size:]
+        i, j, score = map(np.concatenate, zip(*pool.edges(batch), strict=True))
+        earlier, later = np.where(ranks[i] < ranks[j], [i, j], [j, i])
+        kept = _survivors(ranks[earlier], ranks[later], pool.count)
+        stands = kept[ranks[earlier]]
+        follow(earlier[stands], later[stands], score[stands])
+        if len(rest):
+            for edges in pool.edges(batch[kept[ranks[batch]]], np.sort(rest)):
+                follow(*edges)
+        ranked = rest[leaders[rest] == rest]
+    return leaders, scores
+
+
+def _survivors(earlier: np.ndarray, later: np.ndarray, count: int) -> np.ndarray:
+    """Which ranks are left if each, in its turn and if still there, removes its later partners."""
+    order, kept = np.argsort(earlier), np.ones(count, bool)
+    ranks, starts = np.unique(earlier[order], return_index=True)
+    bounds, later = [*starts.tolist(), len(order)], later[order]
+    for k, rank in enumerate(ranks.tolist()):
+        if kept[rank]:
+            kept[later[bounds[k] : bounds[k + 1]]] = False
+    return kept
+
+
+class Components:
+    """Rows that chains of close pairs join have one label."""
+
+    def __init__(self, pool: Pool) -> None:
+        self.pool, self.labels = pool, np.arange(pool.count)
+
+    def join(self, i: np.ndarray, j: np.ndarray) -> None:
+        from scipy.sparse import coo_array
+        from scipy.sparse.csgraph import connected_components
+
+        labels = self.labels
+        if len(i):
+            graph = coo_array((np.ones(len(i), bool), (labels[i], labels[j])), (len(labels),) * 2)
+            self.labels = connected_components(graph, directed=False)[1][labels]
+
+    def link(self, rows: np.ndarray, others: np.ndarray | None = None) -> None:
+        """Join the close pairs among `rows`, or between them and `others`.
+
+        In a crowd, the pairs of a few rows join most of it. What remains is cut between the
+        components so far, until each part has few pairs or is one component.
+        """
+        pool = self.pool
+        if self._settled(rows, others):
+            return
+        if (crowding := pool.crowding(rows, others)) <= 1:
+            self._join_all(pool.edges(rows, others))
+            return
+        few = pool.draw(rows, ceil(len(rows) / (4 * crowding)))
+        self._join_all(pool.edges(few, rows if others is None else others))
+        if self._settled(rows, others):
+            return
+        if others is None:
+            first, second = self._halves(rows)
+            parts = [(first, None), (second, None), (first, second)]
+        else:
+            whole, cut = sorted([rows, others], key=lambda side: (self._mixed(side), len(side)))
+            parts = [(half, whole) for half in self._halves(cut)]
+        for part in parts:
+            self.link(*part)
+
+    def _join_all(self, batches: Iterable[Edges]) -> None:
+        for i, j, _ in batches:
+            self.join(i, j)
+
+    def _mixed(self, rows: np.ndarray) -> bool:
+        return bool(np.any(self.labels[rows] != self.labels[rows[:1]]))
+
+    def _settled(self, rows: np.ndarray, others: np.ndarray | None) -> bool:
+        return not self._mixed(rows if others is None else np.concatenate([rows, others]))
+
+    def _halves(self, rows: np.ndarray) -> list[np.ndarray]:
+        """Two parts of about one size, of whole components if there are several."""
+        rows, middle = rows[np.argsort(self.labels[rows])], len(rows) // 2
+        if len(cuts := np.flatnonzero(np.diff(self.labels[rows])) + 1):
+            middle = cuts[np.argmin(np.abs(cuts - middle))]
+        return [np.sort(half) for half in np.split(rows, [middle])]

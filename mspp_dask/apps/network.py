@@ -1,0 +1,152 @@
+"""Co-expression networks: edges with their significance, hubs and modules."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy.special import betainc
+
+from mspp_dask.apps.genes import genes_as_points, least_samples, shared_samples, times_seen
+from mspp_dask.apps.options import NetworkSettings
+from mspp_dask.apps.pool import Edges, Pool
+from mspp_dask.apps.result import Columns, Table, counted, names_of
+from mspp_dask.data.files import Where, atomic_file
+from mspp_dask.data.inputs import open_matrix
+from mspp_dask.data.matrix import Matrix
+from mspp_dask.data.options import ReadSettings
+from mspp_dask.engine.api import sort_options
+from mspp_dask.engine.runner import Progress, Runner
+from mspp_dask.errors import InputError
+
+# Louvain's method takes seconds on this many edges. Of more, it sees each gene's strongest.
+MOST_MODULE_EDGES, STRONGEST = 50_000, 10
+SHOWN = 5
+NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+@dataclass(frozen=True)
+class Network(Table):
+    """The edges, best first, and in `nodes` the genes that have any, hubs first."""
+
+    nodes: Table = field(repr=False)
+
+    def to_networkx(self) -> Any:
+        """A graph whose nodes are positions, since names may repeat."""
+        import networkx as nx
+
+        graph = nx.Graph()
+        edges = {key: column for key, column in self.table.items() if not key.startswith("name")}
+        graph.add_nodes_from((node.pop("i"), node) for node in _records(self.nodes.table))
+        edges["weight"] = np.abs(self.score)
+        graph.add_edges_from((edge.pop("i"), edge.pop("j"), edge) for edge in _records(edges))
+        return graph
+
+    def write_graphml(self, path: Where) -> None:
+        import networkx as nx
+
+        graph = self.to_networkx()
+        for position, node in graph.nodes.items():
+            node["name"] = NOT_XML.sub("\ufffd", node.get("name") or str(position))
+        with atomic_file(path) as file:
+            nx.write_graphml(graph, file, named_key_ids=True)
+
+
+def _records(columns: Columns) -> list[dict[str, Any]]:
+    rows = zip(*(column.tolist() for column in columns.values()), strict=True)
+    return [dict(zip(columns, row, strict=True)) for row in rows]
+
+
+def find_network(
+    data: Any, *, client: Any = None, progress: Progress | None = None, **options: Any
+) -> Network:
+    """Link the genes whose correlations are the `top` best, or reach `threshold`.
+
+    Edges have `i`, `j`, `score`, `samples`, `p_value` and `q_value`; nodes have `i`, `degree`,
+    `strength` and `module`. `options` are the fields of `NetworkSettings` and `ReadSettings`.
+    """
+    settings, reading = sort_options(options, NetworkSettings, ReadSettings)
+    matrix = genes_as_points(open_matrix(data, reading), reading)
+    return build_network(matrix, settings, Runner(client, settings.budget, progress))
+
+
+def build_network(matrix: Matrix, settings: NetworkSettings, runner: Runner) -> Network:
+    pool = Pool(matrix, settings, runner)
+    if pool.count and pool.width < 3:
+        raise InputError(
+            f"The genes of {matrix.source} have {counted(pool.width, 'sample')}, and testing a "
+            "correlation takes 3. Check which axis holds the genes (--points)."
+        )
+    genes, report = pool.usable, pool.report
+    seen, present = pool.per_row("encode", _describe)
+    least = least_samples(settings.min_samples, pool.width)
+    report.leave_out(f"seen in fewer than {least} samples", genes[seen[genes] < least])
+    genes = genes[seen[genes] >= least]
+
+    i, j, score = edges = pool.pairs(genes)
+    samples = shared_samples(present, i, j)
+    p_values = _p_values(score, samples)
+    tested = len(genes) * (len(genes) - 1) // 2
+    table = {"i": i, "j": j, "score": score, **names_of(matrix, name_i=i, name_j=j)}
+    table |= {"samples": samples, "p_value": p_values, "q_value": _q_values(p_values, tested)}
+    with runner.stage("modules"):
+        nodes = Table(_nodes(matrix, edges, settings.seed), report)
+
+    if len(i):
+        sizes = np.bincount(nodes.module)
+        hubs = zip(nodes.table.get("name", nodes.i)[:SHOWN], nodes.degree, strict=False)
+        report.findings += [
+            f"They link {len(nodes):,} genes in {counted(len(sizes), 'module')}, the largest of "
+            f"{sizes[0]:,}. Of {tested:,} pairs tested, the highest q-value among them is "
+            f"{table['q_value'].max():.2g}.",
+            f"Hubs: {', '.join(f'{name} ({degree:,})' for name, degree in hubs)}.",
+        ]
+    return Network(table, report, nodes)
+
+
+def _describe(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return times_seen(block), np.packbits(block == block, axis=1)
+
+
+def _p_values(r: np.ndarray, samples: np.ndarray) -> np.ndarray:
+    """Two-sided, from Student's t. Two samples always lie on a line."""
+    return np.where(samples > 2, betainc(samples / 2 - 1, 0.5, (1 - r) * (1 + r)), 1.0)
+
+
+def _q_values(p_values: np.ndarray, tested: int) -> np.ndarray:
+    """Benjamini and Hochberg's, with the pairs that are not edges taken to have a p-value of 1."""
+    order = np.argsort(p_values)[::-1]
+    scaled = p_values[order] * tested / np.arange(len(order), 0, -1)
+    q_values = np.empty(len(order))
+    q_values[order] = np.minimum(np.minimum.accumulate(scaled), 1)
+    return q_values
+
+
+def _nodes(matrix: Matrix, edges: Edges, seed: int) -> Columns:
+    i, j, score = edges
+    ends, weights = np.column_stack([i, j]).ravel(), np.repeat(np.abs(score), 2)
+    degree, strength = np.bincount(ends), np.bincount(ends, weights)
+    genes = np.lexsort((-strength, -degree))[: np.count_nonzero(degree)]
+    chosen = np.arange(len(i))
+    if len(i) > MOST_MODULE_EDGES:  # Edges come best first, and a stable sort keeps them so.
+        order = np.argsort(ends, kind="stable")
+        ranks = np.arange(len(ends)) - np.repeat(np.cumsum(degree) - degree, degree)
+        chosen = np.unique(order[ranks < STRONGEST] // 2)
+    modules = _modules((i[chosen], j[chosen], score[chosen]), len(degree), seed)
+    columns = {"degree": degree, "strength": strength, "module": modules}
+    return {"i": genes, **names_of(matrix, name=genes)} | {
+        name: column[genes] for name, column in columns.items()
+    }
+
+
+def _modules(edges: Edges, count: int, seed: int) -> np.ndarray:
+    """Louvain communities, numbered from the largest."""
+    import networkx as nx
+
+    (i, j, score), graph, modules = edges, nx.Graph(), np.zeros(count, np.int64)
+    weights = np.abs(score) + 1e-12  # Modularity divides by their sum.
+    graph.add_weighted_edges_from(zip(i.tolist(), j.tolist(), weights.tolist(), strict=True))
+    found = nx.community.louvain_communities(graph, seed=seed)
+    for number, members in enumerate(sorted(found, key=lambda each: (-len(each), min(each)))):
+        modules[list(members)] = number
+    return modules

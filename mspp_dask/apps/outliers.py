@@ -1,0 +1,93 @@
+"""Outliers: the points farthest from their k-th nearest neighbour."""
+
+from typing import Any
+
+import numpy as np
+
+from mspp_dask.apps.options import OutlierSettings
+from mspp_dask.apps.pool import EXACT, Pool
+from mspp_dask.apps.result import Table, names_of
+from mspp_dask.data.inputs import open_matrix
+from mspp_dask.data.matrix import Matrix
+from mspp_dask.data.options import ReadSettings
+from mspp_dask.engine.answers import PAIR_BYTES
+from mspp_dask.engine.api import sort_options
+from mspp_dask.engine.runner import Progress, Runner
+from mspp_dask.errors import InputError
+
+FIRST_SAMPLE, GROWTH = 256, 8
+FEW_FINALISTS = 256
+
+
+def find_outliers(
+    data: Any, *, client: Any = None, progress: Progress | None = None, **options: Any
+) -> Table:
+    """Find the `top` points whose `neighbors`-th nearest point is farthest. The answer is exact.
+
+    The table has the point `i`, that neighbour `j`, and their `score`, farthest first. `options`
+    are the fields of `OutlierSettings` and `ReadSettings`.
+
+    >>> find_outliers([[0], [1], [2], [9]], neighbors=2, top=1).score.tolist()
+    [8.0]
+    """
+    settings, reading = sort_options(options, OutlierSettings, ReadSettings)
+    return outliers(open_matrix(data, reading), settings, Runner(client, settings.budget, progress))
+
+
+def outliers(matrix: Matrix, settings: OutlierSettings, runner: Runner) -> Table:
+    """The k-th nearest in a sample is never nearer than the true one, nor is it if a search misses
+    some. So growing samples rule out the points that cannot beat the finalists checked so far.
+    """
+    pool, k, top = Pool(matrix, settings, runner), settings.neighbors, settings.top
+    everyone = left = pool.usable
+    if 0 < len(everyone) <= k:
+        raise InputError(
+            f"No point has {k} neighbors, as only {len(everyone):,} of {matrix.source} can be "
+            "compared. Lower neighbors."
+        )
+    checked = np.zeros(pool.count, bool)
+    partners, scores = np.zeros(pool.count, np.int64), np.full(pool.count, np.nan)
+    best, size = everyone[:0], max(FIRST_SAMPLE, 4 * k)
+    while len(left):
+        finalists, bounds = left, np.full(len(left), np.inf)
+        if len(left) > (few := max(FEW_FINALISTS, 2 * top)) and 2 * size < len(everyone):
+            bounds = pool.measure.cost(_kth(pool, left, pool.draw(everyone, size), k)[1])
+            bounds[np.isnan(bounds)] = np.inf
+            finalists = np.sort(left[np.argpartition(-bounds, few)[:few]])
+        partners[finalists], scores[finalists] = _kth(pool, finalists, everyone, k, **EXACT)
+        checked[finalists] = True
+        best = np.flatnonzero(scores == scores)
+        best = best[np.argsort(-pool.measure.cost(scores[best]), kind="stable")[:top]]
+        cutoff = pool.measure.cost(scores[best[-1]]) if len(best) == top else -np.inf
+        left, size = left[~checked[left] & (bounds >= cutoff)], GROWTH * size
+
+    report = pool.report
+    report.leave_out(
+        f"fewer than {k} points to compare with", np.flatnonzero(checked & np.isnan(scores))
+    )
+    report.method, report.recall, report.pairs = "exact", 1.0, len(best)
+    report.findings.append(
+        f"Each is an outlier and its neighbor number {k}. Checked {checked.sum():,} finalists "
+        "against all points; samples ruled out the rest."
+    )
+    table = {"i": best, "j": partners[best], "score": scores[best]}
+    return Table(table | names_of(matrix, name_i=best, name_j=partners[best]), report)
+
+
+def _kth(
+    pool: Pool, rows: np.ndarray, others: np.ndarray, k: int, **changes: Any
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's k-th nearest of `others` but itself, and the score; NaN if it has too few."""
+    partners, scores = np.zeros(len(rows), np.int64), np.full(len(rows), np.nan)
+    step = max(1, pool.runner.memory // (2 * PAIR_BYTES * (k + 1)))
+    for start in range(0, len(rows), step):
+        part = rows[start : start + step]
+        if len(part) == len(others) and np.array_equal(part, others):
+            i, j, score = pool.pairs(part, **changes)  # Half the work.
+        else:
+            i, j, score = pool.pairs(part, others, neighbors=k + 1, **changes)
+            i, j, score = i[i != j], j[i != j], score[i != j]
+        kth = np.arange(len(i)) - np.searchsorted(i, i) == k - 1
+        places = np.searchsorted(rows, i[kth])
+        partners[places], scores[places] = j[kth], score[kth]
+    return partners, scores

@@ -1,0 +1,60 @@
+"""Draws motifs: where they lie, and each pair of windows over each other."""
+
+from math import ceil
+from pathlib import Path
+
+import numpy as np
+
+from mspp_dask.apps.motifs import Series
+from mspp_dask.data.files import atomic_file, need
+from mspp_dask.engine.result import Pairs
+
+MOST_MOTIFS = 9
+PER_ROW = 3
+MOST_STEPS = 2000
+
+
+def plot_motifs(sides: list[Series], motifs: Pairs, raw: bool, path: str) -> None:
+    shown = list(motifs)[:MOST_MOTIFS]
+    rows, columns = len(sides) + ceil(len(shown) / PER_ROW), min(max(len(shown), 1), PER_ROW)
+    figure = need("matplotlib.figure", "plot").Figure((12, 2.5 * rows), layout="constrained")
+    grid, window = figure.add_gridspec(rows, columns), sides[0].window
+
+    overviews = [figure.add_subplot(grid[row, :]) for row in range(len(sides))]
+    for axes, side in zip(overviews, sides, strict=True):
+        if len(side.values) <= 2 * MOST_STEPS:
+            axes.plot(side.values, color="0.6", linewidth=0.6)
+        else:  # The range of each stretch, since thinning would lose the peaks.
+            starts = np.linspace(0, len(side.values), MOST_STEPS, endpoint=False).astype(int)
+            ranges = (end.reduceat(side.values, starts) for end in (np.fmin, np.fmax))
+            axes.fill_between(starts, *ranges, color="0.75", linewidth=0.6)
+        axes.set(xlim=(0, len(side.values)), xlabel="offset", ylabel="value")
+        axes.xaxis.set_major_formatter("{x:,.0f}")
+        axes.set_title(Path(side.source).name, loc="left", parse_math=False)
+
+    for k, (i, j, distance) in enumerate(shown):
+        colour = f"C{k + (k >= 7)}"  # The eighth colour is the grey of the series.
+        axes = figure.add_subplot(grid[len(sides) + k // PER_ROW, k % PER_ROW])
+        styles = {"color": colour, "linewidth": 2.2}, {"color": "black", "linewidth": 0.7}
+        for end, offset, style in zip((0, -1), (i, j), styles, strict=True):
+            axes.plot(sides[end].shape_at(offset, raw), label=f"at {offset:,}", **style)
+            overview, height = overviews[end], 0.93 - 0.86 * k / MOST_MOTIFS
+            overview.axvspan(offset, offset + window, color=colour, alpha=0.45, linewidth=1.5)
+            overview.text(
+                offset + window / 2,
+                height,
+                k + 1,
+                transform=overview.get_xaxis_transform(),
+                color="white",
+                ha="center",
+                va="center",
+                size=8,
+                bbox={"boxstyle": "circle,pad=0.2", "color": colour},
+            )
+        axes.set_title(f"Motif {k + 1}: distance {distance:.4g}", loc="left")
+        axes.set(xlabel="position in the window", ylabel="value" if raw else "z-score")
+        axes.legend(fontsize=8)
+    if len(motifs) > len(shown):
+        overviews[0].set_title(f"The best {len(shown)} of {len(motifs):,} motifs", loc="right")
+    with atomic_file(path) as file:
+        figure.savefig(file, format=path.rpartition(".")[2].lower(), dpi=120)

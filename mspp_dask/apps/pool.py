@@ -1,0 +1,160 @@
+"""The points of an application: surveyed once, then searched and read in any subsets."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cached_property
+from itertools import pairwise
+from math import ceil, sqrt
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from mspp_dask.apps.options import AppSettings
+from mspp_dask.apps.result import Outcome
+from mspp_dask.data.matrix import Matrix, RowSource, read_rows
+from mspp_dask.engine.graph import shared, task
+from mspp_dask.engine.points import Points
+from mspp_dask.engine.rerank import rerank
+from mspp_dask.engine.runner import Runner
+from mspp_dask.engine.search import Search
+from mspp_dask.engine.survey import Survey, take_survey
+from mspp_dask.kernels.rows import INCOMPLETE
+from mspp_dask.settings import SearchSettings
+from mspp_dask.stages.measure import Measure, working_dtype
+from mspp_dask.stages.twins import Twins
+
+Edges = tuple[np.ndarray, np.ndarray, np.ndarray]  # i, j and score.
+
+FEW_EDGES, EDGES_PER_POINT = 2**18, 16  # Listing this many costs no more than a search does.
+SAMPLED_EDGES = 30  # What a sample holds if there are just that many.
+EXACT: dict[str, Any] = {
+    "recall": 1,
+    "method": "auto",
+    "bits": None,
+    "rounds": None,
+    "levels": None,
+}
+
+
+class Chosen:
+    """Some ascending rows of a source, read a block of the source at a time."""
+
+    def __init__(self, source: RowSource, rows: np.ndarray, height: int) -> None:
+        self.source, self.rows, self.height = source, rows, height
+        self.shape, self.dtype = (len(rows), source.shape[1]), source.dtype
+
+    def __getitem__(self, span: slice, /) -> np.ndarray:
+        rows = self.rows[span]
+        runs = np.split(rows, np.flatnonzero(np.diff(rows // self.height)) + 1)
+        return np.concatenate(
+            [read_rows(self.source, run[0], run[-1] + 1)[run - run[0]] for run in runs]
+        )
+
+
+class Pool:
+    """Rows are given, and returned, as positions in `matrix`. Subsets of them ascend."""
+
+    def __init__(
+        self,
+        matrix: Matrix,
+        asked: AppSettings,
+        runner: Runner,
+        settings: SearchSettings | None = None,
+    ) -> None:
+        self.matrix, self.runner, self.settings = matrix, runner, settings or asked.search()
+        self.count, self.width = matrix.shape
+        self.report = Outcome.begin(matrix, asked, runner)
+        self.measure = Measure(self.settings, self.width, working_dtype(matrix.values.dtype))
+        self.points = Points([matrix], self.measure, runner)
+        self.height = self.points.heights[0]
+
+    @cached_property
+    def survey(self) -> Survey:
+        """Raises on a row that is at fault, and reports those that are left out."""
+        if not self.count:
+            none = np.empty(0, np.int64)
+            return Survey(none, Twins.from_labels(none, none), none, none, {})
+        with self.runner.stage("encode"):
+            survey = take_survey(self.points, self.points.encode(None), 0)
+        self.report.left_out |= survey.left_out
+        return survey
+
+    @cached_property
+    def usable(self) -> np.ndarray:
+        return np.flatnonzero(self.survey.states <= INCOMPLETE)
+
+    def each_block(self, stage: str, function: Callable[..., Any], *more: Any) -> list[Any]:
+        """The results of `function(block, *more)`, which runs on the workers."""
+        matrix, arguments = self.points.matrices[0], list(map(shared, more))
+        if not self.count:
+            return [function(np.empty(matrix.shape), *more)]
+        blocks = matrix.blocks(self.height).to_delayed().ravel()
+        with self.runner.stage(stage):
+            return self.runner.compute([task(function, block, *arguments) for block in blocks])
+
+    def per_row(self, stage: str, function: Callable[..., Any], *more: Any) -> list[np.ndarray]:
+        """Like `each_block`, for a function that returns arrays with an item for each row."""
+        parts = zip(*self.each_block(stage, function, *more), strict=True)
+        return [np.concatenate(part) for part in parts]
+
+    def subset(self, rows: np.ndarray) -> Matrix:
+        matrix = self.points.matrices[0]
+        if len(rows) == self.count:
+            return matrix
+        values: Any = matrix.values
+        indexable = isinstance(values, da.Array) or type(values) is np.ndarray
+        values = values[rows] if indexable else Chosen(values, rows, self.height)
+        return Matrix(values, source=matrix.source, in_memory=matrix.in_memory)
+
+    def gather(self, rows: np.ndarray) -> np.ndarray:
+        """The raw values of some rows, brought here."""
+        with self.runner.stage("sample"):
+            spans = pairwise(np.linspace(0, len(rows), min(len(rows), self.runner.slots) + 1))
+            subset = self.subset(rows)
+            return np.concatenate(
+                self.runner.compute([subset.rows(int(a), int(b)) for a, b in spans])
+            )
+
+    def _search(self, rows: np.ndarray, others: np.ndarray | None, **changes: Any) -> Search:
+        against = None if others is None else self.subset(others)
+        return Search(self.subset(rows), replace(self.settings, **changes), self.runner, against)
+
+    def edges(self, rows: np.ndarray, others: np.ndarray | None = None) -> Iterator[Edges]:
+        """The answer among `rows`, or between them and `others`, in batches."""
+        search = self._search(rows, others)
+        for pairs in search.batches():
+            yield rows[pairs.i], (rows if others is None else others)[pairs.j], pairs.score
+        self.report.absorb(search.report)
+
+    def pairs(self, rows: np.ndarray, others: np.ndarray | None = None, **changes: Any) -> Edges:
+        """The answer at once, with some `changes` to the settings."""
+        pairs = self._search(rows, others, **changes).collect()
+        self.report.absorb(pairs.report)
+        return rows[pairs.i], (rows if others is None else others)[pairs.j], pairs.score
+
+    def scores(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
+        """The exact scores of pairs of different points."""
+        keys = np.minimum(i, j).astype(np.int64) << 32 | np.maximum(i, j)
+        keys, places = np.unique(keys, return_inverse=True)
+        return rerank(self.points, keys).scores[places]
+
+    @cached_property
+    def random(self) -> np.random.Generator:
+        return np.random.default_rng(self.settings.seed)
+
+    def draw(self, rows: np.ndarray, size: int) -> np.ndarray:
+        """At most `size` of `rows`, at random."""
+        return np.sort(self.random.choice(rows, min(size, len(rows)), replace=False))
+
+    def crowding(self, rows: np.ndarray, others: np.ndarray | None = None) -> float:
+        """The pairs within the threshold, estimated, as a multiple of those worth listing."""
+        sides = [rows] if others is None else [rows, others]
+        most = FEW_EDGES + EDGES_PER_POINT * sum(map(len, sides))
+        if len(rows) * len(sides[-1]) <= most:
+            return 0.0
+        share = sqrt(SAMPLED_EDGES / most)
+        drawn = [self.draw(side, ceil(share * len(side))) for side in sides]
+        search = self._search(drawn[0], None if others is None else drawn[1], **EXACT)
+        found = sum(map(len, search.batches()))
+        return found * len(rows) / len(drawn[0]) * len(sides[-1]) / len(drawn[-1]) / most

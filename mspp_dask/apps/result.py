@@ -1,0 +1,82 @@
+"""What the applications return."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mspp_dask.data.matrix import Matrix
+from mspp_dask.engine.result import Report
+from mspp_dask.engine.runner import Runner
+from mspp_dask.settings import Options
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Columns = dict[str, np.ndarray]
+
+
+@dataclass
+class Outcome(Report):
+    """The report of all the searches behind an answer, and of what was made of them."""
+
+    searches: int = 0
+    findings: list[str] = field(default_factory=list)
+
+    @classmethod
+    def begin(cls, matrix: Matrix, settings: Options, runner: Runner) -> Outcome:
+        notes = list(matrix.notes)
+        return cls(
+            matrix.source, *matrix.shape, asdict(settings), notes=notes, seconds=runner.seconds
+        )
+
+    def absorb(self, search: Report) -> None:
+        """Count in a finished search. The recall is the least of any."""
+        self.searches += 1
+        self.pairs += search.pairs
+        if search.recall is None or (self.recall is not None and search.recall <= self.recall):
+            self.method, self.recall, self.plan = search.method, search.recall, search.plan
+
+    def leave_out(self, why: str, rows: np.ndarray) -> None:
+        if len(rows):
+            self.left_out[why] = rows.tolist()
+
+    def summary(self) -> str:
+        return "\n".join([super().summary(), *self.findings])
+
+
+@dataclass(frozen=True)
+class Table:
+    """Columns of equal length, which are also attributes: `table.score`."""
+
+    table: Columns
+    report: Outcome = field(repr=False)
+
+    def __len__(self) -> int:
+        return len(self.table["i"])
+
+    def __getattr__(self, name: str) -> np.ndarray:
+        if name not in vars(self).get("table", ()):
+            raise AttributeError(f"{type(self).__name__} has no column {name!r}")
+        return self.table[name]
+
+    def columns(self) -> Columns:
+        return self.table
+
+    def to_frame(self) -> pd.DataFrame:
+        import pandas as pd
+
+        return pd.DataFrame(self.table)
+
+
+def names_of(matrix: Matrix, **positions: np.ndarray) -> Columns:
+    """A column of names for each column of positions, if the points have names."""
+    if matrix.names is None:
+        return {}
+    return {column: matrix.names[rows] for column, rows in positions.items()}
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
