@@ -13,6 +13,7 @@ _HOMES = {
     "Pairs": "engine.result",
     "Report": "engine.result",
     "SearchSettings": "settings",
+    "SequenceIndex": "sequences.index",
     "find_clusters": "apps.cluster",
     "find_differential": "apps.differential",
     "find_duplicates": "apps.dedup",
@@ -21,6 +22,7 @@ _HOMES = {
     "find_outliers": "apps.outliers",
     "find_pairs": "engine.api",
     "prune_features": "apps.prune",
+    "similarity": "sequences.scores",
     "stream_pairs": "engine.api",
 }
 __all__ = list(_HOMES)
