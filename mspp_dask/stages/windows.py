@@ -34,3 +34,8 @@ class Windows:
 
     def part(self, start: int, stop: int) -> "Windows":
         return Windows(self.series[start : stop + self.width - 1], self.width)
+
+
+def window_sums(values: np.ndarray, width: int) -> np.ndarray:
+    totals = np.concatenate([[0], np.cumsum(values)])
+    return totals[width:] - totals[:-width]
