@@ -9,6 +9,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "DropCorrelated": "apps.estimators",
     "InputError": "errors",
+    "Matrix": "data.matrix",
     "PairKMeans": "apps.estimators",
     "Pairs": "engine.result",
     "Report": "engine.result",
@@ -21,9 +22,12 @@ _HOMES = {
     "find_network": "apps.network",
     "find_outliers": "apps.outliers",
     "find_pairs": "engine.api",
+    "ingest": "data.ingest",
+    "open_matrix": "data.inputs",
     "prune_features": "apps.prune",
     "similarity": "sequences.scores",
     "stream_pairs": "engine.api",
+    "write_store": "data.stores",
 }
 __all__ = list(_HOMES)
 

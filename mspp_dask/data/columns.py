@@ -37,6 +37,7 @@ class Roles:
     labels: list[int]
     name: int | None
     notes: tuple[str, ...]
+    guessed: list[int]  # The labels that are so only because they hold text.
 
     @cached_property
     def attribute_names(self) -> np.ndarray | None:
@@ -94,7 +95,7 @@ def assign_roles(
     name = naming[0] if naming and (options.name_column is not None or not has_names) else None
     if not values:
         raise InputError(
-            f"No column of numbers is left among {listed(header, range(len(header)))}. "
+            f"No column of numbers is left among {listed(header, range(len(header))) or 'none'}. "
             "If the table has some, check --separator, --header, --columns and --skip-columns."
         )
     note = f"Took {len(values):,} column{'s' * (len(values) > 1)} as values"
@@ -103,7 +104,8 @@ def assign_roles(
         note += f" Names come from {listed(header, [name])}."
     if others := without(labels, [name]):
         note += f" Labels, not values: {listed(header, others)}."
-    return Roles(header, values, labels, name, (note,))
+    guessed = without(text, keys + identifiers + dates + skipped) * (options.columns is None)
+    return Roles(header, values, labels, name, (note,), guessed)
 
 
 def without(positions: Sequence[int], others: Collection[int | None]) -> list[int]:
@@ -145,7 +147,7 @@ def find_column(header: Sequence[str], given: str | int) -> int:
 def _match(header: Sequence[str], part: str) -> Sequence[int]:
     positions = range(len(header))
     if span := re.fullmatch(r"(-?\d+)?:(-?\d+)?", part):
-        found = positions[slice(*(end and int(end) for end in span.groups()))]
+        found = positions[slice(*[int(end) if end else None for end in span.groups()])]
     elif re.fullmatch(r"-?\d+", part):
         found = positions[int(part) :][: -len(header) <= int(part)]
     elif matches := [k for k in positions if fnmatchcase(header[k].lower(), part.lower())]:

@@ -1,7 +1,9 @@
 """Paths and URLs: finding them, and writing them whole or not at all."""
 
 import os
+import shlex
 import shutil
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -17,6 +19,13 @@ Where = str | os.PathLike[str]
 
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz"}
 PLINK_SUFFIXES = (".bed", ".bim", ".fam")  # Any one of them stands for all three.
+EXTRAS = {
+    "anndata": "anndata h5py",
+    "excel": "python-calamine",
+    "plink": "bed-reader",
+    "plot": "matplotlib",
+    "s3": "s3fs",
+}
 
 
 def is_url(path: str) -> bool:
@@ -42,7 +51,8 @@ def need(module: str, extra: str) -> Any:
         return import_module(module)
     except ModuleNotFoundError:
         raise InputError(
-            f"This needs the library {module}. Install it with: pip install 'mspp-dask[{extra}]'"
+            f"This needs the extra {extra!r}. Install its libraries with: "
+            f"{shlex.quote(sys.executable)} -m pip install {EXTRAS[extra]}"
         ) from None
 
 

@@ -11,7 +11,7 @@ from mspp_dask.data.matrix import Matrix
 from mspp_dask.data.objects import from_array
 from mspp_dask.data.options import ReadSettings
 from mspp_dask.data.sources import Sparse
-from mspp_dask.data.tables.cells import MISSING, kind_of_column
+from mspp_dask.data.tables.cells import MISSING, kind_of, kind_of_column
 from mspp_dask.errors import InputError
 
 SAMPLE_ROWS = 1000
@@ -24,7 +24,7 @@ def from_frame(frame: Any, options: ReadSettings) -> Matrix:
 
     header = [str(name) for name in frame.columns]
     kinds = "".join(
-        _KINDS.get(dtype.kind) or _kind_of_objects(frame.iloc[:SAMPLE_ROWS, k])
+        _KINDS.get(dtype.kind) or _kind_of_objects(frame.iloc[:, k])
         for k, dtype in enumerate(frame.dtypes)
     )
     if "v" in kinds and options.columns is None:
@@ -57,15 +57,19 @@ def frame_column(column: Any) -> np.ndarray:
 
 
 def _kind_of_objects(column: Any) -> str:
-    """v for vectors; f for numbers, or measurements that one word turned into text; else t."""
-    cells = column.dropna().tolist()
+    """v for vectors; f or i for numbers, even if a stray word turned them into text; else t."""
+    cells = column.iloc[:SAMPLE_ROWS].dropna().tolist()
     if not cells or column.dtype.name == "category":
         return "t"
     if all(isinstance(cell, list | np.ndarray) for cell in cells):
         return "v" if np.asarray(cells[0]).dtype.kind in "biuf" else " "
     numbers = sum(isinstance(cell, Number) for cell in cells)
+    if 2 * numbers > len(cells):
+        return "f"
     text = kind_of_column(cell for cell in cells if isinstance(cell, str))
-    return "f" if 2 * numbers > len(cells) or text == "f" else "t"
+    if text == "i":  # Digits alone were kept as text on purpose, as codes are.
+        return "i" if any(kind_of(str(cell)) == "t" for cell in column.dropna().unique()) else "t"
+    return "f" if text == "f" else "t"
 
 
 def _values(frame: Any) -> Any:

@@ -1,14 +1,15 @@
 """Turns any input into a Zarr store that is quick to search."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from mspp_dask.data.files import Where, absolute, check_writable
-from mspp_dask.data.inputs import stream_matrix
+from mspp_dask.data.files import Where, absolute, check_writable, suffixes
+from mspp_dask.data.inputs import BY_SUFFIX, stream_matrix
 from mspp_dask.data.matrix import Matrix
 from mspp_dask.data.options import ReadSettings
 from mspp_dask.data.stores import check_replaceable, write_store
+from mspp_dask.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -20,8 +21,16 @@ class Ingested:
     notes: tuple[str, ...]
 
 
-def ingest(data: Any, store: Where, options: ReadSettings | None = None) -> Ingested:
-    """Write the matrix in `data`, with its names and labels, to `store`, in bounded memory."""
+def ingest(
+    data: Any, store: Where, options: ReadSettings | None = None, **keywords: Any
+) -> Ingested:
+    """Write the matrix in `data`, with its names and labels, to `store`, in bounded memory.
+
+    `keywords` are fields of `ReadSettings`.
+    """
+    options = replace(options or ReadSettings(), **keywords)
+    if (suffix := suffixes(store)[0]) != ".zarr" and suffix in BY_SUFFIX:
+        raise InputError(f"{store} would be a Zarr store, not {suffix}. End its name in .zarr.")
     check_replaceable(absolute(store), "matrix")
     check_writable(store)
     last: list[Matrix] = []

@@ -44,15 +44,19 @@ FORMATS = {
     ".h5ad": Format("anndata", "read_h5ad"),
     ".bed .bim .fam": Format("plink", "read_plink"),
 }
-_BY_SUFFIX = {suffix: row for key, row in FORMATS.items() for suffix in key.split()}
+BY_SUFFIX = {suffix: row for key, row in FORMATS.items() for suffix in key.split()}
 _DEFAULTS = ReadSettings()
 
 
-def open_matrix(data: Any, options: ReadSettings | None = None) -> Matrix:
-    """Open a path, a URL, or a NumPy, Dask, Zarr, pandas, SciPy sparse or AnnData object."""
-    if isinstance(data, Matrix):
-        return data
-    options = options or _DEFAULTS
+def open_matrix(data: Any, options: ReadSettings | None = None, **keywords: Any) -> Matrix:
+    """Open a path, a URL, or a NumPy, Dask, Zarr, pandas, SciPy sparse or AnnData object.
+
+    `keywords` are fields of `ReadSettings`.
+
+    >>> open_matrix([[1, 2, 3], [4, 5, 6]], points="columns").shape
+    (3, 2)
+    """
+    options = replace(options or _DEFAULTS, **keywords)
     matrix = _open(data, options)
     if matrix.flat:
         raise InputError(
@@ -71,7 +75,7 @@ def open_matrix(data: Any, options: ReadSettings | None = None) -> Matrix:
 
 def open_series(data: Any, options: ReadSettings | None = None) -> np.ndarray:
     """Read one series as float64: an array with one axis, or a table's one column of numbers."""
-    matrix = data if isinstance(data, Matrix) else _open(data, options or _DEFAULTS)
+    matrix = _open(data, options or _DEFAULTS)
     rows, columns = matrix.shape
     if columns != 1 and rows != 1:
         names = matrix.attribute_names
@@ -114,6 +118,8 @@ def stream_matrix(data: Any, options: ReadSettings | None = None) -> Iterator[Ma
 
 def _open(data: Any, options: ReadSettings) -> Matrix:
     """The input with its columns chosen, and its rows as the points."""
+    if isinstance(data, Matrix):
+        return select_columns(data, options)
     if isinstance(data, np.ndarray):
         return select_columns(from_array(data), options)
     if isinstance(data, str | os.PathLike):
@@ -130,11 +136,11 @@ def _open(data: Any, options: ReadSettings) -> Matrix:
     if is_a(data, "pyarrow", "Table") or is_a(data, "polars", "DataFrame"):
         return from_frame(data.to_pandas(), options)
     if is_a(data, "zarr", "Array") or is_a(data, "zarr", "Group"):
-        matrix = _BY_SUFFIX[".zarr"].function("from_zarr")(data, options)
+        matrix = BY_SUFFIX[".zarr"].function("from_zarr")(data, options)
     elif is_a(data, "anndata", "AnnData") and data.isbacked:
         return _open(data.filename, options)
     elif is_a(data, "anndata", "AnnData"):
-        matrix = _BY_SUFFIX[".h5ad"].function("annotate")(from_array(data.X), data.obs, data.var)
+        matrix = BY_SUFFIX[".h5ad"].function("from_anndata")(data, options)
     else:
         matrix = from_array(data.data if is_a(data, "xarray", "DataArray") else data)
     return select_columns(matrix.with_values(matrix.values), options)
@@ -146,14 +152,14 @@ def _format_of(path: str) -> Format:
     suffix = suffixes(path)[0]
     if not (path.startswith("http") and suffix == ".zarr") and not system.exists(inner):
         raise FileNotFoundError(2, "", path)
-    if suffix in _BY_SUFFIX:
-        return _BY_SUFFIX[suffix]
+    if suffix in BY_SUFFIX:
+        return BY_SUFFIX[suffix]
     if system.isdir(inner):
         if any(system.exists(f"{inner}/{name}") for name in ("zarr.json", ".zarray", ".zgroup")):
-            return _BY_SUFFIX[".zarr"]
-        if any(_BY_SUFFIX.get(suffixes(name)[0]) == _BY_SUFFIX[".pq"] for name in listing(path)):
-            return _BY_SUFFIX[".parquet"]
+            return BY_SUFFIX[".zarr"]
+        if any(BY_SUFFIX.get(suffixes(name)[0]) == BY_SUFFIX[".pq"] for name in listing(path)):
+            return BY_SUFFIX[".parquet"]
         raise InputError(f"{path} is a folder, but not of Zarr or Parquet. Give a file in it.")
     raise InputError(
-        f"The suffix of {path} names no known format. End it in one of {', '.join(_BY_SUFFIX)}."
+        f"The suffix of {path} names no known format. End it in one of {', '.join(BY_SUFFIX)}."
     )

@@ -99,6 +99,8 @@ def select_columns(matrix: Matrix, options: ReadSettings) -> Matrix:
     values: Any = matrix.values.source if isinstance(matrix.values, Staged) else matrix.values
     if is_a(values, "dask.array", "Array"):
         values = values[:, chosen]
+    elif isinstance(values, Sparse):
+        values = Sparse(values.matrix[:, chosen])
     else:
         values = Selected(values if isinstance(values, Source) else Sliced(values), chosen)
     return matrix.with_values(

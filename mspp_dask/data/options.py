@@ -7,6 +7,7 @@ from mspp_dask.errors import InputError
 from mspp_dask.settings import Options, option
 
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+_HEADERS = {"yes": "yes", "true": "yes", "no": "no", "false": "no"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,19 +36,24 @@ class ReadSettings(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if isinstance(self.header, bool):  # YAML reads yes and no so.
-            object.__setattr__(self, "header", "yes" if self.header else "no")
-        if self.header not in (None, "yes", "no") and not str(self.header).isdecimal():
-            raise InputError(f"header={self.header!r} is unknown. Give yes, no or a line's number.")
+        for name in ("array", "header", "separator", "encoding"):
+            if getattr(self, name) is not None:
+                object.__setattr__(self, name, str(getattr(self, name)))
+        if self.header is not None and not str(self.header).isdecimal():
+            if (header := _HEADERS.get(str(self.header).lower())) is None:
+                raise InputError(
+                    f"header={self.header!r} is unknown. Give yes, no or a line's number."
+                )
+            object.__setattr__(self, "header", header)
         for name in ("columns", "skip_columns"):
             if isinstance(given := getattr(self, name), Iterable) and not isinstance(given, str):
                 object.__setattr__(self, name, tuple(given))
         if self.separator is not None:
             object.__setattr__(self, "separator", _SEPARATORS.get(self.separator, self.separator))
-            if len(str(self.separator).encode()) != 1:
+            if len(str(self.separator).encode()) != 1 or self.separator in '"\r\n':
                 raise InputError(
-                    f"separator={self.separator!r} is not one ASCII character. "
-                    "Give one, or the word tab or space."
+                    f"separator={self.separator!r} cannot separate cells. "
+                    "Give one ASCII character, or the word tab or space."
                 )
         if self.encoding is not None:
             try:

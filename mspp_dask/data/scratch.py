@@ -41,7 +41,7 @@ def gather(pieces: Iterable[Matrix]) -> Matrix:
 
     values = join(map(values_of, pieces))
     first = seen[0]
-    names = None if first.names is None else _join_text([piece.names for piece in seen])
+    names: Any = None if first.names is None else _join_text([piece.names for piece in seen])
     labels = {
         key: names if column is first.names else _join_text([piece.labels[key] for piece in seen])
         for key, column in first.labels.items()
@@ -50,4 +50,6 @@ def gather(pieces: Iterable[Matrix]) -> Matrix:
 
 
 def _join_text(columns: list[Any]) -> Any:
-    return np.concatenate([np.asarray(column, object) for column in columns])
+    # `np.asarray` of an Arrow array would import pandas.
+    cells = chain.from_iterable(column.tolist() for column in columns)
+    return np.fromiter(cells, object, sum(map(len, columns)))

@@ -105,6 +105,10 @@ class Sparse(Source):
     def read(self, rows: slice, columns: slice) -> np.ndarray:
         return self.matrix[rows, columns].toarray()
 
+    def part(self, start: int, stop: int) -> Sparse:
+        """Some rows, still sparse, for sending to a worker."""
+        return Sparse(self.matrix[start:stop])
+
     @property
     def T(self) -> Source:
         return Sparse(self.matrix.T)

@@ -21,11 +21,10 @@ from mspp_dask.data.files import (
 )
 from mspp_dask.errors import InputError
 
-__all__ = ["atomic_file", "check_output", "write_table"]
-
 Batch = Mapping[str, np.ndarray]
 
 PIECE_ROWS = 2**18
+FEW_ROWS = 2**16
 FORMULA = r"^([=+\-@\t\r])"
 
 
@@ -100,14 +99,20 @@ def _format(path: str) -> str:
 
 
 def _to_arrow(column: np.ndarray) -> Any:
+    """Built from buffers where it matters: `pa.array` imports pandas, which takes 0.3 s."""
     import pyarrow as pa
 
     column = np.asarray(column)
-    if column.dtype.kind in "iuf":  # `pa.array` would import pandas, which takes 0.4 s.
+    if column.dtype.kind in "iuf":
         buffer = pa.py_buffer(np.ascontiguousarray(column))
         return pa.Array.from_buffers(pa.from_numpy_dtype(column.dtype), len(column), [None, buffer])
     if column.dtype.kind in "OUST":
-        return pa.array(column.astype(object, copy=False), pa.string())
+        cells = column.tolist()
+        if len(cells) > FEW_ROWS or set(map(type, cells)) - {str}:
+            return pa.array(cells, pa.string())
+        encoded = list(map(str.encode, cells))
+        buffers = np.cumsum([0, *map(len, encoded)], dtype=np.int32), b"".join(encoded)
+        return pa.Array.from_buffers(pa.string(), len(cells), [None, *map(pa.py_buffer, buffers)])
     return pa.array(column)
 
 

@@ -3,6 +3,8 @@
 import pickle
 import subprocess
 import sys
+import tomllib
+from pathlib import Path
 
 import dask.array as da
 import numpy as np
@@ -16,6 +18,7 @@ import zarr
 from numpy.testing import assert_array_equal
 
 from mspp_dask.data import scratch
+from mspp_dask.data.files import EXTRAS
 from mspp_dask.data.formats import numpy as numpy_formats
 from mspp_dask.data.inputs import open_matrix, open_series
 from mspp_dask.data.options import ReadSettings
@@ -75,7 +78,8 @@ def test_a_file_is_read_either_way_round_from_any_folder(name, values, tmp_path,
     assert_array_equal(matrix.rows(29, 62).compute(), values[29:62])
     assert matrix.rows(0, 1).compute().dtype.isnative
     if not matrix.in_memory:
-        assert len(sent := pickle.dumps(matrix.values)) < values.nbytes / 2
+        sent = pickle.dumps(matrix.values)
+        assert len(sent) < values.nbytes / 2
         assert_array_equal(pickle.loads(sent)[3:9], values[3:9])
 
 
@@ -132,6 +136,7 @@ assert not {"pandas", "zarr", "pyarrow", "dask", "fsspec"} & set(sys.modules)
             [[1], [2.5], [NAN]],
         ),
         (pd.DataFrame({"v": [[1, 2], [3, 4]], "n": [7, 8]}), [[1, 2], [3, 4]]),
+        (pd.DataFrame({"code": ["007", "12"], "a": [7, 8]}), [[7], [8]]),
         (np.empty((0, 3)), np.empty((0, 3))),
     ],
 )
@@ -152,6 +157,7 @@ def test_objects(data, expected):
         ([[1, 2], [3]], "differ in length"),
         (pd.DataFrame({"a": [1j, 2j]}), "Row 0, column 'a'"),
         (pd.DataFrame({"a": ["1.5", "oops", "2"], "b": 1}), "Row 1, column 'a'"),
+        (pd.DataFrame({"a": ["1"] * 2000 + ["oops"], "b": 1}), "Row 2000, column 'a'"),
         (np.broadcast_to(0.0, (2**31, 1)), "limit is 2,147,483,647"),
         (np.broadcast_to(0.0, (1, 2**24 + 1)), "limit is 16,777,216"),
     ],
@@ -165,6 +171,30 @@ def test_a_sparse_matrix_is_never_dense_as_a_whole():
     matrix = open_matrix(scipy.sparse.eye_array(10**6, 2 * 10**6), BY_COLUMNS)
 
     assert np.flatnonzero(matrix.rows(5, 6).compute()) == [5]
+
+
+def test_sparse_rows_travel_compactly():
+    matrix = open_matrix(scipy.sparse.eye_array(10**4), columns="1:")
+
+    sent = pickle.dumps(matrix.values.part(100, 200))
+
+    assert len(sent) < 10_000
+    assert_array_equal(pickle.loads(sent)[:], np.eye(100, 9999, 99))
+
+
+def test_options_apply_to_a_matrix_that_is_open(values):
+    matrix = open_matrix(values)
+
+    assert open_matrix(matrix) is matrix
+    assert_array_equal(dense(open_matrix(matrix, points="columns", columns=":3")), values.T[:3])
+
+
+def test_numbers_that_a_word_turned_into_text_in_parquet(tmp_path):
+    pd.DataFrame({"a": 1.0, "b": ["1.5", "oops", "2"]}).to_parquet(path := tmp_path / "a.parquet")
+
+    with pytest.raises(InputError, match="'b' holds numbers as text"):
+        open_matrix(path)
+    assert open_matrix(path, skip_columns="b").shape == (3, 1)
 
 
 def test_a_frame_gives_names_and_labels(values, tmp_path):
@@ -256,6 +286,12 @@ def test_arff(rows, text_file):
     assert list(matrix.transposed().names) == ["g 1", "g2"]
 
 
+def test_a_stray_word_in_arff_is_named_by_line(text_file):
+    with pytest.raises(InputError, match="line 5"):
+        open_matrix(text_file("@relation r\n@attribute a real\n@data\n1\noops\n2\n", "a.arff"))
+
+
+@pytest.mark.filterwarnings("ignore:Writing zarr v2")
 def test_anndata(values, tmp_path):
     import anndata
 
@@ -263,14 +299,15 @@ def test_anndata(values, tmp_path):
     data = anndata.AnnData(values, cells, layers={"counts": -values}, obsm={"pca": values[:, :2]})
     data.write_h5ad(path := tmp_path / "a.h5ad")
 
-    for matrix in (open_matrix(data), open_matrix(path)):
-        assert (matrix.genes, matrix.names[3], matrix.labels["kind"][3]) == (
-            "attributes",
-            "c3",
-            "y",
-        )
-    assert_array_equal(dense(open_matrix(path, ReadSettings(array="counts"))), -values)
-    assert open_matrix(path, ReadSettings(array="obsm/pca")).genes is None
+    data.write_zarr(tmp_path / "a.zarr")
+
+    for given in (data, path):
+        matrix = open_matrix(given)
+        assert (matrix.genes, matrix.names[3]) == ("attributes", "c3")
+        assert matrix.labels["kind"][3] == "y"
+        assert_array_equal(dense(open_matrix(given, array="counts")), -values)
+        assert open_matrix(given, array="obsm/pca").genes is None
+    assert open_matrix(tmp_path / "a.zarr").names[3] == "c3"
 
 
 def test_plink(tmp_path):
@@ -293,8 +330,16 @@ def test_plink(tmp_path):
 def test_a_missing_extra_gives_the_install_command(text_file, monkeypatch):
     monkeypatch.setitem(sys.modules, "bed_reader", None)
 
-    with pytest.raises(InputError, match=r"pip install 'mspp-dask\[plink\]'"):
+    with pytest.raises(InputError, match=r"-m pip install bed-reader$"):
         open_matrix(text_file("", "a.bed"))
+
+
+def test_the_install_commands_name_what_the_extras_hold():
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+
+    for extra, libraries in EXTRAS.items():
+        declared = [each.split(">=")[0] for each in project["optional-dependencies"][extra]]
+        assert libraries.split() == declared
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,8 @@ from mspp_dask.data import scratch
 from mspp_dask.data.formats import text
 from mspp_dask.data.inputs import open_matrix, open_series, read_text_column
 from mspp_dask.data.options import ReadSettings
+from mspp_dask.data.tables import regular
+from mspp_dask.data.tables.layout import Layout
 from mspp_dask.errors import InputError
 
 NAN = np.nan
@@ -82,6 +84,7 @@ def test_every_form_gives_the_clean_files_matrix(form, text_file):
         ("name,a\n309_1,5\n309_2,2\n", [[5], [2]]),
         ("a,b\nTRUE,false\nFalse,True\n", [[1, 0], [0, 1]]),
         ("name,a,b\nx,1,2\n", [[1, 2]]),
+        ("a,note\n1,\n2,redo\n3,\n", [[1], [2], [3]]),
         ("name,a,b\n", np.empty((0, 2))),
     ],
 )
@@ -106,9 +109,14 @@ def test_the_matrix_is_found(content, expected, text_file):
         ("0,1,2\n5,3,9\n2,2,0\n", "--header"),
         ("value\n1,5\n1,7\n2,5\n", "--decimal"),
         ('a,b\n1,"x\n2,y\n3,z\n', "line 2.*quote"),
+        ("a;b\n" + "1;2\n" * 30_000 + "1,234;5\n", "line 30002, column 1.*--decimal"),
+        ("a,b\n1,oops\n" + "1,\n" * 30_000 + "1,2.5\n", "line 2, column 2"),
+        (("n,a\n" + "x,1\n" * 30_000 + "é,2\n").encode("cp1252"), "--encoding"),
+        ('id,v\n1,"[0.1, 0.2, 0.3]"\n2,"[0.3, 0.1, 0.2]"\n', "'v' holds vectors as text"),
         ("a,b\nx,y\nz,w\n", "No column of numbers"),
         ("", "empty"),
     ],
+    ids=lambda value: ascii(value[:30]),
 )
 def test_a_doubtful_table_gets_a_message_that_names_the_cause(content, message, text_file):
     with pytest.raises(InputError, match=message):
@@ -122,6 +130,9 @@ def test_a_doubtful_table_gets_a_message_that_names_the_cause(content, message, 
         ("a;b\n1,234;5\n", {"decimal": "."}, [[1234, 5]]),
         ("0,1,2\n5,3,9\n", {"header": "yes"}, [[5, 3, 9]]),
         ("0,1,2\n5,3,9\n", {"header": False}, [[0, 1, 2], [5, 3, 9]]),
+        ("0,1,2\n5,3,9\n", {"header": "True"}, [[5, 3, 9]]),
+        ("0,1,2\n5,3,9\n", {"header": "false"}, [[0, 1, 2], [5, 3, 9]]),
+        ("é,b\n5,3\n".encode("cp1252"), {"encoding": 1252}, [[5, 3]]),
         ("a,b\nkg,m\n5,3\n", {"header": 2}, [[5, 3]]),
         ("a:b\n5:3\n", {"separator": ":"}, [[5, 3]]),
         (CLEAN, {"columns": "c,a"}, [[-3, 1.5], [6.25, 4], [1000, 7]]),
@@ -150,17 +161,18 @@ def test_an_unknown_column_gets_a_suggestion(text_file):
         open_matrix(text_file(CLEAN), ReadSettings(skip_columns="gen"))
 
 
-@pytest.fixture(scope="module")
-def small_blocks():
+@pytest.fixture(scope="module", params=["narrow", "wide"])
+def small_blocks(request):
     """Makes small files take the path of large ones: Arrow, threads and a scratch file."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(text, "HEAD_BYTES", 300)
         patch.setattr(text, "BLOCK_BYTES", 500)
+        patch.setattr(regular, "MOST_COLUMNS", 1000 if request.param == "narrow" else 1)
         patch.setattr(scratch, "MOST_IN_MEMORY", 1000)
         yield
 
 
-@settings(max_examples=120)
+@settings(max_examples=60)
 @given(
     seed=st.integers(0, 999),
     rows=st.integers(2, 80),
@@ -197,7 +209,7 @@ def test_what_a_csv_writer_wrote_is_read_back_exactly(
     assert names == (None if matrix.names is None else list(matrix.names))
 
 
-@pytest.mark.parametrize("row", ["", ",,", " , ,", "# note", "#,,", "!end,,"])
+@pytest.mark.parametrize("row", ["", ",,", " , ,", "# note", "# g,1,2", "#,,", "!end,,"])
 def test_empty_rows_and_comments_far_down_are_passed_over(row, small_blocks, text_file):
     lines = [f"g{k},{k},0.5" for k in range(300)]
     lines.insert(250, row)
@@ -213,6 +225,27 @@ def test_a_stray_word_far_down_is_named_by_line_and_column(small_blocks, text_fi
 
     with pytest.raises(InputError, match=r"line 281, column 3 \(b\)"):
         open_matrix(text_file(gzip.compress("\r\n".join(lines).encode()), "table.CSV.gz"))
+
+
+@pytest.mark.parametrize("row", ["g,1", "g,1,2,3", '"g,1",2', 'g,"1,2"'])
+def test_a_row_of_another_length_far_down_is_named(row, small_blocks, text_file):
+    lines = ["name,a,b", *(f"g{k},{k},0.5" for k in range(300))]
+    lines[280] = row
+
+    with pytest.raises(InputError, match="line 281 has"):
+        open_matrix(text_file("\n".join(lines)))
+
+
+@pytest.mark.parametrize("row", ["g{0},{0},NA,0.5,x", '"g{0}";{0};;0,5;x', " g{0}   {0} ? 0.5  x "])
+def test_regular_rows_are_left_to_arrow(row, small_blocks, text_file, monkeypatch):
+    calls, parse = [], Layout.parse
+    monkeypatch.setattr(Layout, "parse", lambda *given: calls.append(1) or parse(*given))
+    path = text_file("\n".join(map(row.format, range(300))), "table.txt")
+
+    matrix = open_matrix(path, columns="3,1,2")
+
+    assert_array_equal(matrix.values, [[0.5, k, NAN] for k in range(300)])
+    assert (matrix.names[-1], len(calls)) == ("g299", 1)
 
 
 def test_a_truncated_gzip_file_is_refused(text_file):

@@ -1,4 +1,3 @@
-import os
 import resource
 from contextlib import contextmanager
 
@@ -91,7 +90,7 @@ def test_a_failure_leaves_the_earlier_output(suffix, tmp_path):
         write_table([large], path)
 
     assert list(read(path)["score"]) == [1, 1, 1]
-    assert os.listdir(tmp_path) == [path.name]
+    assert list(tmp_path.iterdir()) == [path]
 
 
 def test_a_link_and_the_permissions_survive(tmp_path):

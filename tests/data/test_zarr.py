@@ -89,7 +89,7 @@ def test_tall_chunks_are_decoded_once_and_leave_no_scratch(
     assert list(decoded.values()) == [1] * 12
     del matrix
     gc.collect()
-    assert os.listdir(tmp_path) == ["a.zarr"]
+    assert [each.name for each in tmp_path.iterdir()] == ["a.zarr"]
 
 
 def test_workers_share_a_scratch_copy(values, tmp_path, client, monkeypatch):
@@ -242,7 +242,12 @@ def test_a_failed_ingest_leaves_the_earlier_store(values, text_file, tmp_path):
         ingest(text_file("1.5,2\n" * 50_000 + "1,oops\n"), path)
 
     assert_array_equal(open_matrix(path).values[:], values)
-    assert sorted(os.listdir(tmp_path)) == ["a.zarr", "table.csv"]
+    assert sorted(each.name for each in tmp_path.iterdir()) == ["a.zarr", "table.csv"]
+
+
+def test_a_store_is_not_named_like_another_format(values, tmp_path):
+    with pytest.raises(InputError, match=r"End its name in \.zarr"):
+        ingest(values, tmp_path / "a.parquet")
 
 
 def test_only_our_own_stores_are_replaced(values, tmp_path):

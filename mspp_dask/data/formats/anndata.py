@@ -11,7 +11,7 @@ from mspp_dask.data.columns import as_text
 from mspp_dask.data.files import is_url, need, open_binary
 from mspp_dask.data.frames import frame_column
 from mspp_dask.data.matrix import Matrix
-from mspp_dask.data.objects import check_numbers
+from mspp_dask.data.objects import check_numbers, from_array
 from mspp_dask.data.options import ReadSettings
 from mspp_dask.data.sources import Source
 from mspp_dask.errors import unknown
@@ -24,20 +24,35 @@ def read_h5ad(path: str, options: ReadSettings) -> Matrix:
         members += [
             f"{group}/{name}" for group in ("layers", "obsm") for name in file.get(group, ())
         ]
-        asked = options.array or "X"
-        member = next((name for name in members if asked in (name, name.split("/")[-1])), None)
-        if member is None:
-            raise unknown("array", asked, members)
+        member = _choose(members, options)
         cells = read_element(file["obs"])
         embedded = member.startswith("obsm/")
         genes = None if embedded else read_element(file["raw/var" if member == "raw/X" else "var"])
         values = _Element(path, member, file)
     check_numbers(values, path)
     note = f"Read {member}, whose rows are cells{' and columns genes' * (not embedded)}."
-    return annotate(Matrix(values, notes=(note,)), cells, genes)
+    return _annotate(Matrix(values, notes=(note,)), cells, genes)
 
 
-def annotate(matrix: Matrix, cells: Any, genes: Any) -> Matrix:
+def from_anndata(data: Any, options: ReadSettings) -> Matrix:
+    """An AnnData object in memory."""
+    arrays = {"X": data.X, "raw/X": None if data.raw is None else data.raw.X}
+    for group in ("layers", "obsm"):
+        arrays |= {f"{group}/{name}": each for name, each in getattr(data, group).items() if name}
+    member = _choose([name for name, each in arrays.items() if each is not None], options)
+    genes = None if member.startswith("obsm/") else (data.raw if member == "raw/X" else data).var
+    return _annotate(from_array(arrays[member]), data.obs, genes)
+
+
+def _choose(members: list[str], options: ReadSettings) -> str:
+    asked = options.array or "X"
+    for name in members:
+        if asked in (name, name.split("/")[-1]):
+            return name
+    raise unknown("array", asked, members)
+
+
+def _annotate(matrix: Matrix, cells: Any, genes: Any) -> Matrix:
     """`matrix` with the names and labels of AnnData's frames `obs` and `var`."""
 
     def labels(frame: Any) -> dict[str, np.ndarray]:

@@ -1,6 +1,7 @@
 """Weka's ARFF, through liac-arff."""
 
 import io
+from collections.abc import Iterator
 from itertools import chain, islice
 
 import numpy as np
@@ -19,7 +20,14 @@ def read_arff(path: str, options: ReadSettings) -> Matrix:
     import arff
 
     with io.TextIOWrapper(open_binary(path), options.encoding or "utf-8-sig") as file:
-        content = arff.load(file, return_type=arff.DENSE_GEN)
+        line = 0
+
+        def lines() -> Iterator[str]:
+            nonlocal line
+            for line, text in enumerate(file, 1):  # noqa: B007
+                yield text
+
+        content = arff.load(lines(), return_type=arff.DENSE_GEN)
         header = [name for name, _ in content["attributes"]]
         numeric = ("NUMERIC", "REAL", "INTEGER")
         kinds = "".join("f" if kind in numeric else "t" for _, kind in content["attributes"])
@@ -37,4 +45,8 @@ def read_arff(path: str, options: ReadSettings) -> Matrix:
             return roles.matrix(values, labels, in_memory=True, genes="attributes")
 
         batches = iter(lambda: list(islice(content["data"], height)), [])
-        return gather(map(piece, chain([[]], batches)))
+        try:
+            return gather(map(piece, chain([[]], batches)))
+        except arff.ArffException as error:
+            error.line = line  # The library stops counting when it yields rows one by one.
+            raise

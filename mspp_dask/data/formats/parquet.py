@@ -14,12 +14,14 @@ import pyarrow.parquet as pq
 
 from mspp_dask.data.columns import as_text, assign_roles, find_column, listed
 from mspp_dask.data.files import file_stamps, is_url, listing, locate, open_binary, reading
-from mspp_dask.data.matrix import Matrix
+from mspp_dask.data.matrix import MOST_POINTS, Matrix
 from mspp_dask.data.options import ReadSettings
 from mspp_dask.data.sources import BLOCK_VALUES, Source, Tile, assemble, length, overlap, shift
+from mspp_dask.data.tables.cells import kind_of_column
 from mspp_dask.errors import InputError
 
 SUFFIXES = (".parquet", ".parq", ".pq")
+SAMPLE_ROWS = 100
 
 
 def read_parquet(path: str, options: ReadSettings) -> Matrix:
@@ -39,6 +41,13 @@ def read_parquet(path: str, options: ReadSettings) -> Matrix:
         raise InputError(
             f"{path} has vectors in {listed(header, chosen)}. Choose one alone with --columns."
         )
+    for k in [] if vectors else roles.guessed:
+        cells = parts.column(schema.names[k], SAMPLE_ROWS)
+        if kind_of_column(cells) == "f":
+            raise InputError(
+                f"In {path}, {listed(header, [k])} holds numbers as text, as a stray word among "
+                f"them would cause. Save it as numbers, or give --skip-columns {header[k]}."
+            )
     fields = [schema.field(k) for k in roles.values]
     values = _Vectors(parts, fields) if roles.values[0] in vectors else _Columns(parts, fields)
     # Beside vectors, even numbers are labels.
@@ -138,8 +147,8 @@ class _Parts:
                         if (top := top + len(batch)) >= rows.stop:
                             return
 
-    def column(self, name: str) -> np.ndarray:
-        batches = self.batches(slice(0, self.starts[-1]), [name], 2**16)
+    def column(self, name: str, most: int = MOST_POINTS) -> np.ndarray:
+        batches = self.batches(slice(0, most), [name], min(most, 2**16))
         return as_text([cell for _, batch in batches for cell in batch[0].to_pylist()])
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from mspp_dask.data.files import need, open_binary
 from mspp_dask.data.matrix import Matrix
 from mspp_dask.data.options import ReadSettings
-from mspp_dask.data.tables.layout import find_layout, without_total
+from mspp_dask.data.tables.layout import find_layout
 from mspp_dask.data.tables.rows import empty_table, tidy
 from mspp_dask.data.tables.text_columns import cells_of_column
 from mspp_dask.errors import InputError, unknown
@@ -21,7 +21,7 @@ def read_sheet(path: str, options: ReadSettings) -> Matrix:
     rows = list(tidy(cells))
     height = (options.header_line or 0) + max(HEAD_ROWS, HEAD_CELLS // len(cells[0][1]))
     layout = find_layout(list(islice(rows, height)), path, options)
-    (matrix,) = without_total([layout.parse(row for row in rows if row.line >= layout.first_line)])
+    (matrix,) = layout.finish([layout.parse(row for row in rows if row.line >= layout.first_line)])
     return replace(matrix, notes=(f"Read the sheet {name!r}.", *matrix.notes))
 
 

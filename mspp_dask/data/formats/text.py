@@ -6,18 +6,16 @@ irregular goes row by row through `Layout.parse`, which reads it or names the fa
 
 import csv
 import io
-import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import IO, Any
-
-import numpy as np
 
 from mspp_dask.data.files import open_binary, reading, suffixes
 from mspp_dask.data.matrix import Matrix
 from mspp_dask.data.options import ReadSettings
 from mspp_dask.data.scratch import gather
-from mspp_dask.data.tables.cells import MISSING
-from mspp_dask.data.tables.layout import Layout, find_layout, without_total
+from mspp_dask.data.tables.layout import Layout, find_layout
+from mspp_dask.data.tables.regular import count, parse_regular
 from mspp_dask.data.tables.rows import COMMENT_MARKS, Row, RowError, tidy
 from mspp_dask.data.tables.text_columns import cells_of_column
 from mspp_dask.data.threads import in_threads
@@ -26,7 +24,6 @@ from mspp_dask.errors import InputError
 HEAD_BYTES = 2**16
 HEAD_LINES = 12
 BLOCK_BYTES = 2**22
-MOST_ARROW_COLUMNS = 4096  # Beyond this, Arrow's cost per column outweighs its speed per cell.
 
 
 def read_text(path: str, options: ReadSettings) -> Matrix:
@@ -35,12 +32,14 @@ def read_text(path: str, options: ReadSettings) -> Matrix:
 
 def stream_text(path: str, options: ReadSettings) -> Iterator[Matrix]:
     """The matrix in pieces of bounded size. Their names and labels may be Arrow arrays."""
-    return without_total(_Text(path, options).pieces())
+    text = _Text(path, options)
+    layout = find_layout(list(text.rows(text.head, strict=False)), path, options)
+    return layout.finish(text.pieces(layout))
 
 
 def read_text_cells(path: str, column: str | int, options: ReadSettings) -> list[str | None]:
     text = _Text(path, options, column)
-    with text.open() as file:
+    with text.decoding(), text.open() as file:
         lines = io.TextIOWrapper(file, text.encoding, newline="")
         return cells_of_column(text.split(lines), column, path, options)
 
@@ -52,9 +51,10 @@ class _Text:
         self.path, self.options = path, options
         with self.open() as file:
             self.encoding = options.encoding or _find_encoding(file.read(HEAD_BYTES), path)
-        self.head = next(self.blocks()).decode().removeprefix("\ufeff")
+        with self.decoding():
+            self.head = next(self.blocks()).decode().removeprefix("\ufeff")
         lines = self.head.splitlines()
-        if options.separator is None and heading in (line.strip('" ') for line in lines[:1]):
+        if options.separator is None and lines and heading == lines[0].strip('" '):
             self.separator = "\0"  # The heading is all of its line, so commas below are text.
         else:
             self.separator = options.separator or _find_separator(lines, suffixes(path)[0])
@@ -62,9 +62,20 @@ class _Text:
     def open(self) -> IO[bytes]:
         return open_binary(self.path)
 
+    @contextmanager
+    def decoding(self) -> Iterator[None]:
+        with reading(self.path):
+            try:
+                yield
+            except UnicodeError:
+                raise InputError(
+                    f"{self.path} is not all in the encoding {self.encoding.removesuffix('-sig')}. "
+                    "Give the right one with --encoding, such as cp1252 for a file from Windows."
+                ) from None
+
     def blocks(self) -> Iterator[bytes]:
         """Whole rows in UTF-8. The first block is small, but reaches into the data."""
-        with reading(self.path), self.open() as file:
+        with self.decoding(), self.open() as file:
             recode = self.encoding.lower().replace("_", "-") not in ("utf-8", "utf8", "utf-8-sig")
             stream: Any = io.TextIOWrapper(file, self.encoding, newline="") if recode else file
 
@@ -74,7 +85,7 @@ class _Text:
 
             def take_rows(size: int) -> bytes:
                 parts = [take(size)]
-                quotes = _count(parts[0], b'"')
+                quotes = count(parts[0], b'"')
                 while quotes % 2 and len(parts) < 1000:  # A quoted cell may span lines.
                     parts.append(take(0))
                     quotes += parts[-1].count(b'"')
@@ -117,18 +128,16 @@ class _Text:
     def rows(self, text: str, strict: bool = True) -> Iterator[Row]:
         return tidy(self.split(io.StringIO(text, newline=""), strict))
 
-    def pieces(self) -> Iterator[Matrix]:
-        layout = find_layout(list(self.rows(self.head, strict=False)), self.path, self.options)
+    def pieces(self, layout: Layout) -> Iterator[Matrix]:
         lines = io.StringIO(self.head, newline="").readlines()
         above = layout.first_line - 1
         yield layout.parse(tidy(self.split(["\n"] * above + lines[above:])))
-        regular = len(layout.roles.header) <= MOST_ARROW_COLUMNS
-        regular &= self.separator == " " or f'{self.separator} "' not in self.head
+        regular = self.separator == " " or f'{self.separator} "' not in self.head
 
         def parse(numbered: tuple[int, bytes]) -> Matrix:
             number, block = numbered
             try:
-                piece = _parse_regular(block, layout, self.separator) if regular else None
+                piece = parse_regular(block, layout, self.separator) if regular else None
                 return piece or layout.parse(self.rows(block.decode()))
             except RowError as error:
                 before = zip(range(number), self.blocks(), strict=False)
@@ -136,12 +145,8 @@ class _Text:
 
         blocks = enumerate(self.blocks())
         next(blocks)
-        with reading(self.path):
+        with self.decoding():
             yield from in_threads(parse, blocks)
-
-
-def _count(block: bytes, byte: bytes) -> int:
-    return int(np.count_nonzero(np.frombuffer(block, np.uint8) == byte[0])) if byte in block else 0
 
 
 def _find_encoding(start: bytes, path: str) -> str:
@@ -164,47 +169,3 @@ def _find_separator(lines: list[str], suffix: str) -> str:
     choices = [",", "\t", ";", "|"] + [" "] * (suffix not in (".csv", ".tsv"))
     dialect = Detector().detect(sample, delimiters=choices) if sample else None
     return (dialect and dialect.delimiter) or ("\t" if suffix == ".tsv" else ",")
-
-
-def _parse_regular(block: bytes, layout: Layout, separator: str) -> Matrix | None:
-    """The matrix in a block that has nothing but full rows of plain numbers and labels."""
-    import pyarrow as pa
-    import pyarrow.csv
-
-    roles, quotes = layout.roles, _count(block, b'"')
-    kinds = (roles.values, pa.float64()), (roles.labels, pa.string()), (layout.unused, pa.null())
-    types = {str(k): kind for positions, kind in kinds for k in positions}
-    try:
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader(block),
-            pyarrow.csv.ReadOptions(
-                use_threads=False,
-                block_size=len(block) + 1,
-                column_names=list(map(str, range(len(roles.header)))),
-            ),
-            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=quotes > 0),
-            pyarrow.csv.ConvertOptions(
-                column_types=types,
-                include_columns=list(types),
-                null_values=list(MISSING - {""} if separator == " " else MISSING),
-                decimal_point=layout.decimal,
-            ),
-        )
-    except pa.ArrowInvalid:
-        return None
-    if not table.num_rows or quotes % 2:
-        return None
-    (batch,) = table.combine_chunks().to_batches()
-    values = np.asarray(batch.select(range(len(roles.values))).to_tensor(null_to_nan=True))
-    if np.isnan(values[np.isnan(values[:, 0])]).all(axis=1).any():
-        mark = re.escape(separator).encode()
-        if re.search(rb'(?m)^(?:[#!`]|[ "]*%b[%b "]*\r?$)' % (mark, mark), block):
-            return None  # Arrow took an empty row or a comment for missing values.
-    labels = [_stripped(batch[str(k)]) for k in roles.labels]
-    return roles.matrix(values, labels, in_memory=True)
-
-
-def _stripped(cells: Any) -> Any:
-    import pyarrow.compute
-
-    return pyarrow.compute.utf8_trim_whitespace(cells)

@@ -55,7 +55,10 @@ def _read_node(node: Any, path: str | None, options: ReadSettings) -> Matrix:
     array = arrays[chosen]
     matrix = _read_array(array, path and f"{path}/{chosen}", options)
     # xarray keeps the names along each axis in an array that is called like the axis.
-    axes = getattr(array.metadata, "dimension_names", None) or array.attrs.get("_ARRAY_DIMENSIONS")
+    axes: Any = getattr(array.metadata, "dimension_names", None)
+    axes = axes or array.attrs.get("_ARRAY_DIMENSIONS")
+    if is_anndata and chosen.startswith(("X", "layers/")):
+        axes = [f"{axis}/{node[axis].attrs['_index']}" for axis in ("obs", "var")]
     names = {}
     keys = zip(("names", "attribute_names"), axes or (None, None), array.shape, strict=False)
     for key, axis, size in keys:
@@ -74,7 +77,8 @@ def _read_array(array: Any, path: str | None, options: ReadSettings) -> Matrix:
 
         matrix = from_array(da.from_array(array, array.shards or array.chunks, name=False), source)
     else:
-        check_limits(*array.shape[:: -1 if options.points == "columns" else 1], source)
+        points, attributes = array.shape[:: -1 if options.points == "columns" else 1]
+        check_limits(points, attributes, source)  # Before its chunks are listed.
         written = array.attrs.get(MARK, {}).get("rows", 0)
         matrix = Matrix(Chunks(array, path, written) if path else Sliced(array, source))
     if path is None or path.startswith("http"):  # A web server lists no files.

@@ -31,6 +31,8 @@ _PLAIN = {
     for decimal, thousands in (".,", ",.")
 }
 TWO_READINGS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
+_ALL_PLAIN = re.compile(r"(?:-?\d++(?:[.,]\d++)?(?:e[-+]?\d++)?\0)++")
+ENOUGH_VOTES = 1000
 _ORNAMENTS = "$€£¥%()<>~ \u00a0"
 
 
@@ -59,6 +61,9 @@ def is_number(cell: str) -> bool:
 
 def kind_of_column(cells: Iterable[str]) -> str:
     """The same for a column. A few words among numbers do not make it text: they are faults."""
+    cells = [cell for cell in cells if cell not in MISSING]
+    if _ALL_PLAIN.fullmatch(text := "\0".join([*cells, ""])):  # A wide table has many such.
+        return "f" if "." in text or "," in text or "e" in text else "i"
     total: Counter[str] = Counter()
     distinct: Counter[str] = Counter()
     for cell, count in Counter(cells).items():
@@ -75,7 +80,10 @@ def find_decimal(columns: Sequence[Sequence[str]], source: str) -> str:
     votes = {".": 0, ",": 0}
     doubtful = []
     for column in columns:
-        marked = [cell for cell in column if "." in cell or "," in cell]
+        if max(votes.values()) > ENOUGH_VOTES:
+            break
+        if not (marked := [cell for cell in column if "." in cell or "," in cell]):
+            continue
         either = [cell for cell in marked if TWO_READINGS.fullmatch(cell)]
         for cell in set(marked).difference(either):
             for mark, pattern in _NUMBER.items():
@@ -95,5 +103,7 @@ def find_decimal(columns: Sequence[Sequence[str]], source: str) -> str:
 
 def has_bare_fractions(column: Sequence[str], decimal: str) -> bool:
     """Whether a column has fractions, none of which sets off its thousands."""
+    if ("," if decimal == "." else ".") not in (text := "".join(column)):
+        return decimal in text
     fractions = "".join(cell for cell in column if decimal in cell)
     return bool(fractions) and ("," if decimal == "." else ".") not in fractions

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from mspp_dask.data.columns import IDENTIFIER, Roles, assign_roles, listed
 from mspp_dask.data.matrix import Matrix
 from mspp_dask.data.options import ReadSettings
 from mspp_dask.data.tables.cells import (
+    MISSING,
     TWO_READINGS,
     find_decimal,
     has_bare_fractions,
@@ -24,6 +26,8 @@ from mspp_dask.data.tables.rows import Row, RowError, empty_table
 from mspp_dask.errors import InputError
 
 TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
+VECTOR = re.compile(r"\[\s*-?\d+\.\d[-+\deE.,\s]*\]")
+_AS_NAN = dict.fromkeys(MISSING, "nan")
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,9 @@ class Layout:
     roles: Roles
     unused: list[int]  # Columns with no name, and no value in the first rows.
     fractional: set[int]  # Columns in which 1,234 may be a slip for 1.234, or the reverse.
+    lone_words: dict[
+        int, Row
+    ]  # Columns that are labels by one word in the first rows, and its row.
 
     def parse(self, rows: Iterable[Row]) -> Matrix:
         """The matrix in some rows of the data."""
@@ -54,6 +61,26 @@ class Layout:
             in_memory=True,
         )
 
+    def finish(self, pieces: Iterable[Matrix]) -> Iterator[Matrix]:
+        """All pieces of the table, checked, less a last row that is named as their total."""
+        pieces = iter(pieces)
+        last = next(pieces)
+        for piece in pieces:
+            if piece.shape[0]:
+                yield self._checked(last)
+                last = piece
+        columns = [*last.labels.values(), *([] if last.names is None else [last.names])]
+        if last.shape[0] and any(TOTAL.fullmatch(str(column[-1])) for column in columns):
+            note = "Left out the last row, which is named as a total."
+            last = replace(last.part(0, last.shape[0] - 1), notes=(*last.notes, note))
+        yield self._checked(last)
+
+    def _checked(self, piece: Matrix) -> Matrix:
+        for k, row in self.lone_words.items():
+            if any(map(is_number, set(piece.labels[self.roles.header[k]].tolist()))):
+                self._number(row.cells[k], k, row.line)  # Raises: the word was a stray one.
+        return piece
+
     def _fit(self, row: Row) -> list[str]:
         width = len(self.roles.header)
         lacking = range(len(row.cells), width)
@@ -67,11 +94,11 @@ class Layout:
         return row.cells[:width] + [""] * len(lacking)
 
     def _numbers(self, cells: list[str], line: int) -> Sequence[float]:
-        if self.decimal == "." and "_" not in "".join(cells):  # `float` would accept 309_1.
-            try:
-                return list(map(float, cells))
-            except ValueError:
-                pass
+        text = "\0".join(cells)
+        if "_" not in text and (self.decimal == "." or "." not in text):  # `float` accepts 309_1.
+            plain = cells if self.decimal == "." else text.replace(",", ".").split("\0")
+            with suppress(ValueError):
+                return list(map(float, map(_AS_NAN.get, plain, plain)))
         return [self._number(*each, line) for each in zip(cells, self.roles.values, strict=True)]
 
     def _number(self, cell: str, k: int, line: int) -> float:
@@ -84,7 +111,7 @@ class Layout:
             )
         elif k in self.fractional and self.decimal not in cell and TWO_READINGS.fullmatch(cell):
             fault = (
-                "has another mark than the decimals around it. Correct it, or give "
+                "has another mark than the numbers above it. Correct it, or give "
                 f"--decimal {self.decimal} to read it as thousands."
             )
         else:
@@ -107,7 +134,7 @@ def find_layout(rows: list[Row], source: str, options: ReadSettings) -> Layout:
     body = [row for row in rows if row.line >= first_line and len(row.cells) == width]
     body = [row for row in body if not row.is_comment(width)]
     header = column_names(top, body, width, source) if top else [""] * width
-    columns = [[row.cells[k] for row in body] for k in range(width)]
+    columns = _columns(body, width)
     # Without a header, an empty column is one of missing values, unless it is at an edge.
     blank = [k for k in range(width) if not header[k] and not any(columns[k])]
     unused = [k for k in blank if top or k in (0, width - 1)]
@@ -118,6 +145,17 @@ def find_layout(rows: list[Row], source: str, options: ReadSettings) -> Layout:
     roles = assign_roles(header, "".join(found).replace("e", "f"), options, index)
     decimal = options.decimal or find_decimal([columns[k] for k in roles.values], source)
     fractional = {k for k in roles.values if has_bare_fractions(columns[k], decimal)}
+    if all(found[k] != "f" for k in roles.values):  # Nothing has shown what a mark means.
+        fractional = set(roles.values)
+    guessed = [k for k in roles.guessed if header[k]]
+    for k in guessed:
+        cell = columns[k][0] if body else ""
+        if VECTOR.fullmatch(cell) and cell.count(".") > max(2, len(roles.values)):
+            raise InputError(
+                f"In {source}, the column {header[k]!r} holds vectors as text. Save the table as "
+                f"Parquet with them as lists, or give --skip-columns {header[k]} to do without."
+            )
+    words = {k: [row for row in body if row.cells[k] not in MISSING] for k in guessed}
 
     notes = [*roles.notes, *["No line names the columns."] * (top is None)]
     if above := (top.line if top else first_line) - 1:
@@ -132,7 +170,12 @@ def find_layout(rows: list[Row], source: str, options: ReadSettings) -> Layout:
         replace(roles, notes=(" ".join(notes),)),
         unused if options.columns is None else [],
         set() if options.decimal else fractional,
+        {k: rows[0] for k, rows in words.items() if len(rows) == 1 < len(body)},
     )
+
+
+def _columns(rows: list[Row], width: int) -> list[tuple[str, ...]]:
+    return list(zip(*(row.cells for row in rows), strict=True)) or [()] * width
 
 
 def _without_preface(rows: list[Row], source: str, options: ReadSettings) -> list[Row]:
@@ -153,7 +196,7 @@ def _kinds_below(rows: list[Row]) -> str:
     later = numeric[len(numeric) // 2 :]
     width = Counter(len(row.cells) for row in reversed(later)).most_common(1)[0][0]
     later = [row for row in later if len(row.cells) == width]
-    return "".join(kind_of_column([row.cells[k] for row in later]) for k in range(width))
+    return "".join(map(kind_of_column, _columns(later, width)))
 
 
 def _first_line(rows: list[Row], top: Row | None, kinds: str) -> int:
@@ -168,18 +211,3 @@ def _first_line(rows: list[Row], top: Row | None, kinds: str) -> int:
         if not (title or row.is_comment(len(kinds))) and (fits or tally(row, kinds)[0]):
             return row.line
     return rows[0].line
-
-
-def without_total(pieces: Iterable[Matrix]) -> Iterator[Matrix]:
-    """The pieces of a table, less a last row that is named as their total."""
-    pieces = iter(pieces)
-    last = next(pieces)
-    for piece in pieces:
-        if piece.shape[0]:
-            yield last
-            last = piece
-    columns = [*last.labels.values(), *([] if last.names is None else [last.names])]
-    if last.shape[0] and any(TOTAL.fullmatch(str(column[-1])) for column in columns):
-        note = "Left out the last row, which is named as a total."
-        last = replace(last.part(0, last.shape[0] - 1), notes=(*last.notes, note))
-    yield last
