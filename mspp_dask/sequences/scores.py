@@ -1,12 +1,13 @@
 """The score of one query against one text, and the matches that explain it."""
 
 from functools import lru_cache
-from math import cbrt, comb
+from math import cbrt, comb, isqrt
 from typing import Any, NamedTuple
 
 import numpy as np
 from pydivsufsort import divsufsort
 
+from mspp_dask.sequences.kernels import seeds
 from mspp_dask.sequences.kernels.common import LIMB
 from mspp_dask.sequences.kernels.pair import SHORT_TEXT, match_directly, match_sorted, sum_triangles
 from mspp_dask.sequences.options import SymbolSettings
@@ -95,8 +96,29 @@ def _score(query: Spelt, text: Spelt, both_strands: bool) -> float:
 
 
 def sorted_matches(joined: np.ndarray, size: int) -> np.ndarray:
-    """`match_sorted` for a query of `size` ranks, a rank that the text lacks, and the text."""
-    return match_sorted(joined, divsufsort(joined).astype(np.int32, copy=False), size)
+    """`match_sorted` for a query of `size` ranks, a rank above all others, and the text."""
+    matches = _seeded_matches(joined, size)
+    if matches is None:
+        return match_sorted(joined, divsufsort(joined).astype(np.int32, copy=False), size)
+    return matches
+
+
+def _seeded_matches(joined: np.ndarray, size: int) -> np.ndarray | None:
+    """The same by `match_seeds`, or None if too many seeds are equal, as they are in prose."""
+    count, bits = len(joined), int(joined[size]).bit_length()
+    shift = 63 - min(63 - count.bit_length(), seeds.PASSES * seeds.DIGIT) // bits * bits
+    # Allocated here, since NumPy asks for huge pages and Numba does not.
+    keys, spare = np.empty((2, count), np.int64)
+    matches = np.empty((2, size + 1), np.int64)
+    seeds.fill_keys(keys, joined, bits, shift)
+    sample = keys[np.random.default_rng(0).choice(count, 2 * isqrt(count), replace=False)]
+    repeats = np.unique_counts(sample >> shift).counts
+    # The sample holds 4 / count of all pairs of places, so this is about the steps a position.
+    if repeats @ (repeats - 1) / 4 * (1 - size / count) > seeds.STEPS_PER_POSITION:
+        return None
+    return (
+        matches[:, :size] if seeds.match_seeds(joined, keys, spare, bits, shift, matches) else None
+    )
 
 
 def _longest_matches(query: Spelt, text: Spelt, both_strands: bool) -> np.ndarray:

@@ -1,6 +1,7 @@
 from fractions import Fraction
 from math import comb
 from random import Random
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 from sequence_oracle import literal, mutate, noise, other_strand, quick
 
 from mspp_dask import InputError
-from mspp_dask.sequences import matched_spans, read_sequences, similarity
+from mspp_dask.sequences import matched_spans, read_sequences, scores, similarity
 
 texts = st.text("ab$+\0星😀", max_size=14)
 dna = st.text("ACGT", max_size=14)
@@ -60,6 +61,34 @@ def test_either_side_of_the_switch_to_a_suffix_array(letters, sizes):
         assert text[span.text_start :][: span.length] == span.match
 
 
+@pytest.mark.parametrize("letters", ["a", "AC", "ACGT", "".join(map(chr, range(0x4E00, 0x5000)))])
+def test_seeds_and_the_suffix_array_both_follow_the_equation(letters, monkeypatch):
+    monkeypatch.setattr(scores, "DIRECT_COMPARISONS", -1)
+    random = Random(0)
+    for _ in range(60):
+        repeat = noise(random, random.randrange(50), letters)
+        query, text = (
+            "".join(mutate(random, repeat, 2, letters) for _ in range(random.randrange(12)))
+            for _ in range(2)
+        )
+        with monkeypatch.context() as second_time:
+            for _ in range(2):
+                assert similarity(query, text) == float(quick(query, text))
+                for span in matched_spans(query, text):
+                    assert text[span.text_start :][: span.length] == span.match
+                second_time.setattr(scores, "_seeded_matches", lambda *_: None)
+
+
+def test_seeds_give_way_to_the_suffix_array_on_repeats(monkeypatch):
+    sorts, sort = [], scores.divsufsort
+    monkeypatch.setattr(scores, "divsufsort", lambda ranks: sorts.append(1) or sort(ranks))
+    genome = noise(Random(0), 100_000, "ACGT")
+    assert (similarity(genome[9:], genome), len(sorts)) == (1, 0)
+    assert (similarity("N" * 50_000, "N" * 50_001), len(sorts)) == (1, 1)
+    gapped = "N" * 600 + genome  # Too few repeats for a sample to show.
+    assert (similarity(gapped, f"A{gapped}"), len(sorts)) == (1, 2)
+
+
 def test_totals_beyond_64_bits_are_exact():
     half = 2_500_000
     total = 2 * comb(half + 2, 3)
@@ -96,6 +125,8 @@ def test_only_normalisation_happens_unasked():
 def test_both_strands_are_two_texts(query, text):
     expected = literal(query, text, other_strand(text))
     assert similarity(query, text, both_strands=True) == float(expected)
+    with patch.object(scores, "DIRECT_COMPARISONS", -1):
+        assert similarity(query, text, both_strands=True) == float(expected)
     assert similarity(query.encode(), text.encode(), both_strands=True) == float(expected)
     rna = query.replace("T", "U"), text.replace("T", "U")
     assert "T" not in text or similarity(*rna, both_strands=True) == float(expected)

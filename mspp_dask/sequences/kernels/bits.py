@@ -3,15 +3,11 @@
 That is several times quicker than the automaton, and most items of most pools have no long match.
 """
 
-from typing import Any
-
 import numpy as np
 
-from mspp_dask.kernels import scalars
-from mspp_dask.sequences.kernels.common import inner, leaf
+from mspp_dask.sequences.kernels.common import inner, leaf, popcount
 
 WORD = 64
-popcount: Any = scalars.popcount
 
 
 @inner

@@ -1,9 +1,10 @@
 """The layout of an indexed pool, and what all the kernels share."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from mspp_dask.kernels import scalars
 from mspp_dask.kernels.compiler import kernel
 
 SEPARATOR = 0
@@ -16,6 +17,9 @@ inner = kernel(no_cpython_wrapper=True, no_cfunc_wrapper=True)
 # For those that also allocate nothing, and so need not count references to their arrays.
 # They are inlined, since a call would copy every field of every array in a Pool.
 leaf = kernel(no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False, forceinline=True)
+# A type checker would take these for the functions that generate them.
+popcount: Any = scalars.popcount
+prefetch: Any = scalars.prefetch
 
 
 class Pool(NamedTuple):
