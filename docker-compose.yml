@@ -47,7 +47,9 @@ services:
     <<: *service
     command: >-
       mspp demo --scheduler tcp://scheduler:8786 --workers 1
-      --store /data/points.zarr --output /data/demo.csv --html /data/demo.html
+      --output /data/demo.csv --html /data/demo.html
+    environment:
+      TMPDIR: /data/  # The workers must see the demo's temporary store.
     depends_on:
       worker: {condition: service_healthy}
 

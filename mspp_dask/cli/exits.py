@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 import click
 
 from mspp_dask.errors import InputError
-from mspp_dask.runs.failures import StateInUse, explain, is_full
+from mspp_dask.runs.failures import StateInUse, explain, may_pass
 from mspp_dask.runs.secrets import hide
 
 FAILED, BAD_INPUT, TRY_LATER, SIGNALLED = 1, 2, 75, 128
@@ -42,7 +42,7 @@ def run_and_exit(command: click.Command) -> NoReturn:
     except Stopped as stop:
         _leave(*stop.args)
     except InputError as error:
-        _leave(FAILED if is_full(error.__cause__) else BAD_INPUT, f"Error: {error}")
+        _leave(FAILED if may_pass(error.__cause__) else BAD_INPUT, f"Error: {error}")
     except StateInUse as error:
         _leave(TRY_LATER, f"Error: {error}")
     except Exception as error:

@@ -72,6 +72,11 @@ def _run_file(file: str, day: datetime | None, **overrides: Any) -> None:
     _execute(load_job(file, _given(overrides), day.date() if day else date.today()), dated=True)
 
 
+def _command(name: str, callback: Any, params: list[click.Parameter], about: str) -> click.Command:
+    """Click would cut the line that lists it short."""
+    return click.Command(name, None, callback, params, about, short_help=about)
+
+
 def _build() -> click.Group:
     root = Listed(
         "mspp",
@@ -86,8 +91,7 @@ def _build() -> click.Group:
             parent = root.commands.setdefault(group, Listed(group, help=GROUPS[group]))
         params: list[click.Parameter] = [click.Argument([name]) for name in command.arguments]
         params += _options(command.fields.values(), but=command.arguments)
-        callback = partial(_run_command, command)
-        parent.add_command(click.Command(name, None, callback, params, command.help))
+        parent.add_command(_command(name, partial(_run_command, command), params, command.help))
     day = click.Option(
         ["--date", "day"],
         type=click.DateTime(["%Y-%m-%d"]),
@@ -96,7 +100,7 @@ def _build() -> click.Group:
     )
     params = [click.Argument(["file"]), day, *_options(COMMON)]
     about = "Run the job that a YAML file describes. Options given here override the file's."
-    root.add_command(click.Command("run", None, _run_file, params, about))
+    root.add_command(_command("run", _run_file, params, about))
     return root
 
 

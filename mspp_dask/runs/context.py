@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
+from mspp_dask.data.files import absolute
 from mspp_dask.data.options import ReadSettings
 from mspp_dask.runs import clusters, compiling
 from mspp_dask.runs.job import Job, Kind
@@ -71,17 +71,19 @@ class Run:
     def path(self, name: str = "input") -> str:
         """The file that option `name` gives. Remote workers have a working folder of their own."""
         path = self.job.sources[name]
-        if self[Cluster].scheduler is None or "://" in path:
-            return path
-        return str(Path(path).absolute())
+        return path if self[Cluster].scheduler is None else absolute(path)
 
     def matrix(self, name: str = "input", options: ReadSettings | None = None) -> Matrix:
-        """Open the matrix that option `name` gives, and make sure that the workers can too."""
+        """Open the matrix that option `name` gives."""
+        return self.open(self.path(name), options or self[ReadSettings])
+
+    def open(self, path: str, options: ReadSettings | None = None) -> Matrix:
+        """Open a matrix, and make sure that the workers can too."""
         from mspp_dask.data.inputs import open_matrix
 
-        matrix = open_matrix(self.path(name), options or self[ReadSettings])
+        matrix = open_matrix(path, options)
         if self[Cluster].scheduler is not None and not matrix.in_memory:
-            clusters.check_reading(self.client, self.path(name), matrix)
+            clusters.check_reading(self.client, absolute(path), matrix)
         return matrix
 
     @cached_property
@@ -90,6 +92,11 @@ class Run:
         client = self.cleanup.enter_context(clusters.connect(self[Cluster], self.screen.say))
         self.cleanup.enter_context(compiling.announced(client, self.screen.say))
         return client
+
+    @property
+    def cluster_unused(self) -> bool:
+        """Whether a cluster was asked for, and the command has not called on it."""
+        return bool(self[Cluster].scheduler or self[Cluster].workers) and "client" not in vars(self)
 
     @property
     def where(self) -> dict[str, Any]:

@@ -25,12 +25,14 @@ if TYPE_CHECKING:
 
 def execute(job: Job, screen: Screen) -> None:
     asked = job[Output]
+    outputs.refuse_overwriting(job)
     inputs = _fingerprints(job) if asked.output or asked.state or asked.dry_run else {}
     outputs.check(job)
     with ExitStack() as cleanup:
         run = Run(job, screen, cleanup)
         if asked.dry_run:
-            print(plans.describe(run, _call(job.command.plan, run) if job.command.plan else {}))
+            facts = _call(job.command.plan, run) if job.command.plan else {}
+            print(plans.describe(run, facts, inputs))
         elif asked.state is None:
             _compute(run, inputs)
         else:
@@ -72,6 +74,8 @@ def _compute(run: Run, inputs: dict[str, Any]) -> None:
             outputs.write_rows(run, batches)
         else:
             state.keep(batches)
+    if run.cluster_unused:
+        run.screen.say(f"{run.job.command.name} ran in this process: it has no work for a cluster.")
     report = reports.compose(run, answer, inputs, start)
     html = page.render(report, glimpse, answer) if paged else None
     if state is None:

@@ -12,6 +12,16 @@ def is_full(error: BaseException | None) -> bool:
     return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
+def may_pass(error: BaseException | None) -> bool:
+    """Whether a failure to read or write lies with a disk or a network, and not with the job."""
+    if isinstance(error, ConnectionError | TimeoutError) or is_full(error):
+        return True
+    s3 = sys.modules.get("botocore.exceptions")
+    if s3 and isinstance(error, s3.ConnectionError | s3.HTTPClientError):
+        return True
+    return isinstance(error, OSError) and error.errno in (errno.EIO, errno.ESTALE, errno.EBUSY)
+
+
 def explain(error: Exception) -> str | None:
     """The cause and cure of `error`, or None if it looks like a bug."""
     if isinstance(error, MemoryError):

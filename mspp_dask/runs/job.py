@@ -4,7 +4,6 @@ import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from decimal import Decimal
-from itertools import permutations
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -23,7 +22,7 @@ Kind = TypeVar("Kind", bound=Options)
 class Job:
     command: Command
     parts: Mapping[type[Options], Options]
-    makes_folders: bool = False  # A job file may name a folder by the date.
+    file: str | None = None  # The job file that it came from.
 
     @classmethod
     def build(cls, command: Command, given: Mapping[str, Any]) -> "Job":
@@ -44,9 +43,7 @@ class Job:
             kind: kind(**{f.name: values[f.name] for f in fields(kind) if f.name in values})
             for kind in command.classes
         }
-        job = cls(command, parts)
-        job._refuse_overwriting()
-        return job
+        return cls(command, parts)
 
     def __getitem__(self, kind: type[Kind]) -> Kind:
         """The command's options of this class, or of a subclass of it."""
@@ -81,21 +78,6 @@ class Job:
         aside |= {each.name for kind in (Output, Page, Cluster) for each in fields(kind)}
         return {name: value for name, value in self.values.items() if name not in aside}
 
-    def _refuse_overwriting(self) -> None:
-        paths = self.sources | self.targets
-        if (state := self[Output].state) is not None:
-            paths["state"] = state
-        for inner, outer in permutations(paths, 2):
-            if outer == "state" or {inner, outer} <= self.sources.keys():
-                continue
-            if _place(paths[inner]).is_relative_to(_place(paths[outer])) or _same_file(
-                paths[inner], paths[outer]
-            ):
-                raise InputError(
-                    f"{inner} {paths[inner]} is, or lies inside, {outer} {paths[outer]}, "
-                    "so one would damage the other. Give each a path of its own."
-                )
-
 
 def _parse(kind: type, text: Any) -> Any:
     """Read typed text as `kind`. What cannot be read is left for `Options` to refuse."""
@@ -113,14 +95,3 @@ def _parse(kind: type, text: Any) -> Any:
     except (ArithmeticError, ValueError, click.BadParameter):
         pass
     return text
-
-
-def _place(path: str) -> Path:
-    return Path(path) if "://" in path else Path(path).resolve()
-
-
-def _same_file(one: str, other: str) -> bool:
-    try:
-        return Path(one).samefile(other)
-    except OSError:
-        return False

@@ -42,7 +42,7 @@ def load_job(path: str, overrides: Mapping[str, Any], day: date) -> Job:
             paths.append("scheduler")
         for key in given.keys() & paths:
             given[key] = _locate(key, given[key], Path(path).parent, day)
-        return replace(Job.build(command, given | dict(overrides)), makes_folders=True)
+        return replace(Job.build(command, given | dict(overrides)), file=path)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 

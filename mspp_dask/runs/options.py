@@ -6,6 +6,14 @@ from pathlib import Path
 from mspp_dask.errors import InputError
 from mspp_dask.settings import Options, option
 
+STATE_FILES = {
+    "record": "mspp-state.json",
+    "table": "mspp-table.parquet",
+    "page": "mspp-page.html",
+    "checkpoint": "mspp-checkpoint.npz",
+    "lock": "mspp.lock",
+}
+
 
 @dataclass(frozen=True, kw_only=True)
 class Input(Options):
@@ -81,7 +89,7 @@ class Demo(Cluster):
     attributes: int = option(128, int, "Attributes per point.", least=32, most=10**5)
     planted: int = option(20, int, "Close pairs to plant, and to ask for.", least=1)
     seed: int = option(0, int, "Seed of all randomness.", least=0)
-    store: str | None = option(None, Path, "Keep the generated Zarr store here.")
+    store: str | None = option(None, Path, "Keep the generated Zarr store at this new path.")
     workers: int | None = option(2, int, "Local processes to start.", least=1)
 
     def __post_init__(self) -> None:

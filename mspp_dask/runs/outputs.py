@@ -1,16 +1,25 @@
 """The files that a job writes: checked before the work, written after it, and known again."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from itertools import chain, product
 from pathlib import Path
 from typing import Any
 
-from mspp_dask.data.files import atomic_file, check_writable, is_stream, is_url, writing
+from mspp_dask.data.files import (
+    PLINK_SUFFIXES,
+    atomic_file,
+    check_writable,
+    is_stream,
+    is_url,
+    writing,
+)
 from mspp_dask.data.fingerprints import fingerprint
 from mspp_dask.data.writers import check_output, write_table
 from mspp_dask.errors import InputError
 from mspp_dask.runs.context import Run, Table
 from mspp_dask.runs.job import Job
-from mspp_dask.runs.options import Output
+from mspp_dask.runs.options import STATE_FILES, Cluster, Output
 from mspp_dask.runs.reports import plain, report_path, write_json
 
 
@@ -20,9 +29,39 @@ def is_table(job: Job) -> bool:
     return output is None or not output.lower().endswith(job.command.own_formats)
 
 
+def refuse_overwriting(job: Job) -> None:
+    """Stop unless all that the job writes is apart from all else that it reads or writes."""
+    read = [
+        *job.sources.items(),
+        ("the job file", job.file),
+        ("the scheduler file", job[Cluster].scheduler_file),
+    ]
+    for name, path in job.sources.items():
+        if path.lower().endswith(PLINK_SUFFIXES):
+            read += [(f"part of {name}", path[:-4] + suffix) for suffix in PLINK_SUFFIXES]
+    written = [*job.targets.items(), ("the report", report_path(job[Output].output))]
+    if (state := job[Output].state) is not None:
+        written += [("state", f"{state}/{name}") for name in STATE_FILES.values()]
+    for (one, path), (other, place) in product(written, chain(read, written)):
+        if one != other and path and place and _overlap(path, place):
+            raise InputError(
+                f"Writing {one} {path} would damage {other} {place}. Give each a path of its own."
+            )
+
+
+def _overlap(one: str, other: str) -> bool:
+    """Whether two paths are one file, by any link, or one lies inside the other."""
+    with suppress(OSError):
+        if Path(one).samefile(other):
+            return not is_stream(one)
+    a, b = (Path(path) if is_url(path) else Path(path).resolve() for path in (one, other))
+    return a.is_relative_to(b) or b.is_relative_to(a)
+
+
 def check(job: Job) -> None:
+    """Make sure that each file can be written. A job file may name a new folder, by the date."""
     for name, path in job.targets.items():
-        if job.makes_folders and not is_url(path) and not Path(path).parent.exists():
+        if job.file and not is_url(path) and not Path(path).parent.exists():
             if job[Output].dry_run:
                 continue
             with writing(path):

@@ -1,5 +1,6 @@
 """`mspp pairs`."""
 
+from collections.abc import Iterator
 from dataclasses import fields
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from mspp_dask.data.matrix import Matrix
 from mspp_dask.engine.result import Pairs, Report
 from mspp_dask.engine.search import Search
-from mspp_dask.runs.context import Answer, Run
+from mspp_dask.runs.context import Answer, Run, Table
 from mspp_dask.runs.options import Against
 from mspp_dask.settings import SearchSettings
 
@@ -20,8 +21,14 @@ def run_pairs(run: Run) -> Answer:
     settings = run[SearchSettings]
     checkpoint, known = run.state.checkpoint if run.state else None, _known(run)
     search = Search(matrix, settings, run.runner(settings.budget), against, checkpoint, known)
+
+    def batches() -> Iterator[Table]:
+        yield from (batch.columns() for batch in search.batches())
+        if known is not None:
+            _join_reports(search.report, known[0].report)
+
     return Answer(
-        (batch.columns() for batch in search.batches()),
+        batches(),
         search.report,
         random_scores=search.random_scores,
         sides=(matrix, against or matrix),
@@ -30,13 +37,26 @@ def run_pairs(run: Run) -> Answer:
 
 def plan_pairs(run: Run) -> dict[str, Any]:
     matrix, against = _open(run)
-    settings = run[SearchSettings]
+    return preview(run, matrix, run[SearchSettings], against)
+
+
+def preview(
+    run: Run, matrix: Matrix, settings: SearchSettings, against: Matrix | None = None
+) -> dict[str, Any]:
+    """What a dry run says of a search."""
     facts = Search(matrix, settings, run.runner(settings.budget), against).preview()
     return {"points": matrix.shape[0], "attributes": matrix.shape[1]} | facts
 
 
 def _open(run: Run) -> tuple[Matrix, Matrix | None]:
     return run.matrix(), run.matrix("against") if run[Against].against else None
+
+
+def _join_reports(report: Report, earlier: Report) -> None:
+    """The answer draws on both searches, so it has the weaker of their guarantees."""
+    report.notes.append(f"Built on the answer for the first {earlier.points:,} points.")
+    if report.recall is not None and earlier.recall is not None:
+        report.recall = min(report.recall, earlier.recall)
 
 
 def _known(run: Run) -> tuple[Pairs, int] | None:

@@ -1,9 +1,11 @@
 """What `--dry-run` prints."""
 
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 from mspp_dask.runs.context import Run
+from mspp_dask.runs.options import Output
 from mspp_dask.runs.secrets import hide
 
 
@@ -20,7 +22,9 @@ def _duration(seconds: float) -> str:
     return f"roughly {seconds:.0f} s" if seconds >= 1 else "under a second"
 
 
+FIRST = ("points", "attributes", "method")
 WORDING: dict[str, tuple[str, Callable[[Any], str]]] = {
+    "bits": ("bits in a key", str),
     "memory_per_worker": ("memory per worker", _bytes),
     "passes": ("passes over the data", str),
     "seconds": ("time", _duration),
@@ -28,18 +32,34 @@ WORDING: dict[str, tuple[str, Callable[[Any], str]]] = {
 }
 
 
-def describe(run: Run, facts: Mapping[str, Any]) -> str:
+def describe(run: Run, facts: Mapping[str, Any], inputs: dict[str, Any]) -> str:
     job, client = run.job, run.client
     lines = {"command": job.command.name, **job.sources, "output": "standard output", **job.targets}
+    if (state := job[Output].state) is not None:
+        lines["state"] = f"{state}, {_since_last_run(run, Path(state), inputs)}"
     if client is not None:
         threads = client.nthreads()
         lines["workers"] = f"{len(threads)}, with {sum(threads.values())} threads in all"
-    for name, value in facts.items():
+    for name in sorted(facts, key=lambda name: name not in FIRST):
+        value = facts[name]
         label, word = WORDING.get(name, (name.replace("_", " "), _text))
         if value is not None:
             lines[label] = word(value)
     width = max(map(len, lines)) + 1
     return hide("\n".join(f"{label + ':':{width}} {text}" for label, text in lines.items()))
+
+
+def _since_last_run(run: Run, folder: Path, inputs: dict[str, Any]) -> str:
+    from mspp_dask.runs.state import State, identify
+
+    change = State(folder, identify(run.job, inputs), run.screen.say).change
+    if change is None:
+        return "which has no answer yet"
+    if change.kind == "unchanged":
+        return "whose answer is up to date; the plan is that of a fresh run"
+    if change.kind == "appended":
+        return f"since which {change.why}; the plan is that of a fresh run"
+    return f"whose answer is of no use: {change.why}"
 
 
 def _text(value: Any) -> str:

@@ -23,6 +23,7 @@ from mspp_dask.data.writers import write_table
 from mspp_dask.runs.context import Table
 from mspp_dask.runs.failures import StateInUse
 from mspp_dask.runs.job import Job
+from mspp_dask.runs.options import STATE_FILES
 from mspp_dask.runs.reports import plain, write_json
 
 FORMAT = 1
@@ -66,7 +67,7 @@ def _shown(value: Any) -> str:
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """The operating system holds the lock, so it ends with the process, however that ends."""
-    lock = locket.lock_file(str(folder / "mspp.lock"), timeout=0)
+    lock = locket.lock_file(str(folder / STATE_FILES["lock"]), timeout=0)
     with writing(str(folder)):
         folder.mkdir(parents=True, exist_ok=True)
         try:
@@ -118,14 +119,14 @@ class Checkpoint:
 
 
 class State:
-    """Use it only while `locked(folder)`. `change` is None where there is no earlier answer."""
+    """Write to it only while `locked(folder)`. `change` is None without an earlier answer."""
 
     def __init__(self, folder: Path, identity: Identity, say: Callable[[str], None]) -> None:
         self.identity = identity
-        self.checkpoint = Checkpoint(folder / "mspp-checkpoint.npz", identity, say)
-        self.table = folder / "mspp-table.parquet"
-        self.page = folder / "mspp-page.html"
-        self._path = folder / "mspp-state.json"
+        self.checkpoint = Checkpoint(folder / STATE_FILES["checkpoint"], identity, say)
+        self.table = folder / STATE_FILES["table"]
+        self.page = folder / STATE_FILES["page"]
+        self._path = folder / STATE_FILES["record"]
         self.record: dict[str, Any] = {}
         self.change = self._read() if self._path.exists() else None
 

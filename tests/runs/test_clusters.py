@@ -20,9 +20,9 @@ def test_a_scheduler_gives_the_table_of_threads(mspp, client, points):
     zarr.create_array("points.zarr", data=points, chunks=(100, 32))
     client.write_scheduler_file("scheduler.json")
     table = mspp("pairs points.zarr").stdout
-    before = len(client.cluster.scheduler.transition_log)
+    before = client.cluster.scheduler.transition_counter
     assert mspp(f"pairs points.zarr --scheduler {client.scheduler.address}").stdout == table
-    assert len(client.cluster.scheduler.transition_log) > before
+    assert client.cluster.scheduler.transition_counter > before
     assert mspp("pairs points.zarr --scheduler scheduler.json").stdout == table
 
 
@@ -94,6 +94,9 @@ def test_a_nightly_job_on_s3_and_local_workers(launch, points, closest):
         assert b"dummy-secret" not in s3.cat("night/pairs.csv.report.json")
     finally:
         server.stop()
+    outage = launch(job, env=environment | {"AWS_MAX_ATTEMPTS": "1"})
+    assert outage.communicate()[1].startswith("Error: Cannot read s3://night/a.zarr")
+    assert outage.returncode == 1
 
 
 def test_an_absent_scheduler_is_a_failure_worth_retrying(launch, points, free_port):

@@ -79,6 +79,12 @@ def test_a_dry_run_prints_the_plan_and_writes_nothing(mspp, points):
         ("ingest a.zarr/inner a.zarr", "path of its own"),
         ("pairs points.npy --state s3://bucket/state", "no lock"),
         ("pairs points.npy --state link.csv", "path of its own"),
+        ("pairs x.bed --html x.bim", "damage part of input x.bim"),
+        ("pairs points.npy -o a.csv --html a.csv.report.json", "path of its own"),
+        ("pairs state/mspp-table.parquet --state state", "damage input"),
+        ("pairs points.npy --scheduler dask.json --html dask.json", "damage the scheduler file"),
+        ("cluster link.csv --centroids points.npy", "damage input"),
+        ("demo --store points.npy", "may hold real data"),
         ("pairs points.npy --scheduler absent.json", "neither an address"),
     ],
 )
@@ -97,6 +103,20 @@ def test_errors_exit_2_without_a_traceback(launch, line):
     assert (process.returncode, out) == (2, "")
     assert "Error: " in err
     assert "Traceback" not in err
+
+
+def test_the_demo_spares_a_store_that_ingest_wrote(mspp, points):
+    assert "no work for a cluster" in mspp("ingest points.npy points.zarr --workers 2").stderr
+    with pytest.raises(InputError, match="may hold real data"):
+        mspp("demo --store points.zarr")
+    assert np.array_equal(zarr.open_array("points.zarr/values", mode="r"), points)
+
+
+def test_a_hard_link_does_not_hide_an_input(mspp):
+    Path("a.csv").write_text("0,1\n2,3\n")
+    Path("b.csv").hardlink_to("a.csv")
+    with pytest.raises(InputError, match="damage input"):
+        mspp("pairs a.csv -o b.csv")
 
 
 def test_help_loads_nothing_heavy(launch):

@@ -66,7 +66,8 @@ def test_the_compose_services_run_as_processes(spawn, eventually, listening, fre
         running.append(spawn(*words, env=INSTALLED, stderr=subprocess.DEVNULL))
         eventually(healthy)
         assert listening(*running) == {"127.0.0.1"}
-    subprocess.run(shlex.split(services["job"]["command"]), env=INSTALLED, check=True)
+    job = services["job"]
+    subprocess.run(shlex.split(job["command"]), env=INSTALLED | job["environment"], check=True)
     assert pd.read_csv("demo.csv")["planted"].tolist() == [True] * 20
 
 

@@ -78,6 +78,12 @@ def test_a_wrong_file_is_named_with_its_fault(text, message):
         load(text)
 
 
+def test_a_job_cannot_write_over_its_own_file(mspp, points):
+    Path("job.yaml").write_text(START + "html: job.yaml")
+    with pytest.raises(InputError, match="damage the job file"):
+        mspp("run job.yaml")
+
+
 @pytest.mark.parametrize(
     ("name", "options", "output", "rows"),
     [

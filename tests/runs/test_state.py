@@ -124,6 +124,40 @@ def test_appended_rows_are_searched_against_all_night_after_night(mspp, points, 
     assert "up to date" in mspp(job).stderr
 
 
+@pytest.mark.parametrize(
+    "question",
+    ["--threshold 5", "--neighbors 2", "--metric pearson --absolute", "--distinct", "--top 200000"],
+)
+def test_appending_gives_the_fresh_table_for_every_question(mspp, points, question):
+    points[590], points[595], points[20] = points[3], points[591], points[10]
+    points[7, 0] = points[580, 1] = np.nan
+    job = f"pairs points.npy --recall 1 {question}"
+    np.save("points.npy", points[:550])
+    mspp(f"{job} --state state")
+    np.save("points.npy", points)
+    grown = mspp(f"{job} --state state")
+    assert "Built on the answer for the first 550" in grown.stderr
+    assert grown.stdout == mspp(job).stdout
+
+
+def test_a_grown_answer_claims_no_more_recall_than_the_earlier_one(mspp, points):
+    np.save("points.npy", points[:599])
+    mspp(HASHED)
+    earlier = json.loads(Path("pairs.csv.report.json").read_text())["recall"]
+    np.save("points.npy", np.vstack([points[:599], np.full((1, 32), np.nan, np.float32)]))
+    mspp(HASHED)  # The new row is left out, so nothing can be missed among its pairs.
+    assert json.loads(Path("pairs.csv.report.json").read_text())["recall"] == earlier < 1
+
+
+def test_a_dry_run_says_what_the_state_is_worth(mspp, points):
+    assert "no answer yet" in mspp(f"{JOB} --dry-run").stdout
+    mspp(JOB)
+    assert "up to date" in mspp(f"{JOB} --dry-run").stdout
+    assert "top was 12" in mspp(f"{JOB} --top 5 --dry-run").stdout
+    np.save("points.npy", np.vstack([points, points[:3] + 1]))
+    assert "3 rows were appended" in mspp(f"{JOB} --dry-run").stdout
+
+
 @pytest.mark.parametrize("options", ["--method paper", "--rounds 3", "--against other.npy"])
 def test_some_answers_cannot_grow(mspp, points, options):
     np.save("other.npy", points[:50] + 1)
