@@ -118,6 +118,8 @@ def run_search(run: Run) -> Answer:
     index = _open(run)
     if given.query is not None:
         queries = _typed(given.query, binary=index.kind == "bytes")
+    else:
+        _point_out_spaces(run, queries.items, path, index.settings)
     found = index.search_many(queries.items, **asdict(asked), names=queries.names, **where)
     return Answer([found.columns()], found.report)
 
@@ -146,6 +148,7 @@ def _open(run: Run) -> SequenceIndex:
     path, symbols = run.path(), asdict(run[SymbolSettings])
     if not path.endswith(INDEX_SUFFIX):
         items, names = read(path, run[FileSettings])
+        _point_out_spaces(run, items, path, run[SymbolSettings])
         index = SequenceIndex(items, names=names, **symbols)
         index.source = path
         return index
@@ -155,3 +158,16 @@ def _open(run: Run) -> SequenceIndex:
     ]:
         raise InputError(f"{path} was built without {lacking[0]}. Build it again with that option.")
     return index
+
+
+def _point_out_spaces(run: Run, items: list[Any], path: str, symbols: SymbolSettings) -> None:
+    """White space that a spreadsheet does not show lowers scores all the same."""
+    if symbols.tidy_spaces or symbols.words:
+        return
+    if count := sum(
+        type(item) is str and (item != item.strip() or "\xa0" in item) for item in items
+    ):
+        run.screen.say(
+            f"In {path}, {count:,} of the sequences start or end with white space, or hold a "
+            "no-break space. That counts as a symbol, unless you give --tidy-spaces."
+        )

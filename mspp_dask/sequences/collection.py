@@ -6,14 +6,14 @@ from os import PathLike
 from typing import Any
 
 import numpy as np
-from pydivsufsort import divsufsort
 
 from mspp_dask.errors import InputError
 from mspp_dask.sequences.kernels.common import LIMB, LONGEST_QUERY, Pool, common_prefixes
 from mspp_dask.sequences.kernels.pair import sum_triangles
 from mspp_dask.sequences.kernels.search import all_totals, search_queries
 from mspp_dask.sequences.options import METHODS, SymbolSettings
-from mspp_dask.sequences.scores import score_of, sorted_matches
+from mspp_dask.sequences.scores import score_of
+from mspp_dask.sequences.suffixes import sorted_matches, suffix_array
 from mspp_dask.sequences.symbols import (
     KINDS,
     Alphabet,
@@ -153,7 +153,7 @@ def spell_all(items: Iterable[Any], settings: SymbolSettings) -> list[Spelt | No
         raise InputError(
             f"A {type(items).__name__} is not a list of sequences. Give a list, or one column."
         )
-    plain = not (settings.ignore_case or settings.words)
+    plain = not (settings.ignore_case or settings.tidy_spaces or settings.words)
     spelt: list[Spelt | None] = []
     try:
         for item in items.to_pylist() if hasattr(items, "to_pylist") else items:
@@ -185,8 +185,7 @@ def build(items: Iterable[Any], settings: SymbolSettings) -> Collection:
     if settings.both_strands:
         starts = starts[::2].copy()
     # The suffixes that start at a separator sort first.
-    suffixes: np.ndarray = divsufsort(text)[len(pieces) :] if pieces else np.empty(0)
-    suffixes = suffixes.view(np.uint32) if suffixes.itemsize == 4 else suffixes.astype(np.uint32)
+    suffixes = (suffix_array(text) if pieces else np.empty(0, np.int32))[len(pieces) :].view("u4")
     owners = np.repeat(np.arange(len(entries), dtype=np.uint32), np.diff(starts))[suffixes]
     shared = common_prefixes(text, suffixes)
     pool = Pool(text, starts, *_chain_copies(entry_of), suffixes, owners, shared)

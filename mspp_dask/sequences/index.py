@@ -45,7 +45,8 @@ class SequenceIndex:
     """Finds the items in which a query scores best, as a scan with `similarity` would.
 
     Items are all str, all bytes, or all lists of tokens; None and NaN are skipped. `options` are
-    `ignore_case`, `words` and `both_strands`. An index never changes, and threads may share it.
+    `ignore_case`, `tidy_spaces`, `words` and `both_strands`. An index never changes, and threads
+    may share it.
 
     >>> SequenceIndex(["a red hen", "the fox ran"]).search("fox")
     [Match(position=1, score=1.0)]

@@ -16,6 +16,9 @@ class SymbolSettings(Options):
     """What counts as a symbol, and as the same symbol."""
 
     ignore_case: bool = option(False, bool, "Let upper and lower case match.")
+    tidy_spaces: bool = option(
+        False, bool, "Drop white space at the ends, and take any other run of it as one space."
+    )
     words: bool = option(False, bool, "Take words, split at white space, as the symbols.")
     both_strands: bool = option(False, bool, "For DNA: also match the reverse complement.")
 

@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain, islice
 from typing import IO, Any, NamedTuple
@@ -10,7 +10,7 @@ from typing import IO, Any, NamedTuple
 from mspp_dask.data.files import Where, absolute, listing, locate, open_binary, reading, suffixes
 from mspp_dask.data.options import ReadSettings
 from mspp_dask.errors import InputError
-from mspp_dask.sequences.options import FileSettings
+from mspp_dask.sequences.options import INDEX_SUFFIX, FileSettings
 
 SUFFIXES = {
     **dict.fromkeys([".fa", ".fasta", ".fas", ".fna", ".faa", ".ffn", ".frn", ".fsa"], "fasta"),
@@ -40,9 +40,12 @@ def read_sequences(path: Where, **options: Any) -> Sequences:
 
 def read(path: Where, settings: FileSettings, otherwise: str = "lines") -> Sequences:
     """`otherwise` is the format where neither `settings` nor the suffix gives one."""
+    if suffixes(path)[0] == INDEX_SUFFIX:
+        raise InputError(f"{path} is an index, to be searched. Give the file it was built from.")
     found = _read(path, settings, otherwise)
     if all(item is None for item in found.items):
-        raise InputError(f"{path} holds no sequences. Check the step that wrote it.")
+        where = "" if settings.column is None else f" in column {settings.column}"
+        raise InputError(f"{path} holds no sequences{where}. Check the step that wrote it.")
     return found
 
 
@@ -79,8 +82,13 @@ def _read(path: Where, settings: FileSettings, otherwise: str) -> Sequences:
         _refuse_records(content, source)
     if (form or otherwise) == "text":
         return Sequences([content.removesuffix("\n")], [name])
-    lines = [line if line.strip() else None for line in content.removesuffix("\n").split("\n")]
+    lines = _without_blanks(content.removesuffix("\n").split("\n"))
     return Sequences(lines, lines)
+
+
+def _without_blanks(texts: Iterable[str | None]) -> list[str | None]:
+    """A lone space would be contained in nearly every other item, and so head every answer."""
+    return [text if text and not text.isspace() else None for text in texts]
 
 
 def _file_name(name: str) -> str:
@@ -96,7 +104,7 @@ def _table(path: str, settings: FileSettings, table: ReadSettings) -> Sequences:
             f"{path} is a table. Say which column holds the sequences, as in --column name, "
             "or give --format lines."
         )
-    items = read_text_column(path, settings.column, table)
+    items = _without_blanks(read_text_column(path, settings.column, table))
     if settings.name_column is None:
         return Sequences(items, items)
     return Sequences(items, read_text_column(path, settings.name_column, table))

@@ -1,16 +1,15 @@
 """The score of one query against one text, and the matches that explain it."""
 
 from functools import lru_cache
-from math import cbrt, comb, isqrt
+from math import cbrt, comb
 from typing import Any, NamedTuple
 
 import numpy as np
-from pydivsufsort import divsufsort
 
-from mspp_dask.sequences.kernels import seeds
 from mspp_dask.sequences.kernels.common import LIMB
-from mspp_dask.sequences.kernels.pair import SHORT_TEXT, match_directly, match_sorted, sum_triangles
+from mspp_dask.sequences.kernels.pair import SHORT_TEXT, match_directly, sum_triangles
 from mspp_dask.sequences.options import SymbolSettings
+from mspp_dask.sequences.suffixes import sorted_matches
 from mspp_dask.sequences.symbols import (
     KINDS,
     Spelt,
@@ -49,6 +48,7 @@ def similarity(
     symmetric: bool = False,
     cube_root: bool = False,
     ignore_case: bool = False,
+    tidy_spaces: bool = False,
     words: bool = False,
     both_strands: bool = False,
 ) -> float:
@@ -60,7 +60,9 @@ def similarity(
     >>> similarity("ABC", "AXBC")
     0.5
     """
-    settings = _settings(ignore_case=ignore_case, words=words, both_strands=both_strands)
+    settings = _settings(
+        ignore_case=ignore_case, tidy_spaces=tidy_spaces, words=words, both_strands=both_strands
+    )
     query, text = spell(query, settings), spell(text, settings)
     score = _score(query, text, both_strands)
     if symmetric:
@@ -71,8 +73,8 @@ def similarity(
 def matched_spans(query: Any, text: Any, **options: bool) -> list[Span]:
     """The longest matches of `query` in `text`, in query order. Their shares sum to the score.
 
-    `options` are `ignore_case`, `words` and `both_strands`. Positions count the symbols that are
-    compared, after normalisation.
+    `options` are `ignore_case`, `tidy_spaces`, `words` and `both_strands`. Positions count the
+    symbols that are compared, after normalisation.
     """
     settings = SymbolSettings(**options)
     query, text = spell(query, settings), spell(text, settings)
@@ -93,32 +95,6 @@ def matched_spans(query: Any, text: Any, **options: bool) -> list[Span]:
 def _score(query: Spelt, text: Spelt, both_strands: bool) -> float:
     high, low = sum_triangles(_longest_matches(query, text, both_strands)[0])
     return score_of((high << LIMB) + low, len(query))
-
-
-def sorted_matches(joined: np.ndarray, size: int) -> np.ndarray:
-    """`match_sorted` for a query of `size` ranks, a rank above all others, and the text."""
-    matches = _seeded_matches(joined, size)
-    if matches is None:
-        return match_sorted(joined, divsufsort(joined).astype(np.int32, copy=False), size)
-    return matches
-
-
-def _seeded_matches(joined: np.ndarray, size: int) -> np.ndarray | None:
-    """The same by `match_seeds`, or None if too many seeds are equal, as they are in prose."""
-    count, bits = len(joined), int(joined[size]).bit_length()
-    shift = 63 - min(63 - count.bit_length(), seeds.PASSES * seeds.DIGIT) // bits * bits
-    # Allocated here, since NumPy asks for huge pages and Numba does not.
-    keys, spare = np.empty((2, count), np.int64)
-    matches = np.empty((2, size + 1), np.int64)
-    seeds.fill_keys(keys, joined, bits, shift)
-    sample = keys[np.random.default_rng(0).choice(count, 2 * isqrt(count), replace=False)]
-    repeats = np.unique_counts(sample >> shift).counts
-    # The sample holds 4 / count of all pairs of places, so this is about the steps a position.
-    if repeats @ (repeats - 1) / 4 * (1 - size / count) > seeds.STEPS_PER_POSITION:
-        return None
-    return (
-        matches[:, :size] if seeds.match_seeds(joined, keys, spare, bits, shift, matches) else None
-    )
 
 
 def _longest_matches(query: Spelt, text: Spelt, both_strands: bool) -> np.ndarray:

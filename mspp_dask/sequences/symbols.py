@@ -52,7 +52,11 @@ def spell(item: Any, settings: SymbolSettings) -> Spelt:
         return tokens
     else:
         raise InputError(f"{item!r:.60} is not a sequence. Give a str, bytes or a list of tokens.")
-    return tuple(spelt.split()) if settings.words else spelt
+    if settings.words:
+        return tuple(spelt.split())
+    if settings.tidy_spaces:
+        return " ".join(spelt.split()) if isinstance(spelt, str) else b" ".join(spelt.split())
+    return spelt
 
 
 def _normal(text: str, ignore_case: bool) -> str:

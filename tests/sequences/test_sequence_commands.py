@@ -67,6 +67,16 @@ def test_search_a_column_for_the_lines_of_a_file():
     ]
 
 
+def test_unseen_spaces_are_pointed_out_and_tidied_on_request():
+    Path("firms.csv").write_text("id,name\n1,Fox Ltd \n2, \n3,Fox\xa0Ltd\n4,Hen Ltd\n", "utf-8")
+    pairs = "seq", "pairs", "firms.csv", "--column", "name", "--threshold", "1"
+    plain, tidied = (CliRunner().invoke(mspp, [*pairs, *more]) for more in ([], ["--tidy-spaces"]))
+    assert "2 of the sequences" in plain.stderr
+    assert len(plain.stdout.splitlines()) == 1
+    assert "--tidy-spaces" not in tidied.stderr
+    assert [line[:5] for line in tidied.stdout.splitlines()[1:]] == ["0,2,1", "2,0,1"]
+
+
 def test_search_binary_files():
     Path("blobs").mkdir()
     Path("blobs/a").write_bytes(b"\xff\0")

@@ -70,6 +70,7 @@ def test_a_folder_gives_one_item_a_file(tmp_path):
         ("x.fa", b">a\nACGT>b\nAC\n", "line 2"),
         ("x.fq", FASTQ[:-2].encode(), "line 9.*cut short"),
         ("x.csv", b"a,b\nx,y\n", "--column"),
+        ("x.seqindex", b"mspp-seq", "is an index"),
         ("x.fa.bz2", b"not compressed", "Cannot read"),
     ],
 )

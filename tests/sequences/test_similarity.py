@@ -1,5 +1,8 @@
+import subprocess
+import sys
 from fractions import Fraction
 from math import comb
+from os import environ
 from random import Random
 from unittest.mock import patch
 
@@ -10,7 +13,7 @@ from hypothesis import strategies as st
 from sequence_oracle import literal, mutate, noise, other_strand, quick
 
 from mspp_dask import InputError
-from mspp_dask.sequences import matched_spans, read_sequences, scores, similarity
+from mspp_dask.sequences import matched_spans, read_sequences, scores, similarity, suffixes
 
 texts = st.text("ab$+\0星😀", max_size=14)
 dna = st.text("ACGT", max_size=14)
@@ -76,17 +79,31 @@ def test_seeds_and_the_suffix_array_both_follow_the_equation(letters, monkeypatc
                 assert similarity(query, text) == float(quick(query, text))
                 for span in matched_spans(query, text):
                     assert text[span.text_start :][: span.length] == span.match
-                second_time.setattr(scores, "_seeded_matches", lambda *_: None)
+                second_time.setattr(suffixes, "_seeded_matches", lambda *_: None)
 
 
 def test_seeds_give_way_to_the_suffix_array_on_repeats(monkeypatch):
-    sorts, sort = [], scores.divsufsort
-    monkeypatch.setattr(scores, "divsufsort", lambda ranks: sorts.append(1) or sort(ranks))
+    sorts, sort = [], suffixes.divsufsort
+    monkeypatch.setattr(suffixes, "divsufsort", lambda ranks: sorts.append(1) or sort(ranks))
     genome = noise(Random(0), 100_000, "ACGT")
     assert (similarity(genome[9:], genome), len(sorts)) == (1, 0)
     assert (similarity("N" * 50_000, "N" * 50_001), len(sorts)) == (1, 1)
     gapped = "N" * 600 + genome  # Too few repeats for a sample to show.
     assert (similarity(gapped, f"A{gapped}"), len(sorts)) == (1, 2)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+def test_a_forked_process_can_sort_suffixes_too():
+    script = """
+import multiprocessing, mspp_dask
+pair = "ab" * 9000, "ba" * 9001
+with mspp_dask.similarity(*pair) and multiprocessing.get_context("fork").Pool(1) as pool:
+    assert pool.apply_async(mspp_dask.similarity, pair).get(30) == 1
+"""
+    subprocess.run(
+        [sys.executable, "-c", script], check=True, env=environ | {"OMP_NUM_THREADS": "2"}
+    )
 
 
 def test_totals_beyond_64_bits_are_exact():
@@ -115,6 +132,8 @@ def test_only_normalisation_happens_unasked():
     assert similarity(["cafe\u0301"], ["caf\u00e9"]) == 1
     assert similarity("ab", "AB") == 0
     assert similarity("a ", "a") == 1 / 4
+    assert similarity(" a\xa0 b\t", "a b", tidy_spaces=True) == 1
+    assert similarity(b"a\r\nb ", b"a b", tidy_spaces=True) == 1
     assert similarity("STRASSE É", "straße e\u0301", ignore_case=True) == 1
     assert similarity(b"AB", b"ab", ignore_case=True) == 1
     assert similarity("red  fox\tran", "red hen fox ran", words=True) == 1 / 2
