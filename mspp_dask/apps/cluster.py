@@ -103,8 +103,11 @@ def cluster(matrix: Matrix, settings: ClusterSettings, runner: Runner) -> Cluste
 
 
 def _as_published(pool: Pool, drawn: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-    """The closest pairs of all, which lie wherever points are densest."""
-    i, j, _ = pool.pairs(drawn, top=max(len(drawn), k * k))
+    """The closest pairs of all, which lie wherever points are densest.
+
+    The paper does not say how many. These hold about a third of the points, as its samples do.
+    """
+    i, j, _ = pool.pairs(drawn, top=max(len(drawn) // 2, k * k))
     seeds = np.union1d(i, j) if len(drawn) > 2 * k else drawn
     return seeds, _k_means(pool, _filled(pool, seeds), slice(None), k)
 
@@ -168,7 +171,7 @@ def assign(pool: Pool, centroids: np.ndarray) -> Tally:
     with _libraries().limit(limits=1):
         parts = pool.each_block("assign", _assign_block, pool.measure, centroids)
     labels, squares, pulls, counts = zip(*parts, strict=True)
-    return Tally(np.concatenate(labels), np.concatenate(squares), sum(pulls), sum(counts))
+    return Tally(np.hstack(labels), np.hstack(squares), np.sum(pulls, 0), np.sum(counts, 0))
 
 
 def _assign_block(block: np.ndarray, measure: Measure, centroids: np.ndarray) -> Tally:

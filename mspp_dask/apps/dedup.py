@@ -54,6 +54,7 @@ def dedup(matrix: Matrix, settings: DedupSettings, runner: Runner, priorities: A
         f"Kept {keep.sum():,} of {counted(pool.count, 'row')}: "
         f"{counted(groups, 'group')} of duplicates{largest}."
     )
+    assert pool.settings.threshold is not None
     if far := np.count_nonzero(~(measure.cost(scores) <= measure.cost(pool.settings.threshold))):
         findings.append(
             f"Only a chain of others joins {counted(far, 'row')} to the row that is kept. "

@@ -100,7 +100,7 @@ def _labels(matrix: Matrix, groups: Any, group_by: str | None) -> list[str]:
     names, count, known = matrix.attribute_names, matrix.shape[1], matrix.attribute_labels
     if isinstance(groups, str | os.PathLike):
         groups = read_groups(os.fspath(groups), group_by, names, count)
-    elif groups is None and group_by in known:
+    elif groups is None and group_by is not None and group_by in known:
         groups = known[group_by]
     elif groups is None and group_by is not None and known:
         raise unknown("label", group_by, known)

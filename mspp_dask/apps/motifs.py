@@ -18,7 +18,7 @@ from mspp_dask.engine.runner import Progress, Runner
 from mspp_dask.engine.search import Search
 from mspp_dask.errors import InputError
 from mspp_dask.kernels.rows import LARGEST, PEARSON, row_shape
-from mspp_dask.stages.windows import Windows
+from mspp_dask.stages.windows import Windows, window_sums
 
 PAIRS_PER_MOTIF = 256
 MOST_PAIRS = 2**19
@@ -65,8 +65,8 @@ class Series:
                 f"The value at offset {wild[0]} of {self.source} is infinite. "
                 "Make it a gap (NaN), or correct it."
             )
-        self.gapped = _any_within(np.isnan(values), window)
-        self.flat = ~_any_within(values[1:] != values[:-1], window - 1)
+        self.gapped = window_sums(np.isnan(values), window) > 0
+        self.flat = window_sums(values[1:] != values[:-1], window - 1) == 0
         self.free = ~self.gapped & ~self.flat
 
     @property
@@ -83,11 +83,6 @@ class Series:
             return values
         shift, mean, scale = row_shape(values.copy(), PEARSON)
         return ((values - shift) - mean) * scale * np.sqrt(self.window)
-
-
-def _any_within(marks: np.ndarray, width: int) -> np.ndarray:
-    totals = np.concatenate([[0], np.cumsum(marks)])
-    return totals[width:] > totals[:-width]
 
 
 def search_motifs(sides: list[Series], settings: MotifSettings, runner: Runner) -> Pairs:

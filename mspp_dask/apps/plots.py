@@ -16,7 +16,8 @@ MOST_STEPS = 2000
 
 def plot_motifs(sides: list[Series], motifs: Pairs, raw: bool, path: str) -> None:
     shown = list(motifs)[:MOST_MOTIFS]
-    rows, columns = len(sides) + ceil(len(shown) / PER_ROW), min(max(len(shown), 1), PER_ROW)
+    columns = 2 if len(shown) == 4 else min(max(len(shown), 1), PER_ROW)
+    rows = len(sides) + ceil(len(shown) / columns)
     figure = need("matplotlib.figure", "plot").Figure((12, 2.5 * rows), layout="constrained")
     grid, window = figure.add_gridspec(rows, columns), sides[0].window
 
@@ -34,7 +35,7 @@ def plot_motifs(sides: list[Series], motifs: Pairs, raw: bool, path: str) -> Non
 
     for k, (i, j, distance) in enumerate(shown):
         colour = f"C{k + (k >= 7)}"  # The eighth colour is the grey of the series.
-        axes = figure.add_subplot(grid[len(sides) + k // PER_ROW, k % PER_ROW])
+        axes = figure.add_subplot(grid[len(sides) + k // columns, k % columns])
         styles = {"color": colour, "linewidth": 2.2}, {"color": "black", "linewidth": 0.7}
         for end, offset, style in zip((0, -1), (i, j), styles, strict=True):
             axes.plot(sides[end].shape_at(offset, raw), label=f"at {offset:,}", **style)

@@ -78,5 +78,5 @@ def names_of(matrix: Matrix, **positions: np.ndarray) -> Columns:
     return {column: matrix.names[rows] for column, rows in positions.items()}
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+def counted(count: int | np.integer, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

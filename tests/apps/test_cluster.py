@@ -11,12 +11,15 @@ from mspp_dask import InputError, find_clusters
 UNEQUAL, TRUTH = make_blobs(6000, 20, centers=5, cluster_std=[0.2, 1, 2, 3, 4], random_state=0)
 
 
-@pytest.mark.parametrize(("points", "k"), [(5000, 5), (10_000, 5), (15_000, 10), (20_000, 10)])
-def test_table_6_of_the_paper(points, k):
+@pytest.mark.parametrize(
+    ("points", "k", "sample"),
+    [(5000, 5, 1808), (10_000, 5, 3325), (15_000, 10, 5037), (20_000, 10, 6941)],
+)
+def test_table_6_of_the_paper(points, k, sample):
     rows, truth = make_blobs(points, 20, centers=k, random_state=points)
     found = find_clusters(rows, clusters=k, published=True)
     assert adjusted_rand_score(truth, found.cluster) == 1
-    assert len(found.seeds) < points / 2
+    assert len(found.seeds) == pytest.approx(sample, rel=0.2)
 
 
 def test_unequal_spread_breaks_the_published_method_but_not_the_default():

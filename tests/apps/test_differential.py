@@ -92,9 +92,10 @@ def test_a_difference_planted_in_real_genotypes_ranks_first(real_data):
     rows = open_bed(real_data("g1k_chr20.bed")).read().T
     random = np.random.default_rng(0)
     cases = random.permutation(503) < 251
-    common = np.flatnonzero(abs(rows.mean(axis=1) - 1) < 0.3)
-    i, j = common[0], common[-1]
-    copied = cases & (random.random(503) < 0.7)
+    i, j = np.flatnonzero(abs(rows.mean(axis=1) - 1) < 0.1)[[0, -1]]
+    # Shuffled first, or the variants linked to these two would share in the difference.
+    rows[i], rows[j] = random.permutation(rows[i]), random.permutation(rows[j])
+    copied = random.permutation(np.flatnonzero(cases))[:176]
     rows[j, copied] = rows[i, copied]
 
     found = find_differential(rows, cases, top=1)
