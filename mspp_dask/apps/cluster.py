@@ -24,7 +24,8 @@ from mspp_dask.kernels.rows import COMPLETE, INCOMPLETE
 from mspp_dask.stages.encoders import mapped_rows
 from mspp_dask.stages.measure import Measure
 
-LEAST_SAMPLE, SAMPLE_PER_CLUSTER = 4000, 100
+USUAL_SAMPLE, SAMPLE_PER_CLUSTER = 4000, 100
+SAMPLE_VALUES = 2**24  # Wide points make the usual sample smaller.
 STARTS = 6
 LEAST_GAIN = 1e-3  # A pass that lowers the inertia by less than this share is the last.
 PIECE_VALUES = 2**16
@@ -66,8 +67,8 @@ def find_clusters(
 
 def cluster(matrix: Matrix, settings: ClusterSettings, runner: Runner) -> Clusters:
     pool, k = Pool(matrix, settings, runner), settings.clusters
-    usual = pool.count if settings.published else max(LEAST_SAMPLE, SAMPLE_PER_CLUSTER * k)
-    drawn = pool.draw(pool.usable, settings.sample or usual)
+    usual = max(min(USUAL_SAMPLE, SAMPLE_VALUES // max(pool.width, 1)), SAMPLE_PER_CLUSTER * k)
+    drawn = pool.draw(pool.usable, settings.sample or (pool.count if settings.published else usual))
     if len(drawn) < k:
         cure = "Raise sample, or lower" if len(drawn) < len(pool.usable) else "Lower"
         raise InputError(
@@ -92,9 +93,10 @@ def cluster(matrix: Matrix, settings: ClusterSettings, runner: Runner) -> Cluste
     sizes = np.bincount(tally.labels[pool.usable], minlength=k)
     order = np.argsort(-sizes, kind="stable")
     labels = np.append(np.argsort(order), -1)[tally.labels]
+    pool.report.result = f"Chose {counted(len(seeds), 'point')} for the first centroids"
     pool.report.findings.append(
-        f"From {len(seeds):,} paired points, formed {counted(np.count_nonzero(sizes), 'cluster')} "
-        f"of {sizes[sizes > 0].min():,} to {sizes.max():,} points, with inertia {inertia:.6g}."
+        f"Formed {counted(np.count_nonzero(sizes), 'cluster')} of {sizes[sizes > 0].min():,} to "
+        f"{sizes.max():,} points, with inertia {inertia:.6g}."
     )
     i = np.arange(pool.count)
     table = {"i": i, "cluster": labels, "distance": np.sqrt(tally.squares)}
@@ -169,7 +171,10 @@ def _start(
 def assign(pool: Pool, centroids: np.ndarray) -> Tally:
     """One pass over all points."""
     with _libraries().limit(limits=1):
-        parts = pool.each_block("assign", _assign_block, pool.measure, centroids)
+        return pool.reduce("assign", _assign_block, _added, pool.measure, centroids)
+
+
+def _added(parts: list[Tally]) -> Tally:
     labels, squares, pulls, counts = zip(*parts, strict=True)
     return Tally(np.hstack(labels), np.hstack(squares), np.sum(pulls, 0), np.sum(counts, 0))
 

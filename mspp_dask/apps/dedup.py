@@ -39,8 +39,8 @@ def find_duplicates(
 
 
 def dedup(matrix: Matrix, settings: DedupSettings, runner: Runner, priorities: Any) -> Table:
-    priority = rank_priorities(priorities, matrix.names, matrix.shape[0], "rows")
-    pool, ranked = Pool(matrix, settings, runner), np.argsort(priority, kind="stable")
+    pool = Pool(matrix, settings, runner)
+    ranked = np.argsort(rank_priorities(priorities, pool, "rows"), kind="stable")
     if settings.chains:
         leaders, scores = _by_chains(pool, ranked)
     else:
@@ -50,10 +50,8 @@ def dedup(matrix: Matrix, settings: DedupSettings, runner: Runner, priorities: A
     keep, sizes = leaders == i, np.bincount(leaders)[leaders]
     groups = np.count_nonzero(keep & (sizes > 1))
     largest = f", the largest of {sizes.max():,} rows" if groups else ""
-    findings.append(
-        f"Kept {keep.sum():,} of {counted(pool.count, 'row')}: "
-        f"{counted(groups, 'group')} of duplicates{largest}."
-    )
+    pool.report.result = f"Kept {keep.sum():,} of {counted(pool.count, 'row')}"
+    findings.append(f"Found {counted(groups, 'group')} of duplicates{largest}.")
     assert pool.settings.threshold is not None
     if far := np.count_nonzero(~(measure.cost(scores) <= measure.cost(pool.settings.threshold))):
         findings.append(
@@ -61,7 +59,7 @@ def dedup(matrix: Matrix, settings: DedupSettings, runner: Runner, priorities: A
             "With --no-chains every dropped row is close to a kept one."
         )
     if settings.threshold is None and not measure.unit:
-        findings.append("These are equal rows. For near duplicates, give --threshold.")
+        findings.append("Only equal rows count as such. For near duplicates, give --threshold.")
     table = {"i": i, "keep": keep, "kept_i": leaders, "score": scores, "size": sizes}
     return Table(table | names_of(matrix, name=i, kept_name=leaders), pool.report)
 

@@ -4,6 +4,7 @@ With z a row standardised within each group, the product of [z₁, z₂] and ano
 the difference of their two correlations, so this is one absolute join.
 """
 
+import logging
 import os
 from dataclasses import replace
 from functools import partial
@@ -16,7 +17,7 @@ from mspp_dask.apps.genes import genes_as_points, least_samples, shared_samples,
 from mspp_dask.apps.labels import line_up, read_groups
 from mspp_dask.apps.options import DEFAULT_MAF, DifferentialSettings
 from mspp_dask.apps.pool import Pool
-from mspp_dask.apps.result import Table, names_of
+from mspp_dask.apps.result import Outcome, Table, counted, names_of
 from mspp_dask.data.inputs import open_matrix
 from mspp_dask.data.matrix import Matrix
 from mspp_dask.data.options import ReadSettings
@@ -31,10 +32,13 @@ from mspp_dask.settings import SearchSettings
 from mspp_dask.stages.encoders import mapped_rows
 from mspp_dask.stages.measure import Held, Measure
 
+logger = logging.getLogger("mspp_dask")
+
 LEAST_GROUP = 4  # Fisher's z has a variance of 1 / (n - 3).
 NO_GROUP = ("", "nan", "None", "NA", "<NA>", "?")
 SLACK = 1e-9  # More than rounding moves a difference between the join and the final score.
 TILE_ROWS = 1024
+SLOW_PRODUCTS = 2 * 10**10  # Pairs times samples that take a core some seconds.
 
 
 def find_differential(
@@ -63,10 +67,7 @@ def differential(
     reading: ReadSettings,
     runner: Runner,
 ) -> Table:
-    matrix = genes_as_points(matrix, reading)
-    if groups is None and reading.points is None and settings.group_by in matrix.labels:
-        matrix = turned(matrix, f"The points are the columns, as {settings.group_by} labels rows.")
-    columns = _two_groups(_labels(matrix, groups, settings.group_by), settings.compare)
+    matrix, columns = split_samples(matrix, groups, settings, reading)
     asked = settings.search()
     plain = SearchSettings(metric="pearson", missing=settings.missing, log1p=settings.log1p)
     whole = Pool(matrix, settings, runner, plain)
@@ -78,12 +79,15 @@ def differential(
     report = whole.report
     sizes = [f"{name} ({len(own):,} samples)" for name, own in columns.items()]
     report.notes.append(f"Group 1 is {sizes[0]}, and group 2 is {sizes[1]}.")
+    if neither := whole.width - sum(map(len, columns.values())):
+        report.notes.append(f"Left out {counted(neither, 'sample')} in neither group.")
 
     usable, present = _filter(whole, pools, settings)
     gaps = np.any([pool.survey.states == INCOMPLETE for pool in pools], axis=0)
     found = [_join(whole, list(columns.values()), usable & ~gaps, asked)]
     if np.any(usable & gaps):
-        found += _with_gaps(pools, np.flatnonzero(usable & gaps), np.flatnonzero(usable), asked)
+        gappy = np.flatnonzero(usable & gaps)
+        found += _with_gaps(pools, gappy, np.flatnonzero(usable), asked, report)
     i, j = np.concatenate(found, axis=1)
 
     r_1, r_2 = (pool.scores(i, j) for pool in pools)
@@ -91,9 +95,19 @@ def differential(
     order = order[np.abs(r_1 - r_2)[order] >= (settings.threshold or 0)][: asked.top]
     i, j, r_1, r_2 = i[order], j[order], r_1[order], r_2[order]
     p_values = _p_values(r_1, r_2, *(shared_samples(bits, i, j) for bits in present))
-    report.pairs = len(i)
+    report.pairs, report.nouns = len(i), ("points", "samples")
     table = {"i": i, "j": j, "score": r_1 - r_2, **names_of(matrix, name_i=i, name_j=j)}
     return Table(table | {"r_1": r_1, "r_2": r_2, "p_value": p_values}, report)
+
+
+def split_samples(
+    matrix: Matrix, groups: Any, settings: DifferentialSettings, reading: ReadSettings
+) -> tuple[Matrix, dict[str, np.ndarray]]:
+    """The matrix with the samples as its attributes, and the positions of those of each group."""
+    matrix = genes_as_points(matrix, reading)
+    if groups is None and reading.points is None and settings.group_by in matrix.labels:
+        matrix = turned(matrix, f"The points are the columns, as {settings.group_by} labels rows.")
+    return matrix, _two_groups(_labels(matrix, groups, settings.group_by), settings.compare)
 
 
 def _labels(matrix: Matrix, groups: Any, group_by: str | None) -> list[str]:
@@ -118,7 +132,6 @@ def _text(label: Any) -> str:
 
 
 def _two_groups(labels: list[str], compare: Any) -> dict[str, np.ndarray]:
-    """The positions of the samples of each group."""
     levels = sorted(set(labels).difference(NO_GROUP))
     if isinstance(compare, str):
         compare = [part.strip() for part in compare.split(",")]
@@ -214,7 +227,7 @@ def _join(
 
 
 def _with_gaps(
-    pools: list[Pool], gappy: np.ndarray, usable: np.ndarray, asked: SearchSettings
+    pools: list[Pool], gappy: np.ndarray, usable: np.ndarray, asked: SearchSettings, report: Outcome
 ) -> list[np.ndarray]:
     """The best pairs in which a row has missing values. No join gives them, so all are compared."""
     runner, measures = pools[0].runner, tuple(pool.measure for pool in pools)
@@ -224,6 +237,14 @@ def _with_gaps(
         parts = [rows[start : start + step] for start in range(0, len(rows), step)]
         return [(part, [pool.points.hold(part) for pool in pools]) for part in parts]
 
+    pairs = len(gappy) * (2 * len(usable) - len(gappy) - 1) // 2
+    note = (
+        f"{len(gappy):,} points have missing values, so their {pairs:,} pairs are all compared. "
+        "Setting missing to skip leaves them out."
+    )
+    report.notes.append(note)
+    slow = pairs * sum(pool.width for pool in pools) > SLOW_PRODUCTS * runner.slots
+    logger.log(logging.WARNING if slow else logging.INFO, note)
     with runner.stage("missing values"):
         own, others = cut(gappy), cut(np.setdiff1d(usable, gappy))
         tasks = [

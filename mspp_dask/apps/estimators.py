@@ -44,6 +44,13 @@ def _open(estimator: Any, X: Any, reset: bool, **checks: Any) -> Matrix:
                 f"{matrix.source} has {matrix.shape[1]:,} features, and the estimator was fitted "
                 f"on {estimator.n_features_in_:,}. Give it the same ones."
             )
+        elif (names := matrix.attribute_names) is not None and not np.array_equal(
+            names, getattr(estimator, "feature_names_in_", names)
+        ):
+            raise InputError(
+                f"The features of {matrix.source} differ in name or order from those that the "
+                "estimator was fitted on. Give it the same ones."
+            )
         return matrix
     return open_matrix(validate_data(estimator, X, reset=reset, accept_sparse="csr", **checks))
 

@@ -18,6 +18,7 @@ from mspp_dask.engine.runner import Progress, Runner
 from mspp_dask.engine.search import Search
 from mspp_dask.errors import InputError
 from mspp_dask.kernels.rows import LARGEST, PEARSON, row_shape
+from mspp_dask.settings import SearchSettings
 from mspp_dask.stages.windows import Windows, window_sums
 
 PAIRS_PER_MOTIF = 256
@@ -85,13 +86,19 @@ class Series:
         return ((values - shift) - mean) * scale * np.sqrt(self.window)
 
 
+def free_pairs(sides: list[Series], asked: SearchSettings, runner: Runner) -> Search:
+    """The search among the windows that are still free."""
+    against, gap = (sides[1].matrix, 0) if len(sides) > 1 else (None, sides[0].window)
+    skip = np.flatnonzero(~np.concatenate([side.free for side in sides]))
+    return Search(sides[0].matrix, asked, runner, against, gap=gap, skip=skip)
+
+
 def search_motifs(sides: list[Series], settings: MotifSettings, runner: Runner) -> Pairs:
     first, last = sides[0], sides[-1]
     report = Outcome.begin(first.matrix, settings, runner)
     for side, place in zip(sides, ("", ", in the second series"), strict=False):
         report.leave_out(f"windows that touch a gap{place}", np.flatnonzero(side.gapped))
         report.leave_out(f"flat windows{place}", np.flatnonzero(side.flat))
-    against, gap = (last.matrix, 0) if len(sides) > 1 else (None, settings.window)
 
     # A search lists the closest pairs, most of them shifts of a few motifs. The next one goes on
     # from there, without the windows that those motifs overlap.
@@ -100,9 +107,7 @@ def search_motifs(sides: list[Series], settings: MotifSettings, runner: Runner) 
     per_motif, missed = float(PAIRS_PER_MOTIF), 0.0
     while (wanted := settings.top - len(motifs)) and first.free.any() and last.free.any():
         top = min(1 + int((wanted - 1) * per_motif), most)
-        skip = np.flatnonzero(~np.concatenate([side.free for side in sides]))
-        asked = replace(settings.search(), top=top)
-        pairs = Search(first.matrix, asked, runner, against, gap=gap, skip=skip).collect()
+        pairs = free_pairs(sides, replace(settings.search(), top=top), runner).collect()
         chosen = _choose(pairs, first, last, wanted, settings.raw)
         motifs += chosen
         report.absorb(pairs.report)
@@ -111,10 +116,11 @@ def search_motifs(sides: list[Series], settings: MotifSettings, runner: Runner) 
             break
         per_motif = 4 * top / len(chosen)
 
-    report.pairs = len(motifs)
+    report.pairs, report.nouns = len(motifs), ("windows", "values")
+    report.result = f"Found {counted(len(motifs), 'motif')}"
     report.recall = report.recall and max(0.0, 1 - missed)
     if len(motifs) < settings.top:
-        report.findings.append(f"There is room for only {counted(len(motifs), 'motif')}.")
+        report.findings.append("There is no room for more without an overlap.")
     table = np.array(motifs).reshape(-1, 3)
     i, j, score = table[np.lexsort((table[:, 1], table[:, 0], table[:, 2]))].T
     return Pairs(i.astype(np.int64), j.astype(np.int64), score, report)

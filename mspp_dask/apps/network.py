@@ -92,6 +92,7 @@ def build_network(matrix: Matrix, settings: NetworkSettings, runner: Runner) -> 
     with runner.stage("modules"):
         nodes = Table(_nodes(matrix, edges, settings.seed), report)
 
+    report.nouns, report.result = ("genes", "samples"), f"Found {counted(len(i), 'edge')}"
     if len(i):
         sizes = np.bincount(nodes.module)
         hubs = zip(nodes.table.get("name", nodes.i)[:SHOWN], nodes.degree, strict=False)

@@ -6,7 +6,7 @@ import numpy as np
 
 from mspp_dask.apps.options import OutlierSettings
 from mspp_dask.apps.pool import EXACT, Pool
-from mspp_dask.apps.result import Table, names_of
+from mspp_dask.apps.result import Table, counted, names_of
 from mspp_dask.data.inputs import open_matrix
 from mspp_dask.data.matrix import Matrix
 from mspp_dask.data.options import ReadSettings
@@ -66,9 +66,10 @@ def outliers(matrix: Matrix, settings: OutlierSettings, runner: Runner) -> Table
         f"fewer than {k} points to compare with", np.flatnonzero(checked & np.isnan(scores))
     )
     report.method, report.recall, report.pairs = "exact", 1.0, len(best)
+    report.result = f"Found {counted(len(best), 'outlier')}"
     report.findings.append(
-        f"Each is an outlier and its neighbor number {k}. Checked {checked.sum():,} finalists "
-        "against all points; samples ruled out the rest."
+        f"Each is listed as i, with its neighbor number {k} as j. "
+        f"Checked {counted(checked.sum(), 'finalist')} against all points."
     )
     table = {"i": best, "j": partners[best], "score": scores[best]}
     return Table(table | names_of(matrix, name_i=best, name_j=partners[best]), report)

@@ -52,6 +52,10 @@ class Chosen:
         )
 
 
+def _stacked(parts: list[list[np.ndarray]]) -> list[np.ndarray]:
+    return [np.concatenate(arrays) for arrays in zip(*parts, strict=True)]
+
+
 class Pool:
     """Rows are given, and returned, as positions in `matrix`. Subsets of them ascend."""
 
@@ -84,19 +88,20 @@ class Pool:
     def usable(self) -> np.ndarray:
         return np.flatnonzero(self.survey.states <= INCOMPLETE)
 
-    def each_block(self, stage: str, function: Callable[..., Any], *more: Any) -> list[Any]:
-        """The results of `function(block, *more)`, which runs on the workers."""
+    def reduce(
+        self, stage: str, function: Callable[..., Any], merge: Callable[[list], Any], *more: Any
+    ) -> Any:
+        """The results of `function(block, *more)`, merged in order on the workers."""
         matrix, arguments = self.points.matrices[0], list(map(shared, more))
         if not self.count:
-            return [function(np.empty(matrix.shape), *more)]
+            return function(np.empty(matrix.shape), *more)
         blocks = matrix.blocks(self.height).to_delayed().ravel()
         with self.runner.stage(stage):
-            return self.runner.compute([task(function, block, *arguments) for block in blocks])
+            return self.runner.reduce([task(function, each, *arguments) for each in blocks], merge)
 
     def per_row(self, stage: str, function: Callable[..., Any], *more: Any) -> list[np.ndarray]:
-        """Like `each_block`, for a function that returns arrays with an item for each row."""
-        parts = zip(*self.each_block(stage, function, *more), strict=True)
-        return [np.concatenate(part) for part in parts]
+        """The arrays that `function` returns for a block, with an item a row, for all rows."""
+        return self.reduce(stage, function, _stacked, *more)
 
     def subset(self, rows: np.ndarray) -> Matrix:
         matrix = self.points.matrices[0]

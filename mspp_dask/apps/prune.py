@@ -9,7 +9,7 @@ from mspp_dask.apps.graphs import choose_leaders
 from mspp_dask.apps.labels import rank_priorities
 from mspp_dask.apps.options import PruneSettings
 from mspp_dask.apps.pool import Pool
-from mspp_dask.apps.result import Table, names_of
+from mspp_dask.apps.result import Table, counted, names_of
 from mspp_dask.data.inputs import open_matrix
 from mspp_dask.data.matrix import Matrix
 from mspp_dask.data.options import ReadSettings
@@ -51,9 +51,8 @@ def features_as_points(matrix: Matrix, reading: ReadSettings) -> Matrix:
 
 
 def prune(matrix: Matrix, settings: PruneSettings, runner: Runner, priorities: Any) -> Table:
-    priority = rank_priorities(priorities, matrix.names, matrix.shape[0], "features")
     pool = Pool(matrix, settings, runner)
-    usable = pool.usable
+    priority, usable = rank_priorities(priorities, pool, "features"), pool.usable
     gaps, variance, content = pool.per_row("encode", _describe, pool.measure)
     names = np.zeros(pool.count) if matrix.names is None else matrix.names.astype(str)
     keys = [key[usable] for key in (content, names, -variance, gaps, priority)]
@@ -62,13 +61,15 @@ def prune(matrix: Matrix, settings: PruneSettings, runner: Runner, priorities: A
     i = np.flatnonzero(pool.survey.states != RARE)
     keep, leaders = leaders[i] == i, leaders[i]
     table = {"i": i, "keep": keep, "kept_i": leaders, "score": scores[i]}
-    pool.report.findings.append(
-        f"Kept {keep.sum():,} of {len(i):,} features. No two of them reach an absolute "
-        f"correlation of {pool.settings.threshold:.6g}."
+    report = pool.report
+    report.nouns = "features", "samples"
+    report.result = f"Kept {keep.sum():,} of {counted(len(i), 'feature')}"
+    report.findings.append(
+        f"No two of them reach an absolute correlation of {pool.settings.threshold:.6g}."
     )
     if unscored := len(i) - len(usable):
-        pool.report.findings.append(f"They include the {unscored:,} that have no correlation.")
-    return Table(table | names_of(matrix, name=i, kept_name=leaders), pool.report)
+        report.findings.append(f"They include the {unscored:,} that have no correlation.")
+    return Table(table | names_of(matrix, name=i, kept_name=leaders), report)
 
 
 def _describe(block: np.ndarray, measure: Measure) -> tuple[np.ndarray, ...]:

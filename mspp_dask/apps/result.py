@@ -23,6 +23,8 @@ class Outcome(Report):
     """The report of all the searches behind an answer, and of what was made of them."""
 
     searches: int = 0
+    nouns: tuple[str, str] = ("points", "attributes")
+    result: str = ""  # What was made of the pairs, as the start of a sentence.
     findings: list[str] = field(default_factory=list)
 
     @classmethod
@@ -42,6 +44,17 @@ class Outcome(Report):
     def leave_out(self, why: str, rows: np.ndarray) -> None:
         if len(rows):
             self.left_out[why] = rows.tolist()
+
+    @property
+    def opening(self) -> str:
+        points, attributes = self.nouns
+        return (
+            f"Read {self.points:,} {points} of {self.attributes:,} {attributes} from {self.source}."
+        )
+
+    @property
+    def outcome(self) -> str:
+        return self.result or f"Found {counted(self.pairs, 'pair')}"
 
     def summary(self) -> str:
         return "\n".join([super().summary(), *self.findings])

@@ -86,6 +86,7 @@ _ROWS = [
         "apps:run_motifs",
         (Input, Against, apps.MotifFiles, apps.MotifSettings, ReadSettings),
         writes=("plot",),
+        plan="apps:plan_motifs",
     ),
     Command(
         "network",
@@ -94,18 +95,21 @@ _ROWS = [
         (Input, apps.NetworkFiles, apps.NetworkSettings, ReadSettings),
         writes=("nodes",),
         own_formats=(apps.GRAPH_SUFFIX,),
+        plan="apps:plan_network",
     ),
     Command(
         "prune",
         "Keep features (columns, or PLINK's variants) of which no two are correlated.",
         "apps:run_prune",
         (Input, apps.PriorityFile, apps.PruneSettings, ReadSettings),
+        plan="apps:plan_prune",
     ),
     Command(
         "dedup",
         "Group near-duplicate rows, and say which of them to keep.",
         "apps:run_dedup",
         (Input, apps.PriorityFile, apps.DedupSettings, ReadSettings),
+        plan="apps:plan_dedup",
     ),
     Command(
         "cluster",
@@ -113,18 +117,21 @@ _ROWS = [
         "apps:run_cluster",
         (Input, apps.ClusterFiles, apps.ClusterSettings, ReadSettings),
         writes=("centroids",),
+        plan="apps:plan_points",
     ),
     Command(
         "outliers",
         "Find the points that are farthest from their k-th nearest neighbor.",
         "apps:run_outliers",
         (Input, apps.OutlierSettings, ReadSettings),
+        plan="apps:plan_points",
     ),
     Command(
         "differential",
         "Find the pairs whose correlation differs most between two groups of samples.",
         "apps:run_differential",
         (Input, apps.GroupFile, apps.DifferentialSettings, ReadSettings),
+        plan="apps:plan_differential",
     ),
     Command(
         "seq score",
