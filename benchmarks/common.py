@@ -42,3 +42,17 @@ def header(*cells):
     print()
     row(*cells)
     row(*["---"] * len(cells))
+
+
+def figure(value):
+    """Three significant digits, or a whole number."""
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def run_parts(parts):
+    """Run the functions named on the command line, or all."""
+    names = {part.__name__: part for part in parts}
+    if unknown := set(sys.argv[1:]) - set(names):
+        sys.exit(f"No part {', '.join(unknown)}. Choose from: {', '.join(names)}.")
+    for name in sys.argv[1:] or names:
+        names[name]()

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from mspp_dask.kernels.coarse import RUN
 from mspp_dask.kernels.vectors import CODE_SLOWNESS, FLOAT_SLOWNESS, LEAF
 from mspp_dask.settings import SearchSettings
 from mspp_dask.stages import guarantee
@@ -22,8 +23,8 @@ MOST_KEY_BITS = 96
 MOST_TOLERANCE = 2.0**-9
 
 READ = 0.8  # Per value and pass.
-MULTIPLY = 0.008 * FLOAT_SLOWNESS  # Per float32 product.
-COMPARE = 0.1 / 256 * CODE_SLOWNESS  # Per bit and pair.
+MULTIPLY = 0.014 * FLOAT_SLOWNESS  # Per float32 product.
+COMPARE = 0.16 / 256 * CODE_SLOWNESS  # Per bit and pair.
 SORT_POINT = 150  # Into the k-d order.
 ROUND_POINT, ROUND_BIT = 20, 0.025  # Per point and round, and per bit of its code.
 ROUND = 60_000
@@ -42,8 +43,8 @@ class Plan:
 
     def describe(self) -> dict[str, Any]:
         if isinstance(self.encoder, Sketch):
-            return {"sketch_depth": self.encoder.depth}
-        code = {
+            return {"sketch_depth": self.encoder.depth, "coarse": self.encoder.coarse}
+        code: dict[str, Any] = {
             "code": "parity" if self.encoder.width else "sign",
             "code_bits": self.encoder.length,
         }
@@ -75,7 +76,7 @@ class Planner:
 
     @property
     def score_cost(self) -> float:
-        return 30 + self.measure.attributes * (0.3 if self.measure.unit else 0.15)
+        return 30 + self.measure.attributes * (0.1 + 0.03 * self.measure.dtype.itemsize)
 
     def guess_radius(self, bound: float) -> float:
         """The likely radius of the answer, which is at most `bound`."""
@@ -90,7 +91,7 @@ class Planner:
         """The cheapest plan. The points are encoded by `have`, and `attempt` seeds new bits."""
         plans = []
         if "exact" in self.methods:
-            plans += [self.exact(sketch, radius, have) for sketch in self._sketches()]
+            plans += [self.exact(trial.sketch, radius, have) for trial in self.pilot.trials]
         if isinstance(have, Bits):
             plans += self._on_bits(have, radius, 0, self.methods)
         for length in LENGTHS if self.methods != ("exact",) else ():
@@ -115,12 +116,14 @@ class Planner:
 
     def may_gain_from_depth(self, bound: float) -> bool:
         """Whether sketches deeper than the pilot's are worth another pilot."""
-        radius, depths = self.guess_radius(bound), self.pilot.with_rest
-        plan = min((self.exact(s, radius, None) for s in self._sketches()), key=lambda p: p.cost)
-        deepest = plan.encoder.words - 3 == max(depths, default=0)
-        passed = self.pilot.sketches[max(depths)].share(radius) if depths else 1
-        roomy = self.measure.attributes > 256 and (deepest or plan.encoder.words > 256)
-        return roomy and passed < 0.5 and plan.cost > 250 * WAVE
+        radius, trials = self.guess_radius(bound), self.pilot.trials
+        plan = min((self.exact(t.sketch, radius, None) for t in trials), key=lambda p: p.cost)
+        projected = [trial for trial in trials if trial.sketch.directions is not None]
+        if not projected or self.measure.attributes < 256 or plan.cost < 100 * WAVE:
+            return False
+        assert isinstance(plan.encoder, Sketch)
+        deepest = projected[-1]
+        return plan.encoder.depth >= deepest.sketch.depth and deepest.bounds.share(radius) < 0.5
 
     def worth_scouting(self, plan: Plan) -> bool:
         if self.settings.top is None or self.settings.rounds or self.methods == ("exact",):
@@ -131,10 +134,12 @@ class Planner:
     def exact(self, sketch: Sketch, radius: float, have: Bits | Sketch | None) -> Plan:
         projected = sketch.directions is not None
         encode = self._encode_cost(projected_columns(sketch.depth) * projected) * (sketch != have)
-        visited = min(1.0, 1.2 * self.pilot.boxes.share(radius) + 8 * LEAF / self.points)
-        sift = visited * (sketch.depth + 12) * MULTIPLY
-        score = self.pilot.sketches[sketch.depth].share(radius) * self.score_cost
-        fixed = encode + self.points * (SORT_POINT + 3 * sketch.depth)
+        trial = next(trial for trial in self.pilot.trials if trial.sketch == sketch)
+        radius += trial.slack
+        visited = min(1.0, 1.2 * trial.boxes.share(radius) + 8 * LEAF / self.points)
+        sift = visited * (sketch.words + 6 + 9 * -(-(sketch.depth - sketch.fine) // RUN)) * MULTIPLY
+        score = trial.bounds.share(radius) * self.score_cost
+        fixed = encode + self.points * (SORT_POINT + 3 * sketch.words + sketch.coarse * sketch.depth)
         return Plan("exact", sketch, fixed + self.pairs * (sift + score * self._looseness))
 
     def passing(self, bits: Bits, cut: int) -> np.ndarray:
@@ -160,12 +165,6 @@ class Planner:
 
     def _rounding(self, width: float) -> float:
         return (self.pilot.norm / width + 1) * parity_error(self.measure.attributes)
-
-    def _sketches(self) -> Iterator[Sketch]:
-        pilot = self.pilot
-        for depth, with_rest in pilot.with_rest.items():
-            yield Sketch(pilot.frame, pilot.directions, depth, with_rest)
-        yield Sketch(pilot.frame, None, self.measure.attributes)
 
     def _codes(self, length: int, radius: float, attempt: int) -> Iterator[Bits]:
         centre, seed = self.pilot.frame.centre, (self.settings.seed, attempt)

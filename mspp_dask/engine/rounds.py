@@ -22,7 +22,7 @@ class Codes:
     def __init__(self, points: Points, encoded: Encoded, ids: np.ndarray) -> None:
         assert encoded.encoder is not None
         self.runner, self.count = points.runner, len(ids)
-        size = len(ids) * (8 * encoded.encoder.words + 24)
+        size = len(ids) * (8 * encoded.encoder.words + 32)
         self.parts = points.measure.settings.partitions or ceil(2 * size / self.runner.task_memory)
         pieces = encoded.codes(ids)
         self.pieces = self.runner.persist([task(join_codes, pieces)] if self.parts == 1 else pieces)

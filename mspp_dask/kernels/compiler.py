@@ -1,4 +1,4 @@
-"""The decorator of every kernel: no GIL, no threads of its own, and a cache that cannot go stale."""
+"""The decorator of every kernel: no GIL, no threads of its own, a cache that cannot go stale."""
 
 import contextlib
 import hashlib
@@ -8,7 +8,11 @@ from pathlib import Path
 from typing import Any
 
 import numba
+import numba.extending
 from numba.core.caching import FunctionCache
+
+# A kernel calls an intrinsic without its first parameter, which a type checker cannot know.
+intrinsic: Callable[..., Any] = numba.extending.intrinsic
 
 
 @cache

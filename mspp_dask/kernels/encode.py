@@ -4,14 +4,10 @@ import numpy as np
 
 from mspp_dask.kernels.compiler import kernel
 from mspp_dask.kernels.scalars import add_product
-from mspp_dask.kernels.vectors import (
-    DOT_ROWS,
-    HALF_LEAF,
-    LEAF,
-    add_dots,
-    add_half_dots,
-    positive_bits,
-)
+from mspp_dask.kernels.coarse import round_coarsely
+from mspp_dask.kernels.dots import add_dots, add_half_dots
+from mspp_dask.kernels.hamming import positive_bits
+from mspp_dask.kernels.vectors import DOT_ROWS, HALF_LEAF, LEAF
 
 SLAB = 128  # Attributes summed in one go: their weights fit the cache, and rounding stays small.
 BAND = 16 * DOT_ROWS  # Rows that share one load of those weights.
@@ -83,22 +79,35 @@ def pack_signs(projected: np.ndarray, codes: np.ndarray) -> None:
 
 @kernel
 def finish_sketches(
-    heads: np.ndarray, norms: np.ndarray, error: float, with_rest: bool, out: np.ndarray
+    heads: np.ndarray,
+    norms: np.ndarray,
+    depth: int,
+    fine: int,
+    error: float,
+    with_rest: bool,
+    out: np.ndarray,
 ) -> None:
-    """Write sketches as `filter_sketches` takes them. A head is off by `error` times its norm."""
-    depth = out.shape[1] - 3
+    """Write sketches of `depth` coordinates as `filter_sketches` takes them.
+
+    All but the first `fine` are rounded coarsely. A head is off by `error` times its row's norm.
+    """
     for r in range(len(out)):
-        squares = 0.0
-        for k in range(depth):
-            out[r, k] = heads[r, k]
+        squares = kept = 0.0
+        for k in range(depth if with_rest else 0):
             squares = add_product(squares, np.float64(heads[r, k]), np.float64(heads[r, k]))
         rest, slack = 0.0, error * norms[r]
         if with_rest and norms[r] > 0:
             rest, doubt = np.sqrt(max(norms[r] ** 2 - squares, 0)), 3 * slack * norms[r]
             slack += doubt / max(rest, np.sqrt(doubt))
+        for k in range(fine):
+            out[r, k] = heads[r, k]
+            kept = add_product(kept, np.float64(heads[r, k]), np.float64(heads[r, k]))
+        if fine < depth:
+            coarse, lost = round_coarsely(heads[r, fine:depth], out[r, fine + 2 : -1])
+            kept, slack = kept + coarse, slack + np.sqrt(lost)
         # The filter's own rounding is taken off the norm, and underflow added to the error.
-        half = (squares + rest * rest) / 2 * (1 - 2 * (depth + 8) * ROUNDING)
-        out[r, depth], out[r, depth + 1], out[r, depth + 2] = rest, half, slack + 1e-17
+        half = (kept + rest * rest) / 2 * (1 - 2 * (out.shape[1] + 8) * ROUNDING)
+        out[r, fine], out[r, fine + 1], out[r, -1] = rest, half, slack + 1e-17
 
 
 @kernel

@@ -10,7 +10,8 @@ from mspp_dask.kernels.compiler import kernel
 from mspp_dask.kernels.encode import ROUNDING
 from mspp_dask.kernels.rows import COSINE, EUCLIDEAN, SPEARMAN
 from mspp_dask.kernels.tiles import LEAVES, TILE, emit, open_unit, spread
-from mspp_dask.kernels.vectors import DOT_ROWS, LEAF, add_dots
+from mspp_dask.kernels.dots import add_dots
+from mspp_dask.kernels.vectors import DOT_ROWS, LEAF
 
 VALUES, SQUARES, MASKS = range(3)
 # The left and right part of each sum. Distance and cosine need only the first four.

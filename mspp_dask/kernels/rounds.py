@@ -5,11 +5,13 @@ import numpy as np
 from mspp_dask.kernels.compiler import kernel
 from mspp_dask.kernels.scalars import lowest_bit, popcount, prefetch
 from mspp_dask.kernels.scope import Scope, in_scope
-from mspp_dask.kernels.vectors import CODE_ROWS, HALF_LEAF, WORD_GROUP, mark_codes_in_half_leaf
+from mspp_dask.kernels.hamming import mark_later_codes
+from mspp_dask.kernels.vectors import CODE_ROWS, HALF_LEAF, WORD_GROUP
 
 LOW = 2**32 - 1
 SEGMENT = 512  # Entries gathered at a time, unless one group has more.
 AHEAD = 24
+PART = 8192
 
 
 @kernel(inline="always")
@@ -36,6 +38,42 @@ def round_keys(
                 w = np.uint64(group) + np.uint64(k)
                 total += np.uint64((codes[r, w] ^ flip) & mask[w]) * salts[w]
         out[r] = np.int64(total >> np.uint64(33)) << 32 | r
+
+
+@kernel(inline="always")
+def _count_out(source: np.ndarray, shift: int, starts: np.ndarray, keep: int, out: np.ndarray) -> None:
+    """A stable counting sort by the bits from `shift` on. `starts` become the buckets' ends."""
+    digit = np.uint64(len(starts) - 1)
+    for k in range(len(starts)):
+        starts[k] = 0
+    for entry in source:
+        starts[np.uint64(entry >> shift) & digit] += 1
+    total = 0
+    for k in range(len(starts)):
+        total, starts[k] = total + starts[k], total
+    for entry in source:
+        bucket = np.uint64(entry >> shift) & digit
+        out[starts[bucket]] = entry & keep
+        starts[bucket] += 1
+
+
+@kernel
+def group_keys(entries: np.ndarray, spare: np.ndarray) -> None:
+    """Bring equal `round_keys` together, rows ascending. Their hashes are cut to the bits used.
+
+    A first pass makes parts that fit the cache, and a second sorts each.
+    """
+    outer = inner = 0
+    while len(entries) >> outer > PART and outer < 12:
+        outer += 1
+    while len(entries) >> outer >> inner:
+        inner += 1
+    ends, starts = np.empty(1 << outer, np.uint32), np.empty(1 << inner, np.uint32)
+    _count_out(entries, 32, ends, -1, spare)
+    start, keep = 0, ((1 << outer + inner) - 1) << 32 | LOW
+    for stop in ends:
+        _count_out(spare[start:stop], 32 + outer, starts, keep, entries[start:stop])
+        start = stop
 
 
 @kernel
@@ -93,7 +131,7 @@ def queue_round(
 ) -> int:
     """Offer `(Hamming distance, key)` of the pairs that first meet under the last of `masks`.
 
-    `entries` are that round's sorted `round_keys`, and `ids`, which ascend, name the codes. A pair
+    `entries` are that round's `group_keys`, and `ids`, which ascend, name the codes. A pair
     must be within the cut of one of its points (`cuts` has one in all, or one per id) and come
     after `after`. Returns the new size of `heap`.
     """
@@ -144,8 +182,10 @@ def queue_round(
 
         for top in range(0, held, CODE_ROWS):
             bottom = min(top + CODE_ROWS, held)
+            for k in range(CODE_ROWS):  # The next segment's codes arrive meanwhile.
+                prefetch(codes, (entries[np.uint64(min(stop + top + k, count - 1))] & LOW) * width)
             for column in range(firsts[top], ends[bottom - 1], HALF_LEAF):
-                if not mark_codes_in_half_leaf(
+                if not mark_later_codes(
                     words, top, words, column, room, width, bounds, top, bounds, column, 0, marks
                 ):
                     continue

@@ -8,7 +8,8 @@ from mspp_dask.kernels.compiler import kernel
 from mspp_dask.kernels.encode import ROUNDING
 from mspp_dask.kernels.rows import EUCLIDEAN, SPEARMAN, row_shape
 from mspp_dask.kernels.scalars import add_product, prefetch
-from mspp_dask.kernels.vectors import ROUGH_LANES, rough_product, rough_squares
+from mspp_dask.kernels.dots import rough_product, rough_squares
+from mspp_dask.kernels.vectors import ROUGH_LANES
 
 Shape = tuple[float, float, float]
 

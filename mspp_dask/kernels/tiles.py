@@ -10,16 +10,14 @@ import numpy as np
 
 from mspp_dask.kernels.compiler import kernel
 from mspp_dask.kernels.scalars import lowest_bit
-from mspp_dask.kernels.vectors import (
-    CODE_ROWS,
-    DOT_ROWS,
-    LEAF,
-    mark_codes_in_leaf,
-    mark_near_sketches,
-)
+from mspp_dask.kernels.coarse import RUN_WORDS, add_coarse_dots
+from mspp_dask.kernels.dots import mark_near_sketches
+from mspp_dask.kernels.hamming import mark_codes_in_leaf
+from mspp_dask.kernels.vectors import CODE_ROWS, DOT_ROWS, LEAF
 
 LEAVES = 8
 TILE = LEAVES * LEAF
+HALVING = np.float32(0.70718)  # A little above the root of a half.
 
 
 @kernel(inline="always")
@@ -117,12 +115,12 @@ def tile_gaps(
 
 
 @kernel(inline="always")
-def _limits(sketches: np.ndarray, leaf: int, radii: np.ndarray, out: np.ndarray) -> None:
-    """Half the square of each point's radius, widened by the error of two sketches like its own."""
-    spread(radii, leaf * LEAF, out)
-    errors = sketches[leaf, -1]
+def _reach(sketches: np.ndarray, leaf: int, radii: np.ndarray, out: np.ndarray) -> None:
+    """Write each point's radius and error, scaled so that a square of them is half a square."""
+    spread(radii, leaf * LEAF, out[0])
     for c in range(LEAF):
-        out[c] = np.float32(0.5001) * (out[c] + np.float32(2) * errors[c]) ** 2
+        out[0, c] *= HALVING
+        out[1, c] = HALVING * sketches[leaf, -1, c]
 
 
 @kernel(fastmath={"contract", "reassoc", "nnan", "nsz"})
@@ -131,6 +129,7 @@ def filter_sketches(
     right: np.ndarray,
     left_boxes: np.ndarray,
     right_boxes: np.ndarray,
+    fine: int,
     left_radii: np.ndarray,
     right_radii: np.ndarray,
     mirrored: bool,
@@ -142,15 +141,16 @@ def filter_sketches(
 ) -> tuple[int, int]:
     """Pass the pairs whose sketches are within the radius of either point.
 
-    A sketch is its coordinates, the norm of the rest, half its squared norm, and its error.
+    A sketch is `fine` coordinates, the norm of the rest, half its squared norm, any runs of coarse
+    coordinates, and its error.
     """
-    size, count, loaded = left.shape[1] * LEAF, 0, -1
-    depth = left.shape[1] - 3
-    marks = np.zeros(DOT_ROWS, np.int64)
-    mine, widest = np.zeros((LEAVES, LEAF), np.float32), np.zeros(LEAVES, np.float32)
-    theirs, gaps = np.zeros(LEAF, np.float32), np.zeros((2, LEAF), np.float32)
+    words, count, loaded = left.shape[1], 0, -1
+    size, marks = words * LEAF, np.zeros(DOT_ROWS, np.int64)
+    mine, widest = np.zeros((LEAVES, 2, LEAF), np.float32), np.zeros((LEAVES, 2), np.float32)
+    theirs, gaps = np.zeros((2, LEAF), np.float32), np.zeros((2, LEAF), np.float32)
     rows, starts = np.zeros(TILE + DOT_ROWS, np.int64), np.zeros(TILE + DOT_ROWS, np.int64)
-    limits = np.zeros(TILE + DOT_ROWS, np.float32)
+    reach, tails = np.zeros((TILE + DOT_ROWS, 2), np.float32), np.zeros(DOT_ROWS * LEAF, np.float32)
+    near = np.zeros(LEAF, np.int32)
     while unit < len(visits) * LEAVES and count < enough:
         first, stop, leaf = open_unit(visits, unit, len(left), same)
         unit += 1
@@ -158,17 +158,18 @@ def filter_sketches(
             continue
         if first != loaded:
             loaded = first
-            for a in range(first, min(first + LEAVES, len(left))):
-                _limits(left, a, left_radii, mine[a - first])
-                widest[a - first] = _largest(mine[a - first])
-        _limits(right, leaf, right_radii, theirs)
-        their_widest = _largest(theirs)
+            for a in range(min(LEAVES, len(left) - first)):
+                _reach(left, first + a, left_radii, mine[a])
+                widest[a, 0], widest[a, 1] = _largest(mine[a, 0]), _largest(mine[a, 1])
+        _reach(right, leaf, right_radii, theirs)
+        radius, error = _largest(theirs[0]), _largest(theirs[1])
 
         # List the left points that are near enough to the right leaf's box.
         held = 0
         for a in range(first, stop):
-            reach = 2 * max(widest[a - first], their_widest)
-            if _box_gap(left_boxes, a, right_boxes, leaf, mirrored) > reach:
+            radii, errors = mine[a - first, 0], mine[a - first, 1]
+            most = max(widest[a - first, 0], radius) + widest[a - first, 1] + error
+            if _box_gap(left_boxes, a, right_boxes, leaf, mirrored) > 2 * most * most:
                 continue
             for side in range(1 + mirrored):
                 gap = gaps[side]
@@ -178,14 +179,25 @@ def filter_sketches(
                     half, values = right_boxes[leaf, 1, k], left[a, k]
                     for c in range(len(gap)):
                         gap[c] += max(abs(values[c] - middle) - half, np.float32(0)) ** 2
+            plain, negated = gaps[0], gaps[int(mirrored)]
+            for c in range(len(near)):
+                limit = max(radii[c], radius) + errors[c] + error
+                near[c] = min(plain[c], negated[c]) <= (limit + limit) * limit
             for c in range(LEAF):
-                limit = mine[a - first, c]
-                rows[held], starts[held], limits[held] = a * LEAF + c, a * size + c, limit
-                held += min(gaps[0, c], gaps[int(mirrored), c]) <= 2 * max(limit, their_widest)
+                slot = np.uint64(held)
+                rows[slot], starts[slot] = a * LEAF + c, a * size + c
+                reach[slot, 0], reach[slot, 1] = radii[c], errors[c]
+                held += near[c]
 
+        column = leaf * size
         for p in range(0, held, DOT_ROWS):
+            for k in range(len(tails) if fine + 3 < words else 0):
+                tails[k] = 0
+            for run in range(fine + 2, words - 1, RUN_WORDS):
+                length = min(RUN_WORDS, words - 1 - run)
+                add_coarse_dots(left, starts, p, right, column, run * LEAF, length, tails)
             mark_near_sketches(
-                left, starts, limits, p, right, leaf * size, theirs, depth, mirrored, marks
+                left, starts, reach, p, right, column, theirs, fine, tails, mirrored, marks
             )
             for r in range(min(DOT_ROWS, held - p)):
                 count = emit(marks[r], rows[p + r], leaf * LEAF, same, out, count)

@@ -8,6 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from mspp_dask.kernels import encode
+from mspp_dask.kernels.coarse import coarse_words
 from mspp_dask.kernels.layout import to_leaves
 from mspp_dask.kernels.vectors import DOT_ROWS, HALF_LEAF, LEAF, WORD_GROUP
 from mspp_dask.stages import guarantee
@@ -15,6 +16,7 @@ from mspp_dask.stages.measure import Measure, read_only
 
 CLAMP = 1e15  # Keeps squared norms within float32.
 PIECE_VALUES = 2**19
+LEADING = 16  # Coordinates of a sketch that sort points and bound leaves.
 STATE, PRINT, PLAIN_PRINT = 0, slice(1, 5), slice(5, 9)  # Columns that lead a record.
 
 
@@ -172,10 +174,15 @@ class Sketch:
     directions: np.ndarray | None = field(compare=False, repr=False)
     depth: int
     with_rest: bool = False  # Whether the norm of what is left serves as one more coordinate.
+    coarse: bool = False  # Whether all but the leading coordinates are rounded to bytes.
+
+    @property
+    def fine(self) -> int:
+        return min(self.depth, LEADING) if self.coarse else self.depth
 
     @property
     def words(self) -> int:
-        return self.depth + 3
+        return self.fine + coarse_words(self.depth - self.fine) + 3
 
     def encode(self, values: np.ndarray, shapes: np.ndarray, out: np.ndarray) -> None:
         weights, error = None, 2 * encode.ROUNDING
@@ -184,7 +191,10 @@ class Sketch:
             error = encode.projection_error(values.shape[1]) * np.sqrt(self.depth)
         sketches = out.view(np.float32)
         for rows, heads, norms in self.frame.projections(values, shapes, weights, self.depth):
-            encode.finish_sketches(heads, norms, error, self.with_rest, sketches[rows])
+            self.finish(heads, norms, error, sketches[rows])
+
+    def finish(self, heads: np.ndarray, norms: np.ndarray, error: float, out: np.ndarray) -> None:
+        encode.finish_sketches(heads, norms, self.depth, self.fine, error, self.with_rest, out)
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,10 +11,9 @@ from mspp_dask.kernels.masked import filter_masked
 from mspp_dask.kernels.tiles import LEAVES, TILE
 from mspp_dask.kernels.vectors import LEAF
 from mspp_dask.stages import guarantee
-from mspp_dask.stages.encoders import Bits, Encoder, Masked, Sketch, in_leaves
+from mspp_dask.stages.encoders import LEADING, Bits, Encoder, Masked, Sketch, in_leaves
 from mspp_dask.stages.measure import Held, Measure
 
-BOX_DEPTH = 16  # Leading coordinates that sort points and bound leaves.
 
 
 @dataclass(frozen=True)
@@ -84,7 +83,8 @@ class SketchSieve:
         leaves = left.leaves, right.leaves
         if isinstance(self.encoder, Masked):
             return partial(filter_masked, *leaves, measure.kind, measure.min_overlap)
-        return partial(tiles.filter_sketches, *leaves, left.leaf_boxes, right.leaf_boxes)
+        boxes = left.leaf_boxes, right.leaf_boxes
+        return partial(tiles.filter_sketches, *leaves, *boxes, self.encoder.fine)
 
 
 def kd_order(points: np.ndarray) -> np.ndarray:
@@ -110,7 +110,7 @@ def build_panel(
         codes = codes.view(np.float32)
     if not isinstance(encoder, Sketch):
         return Panel(np.arange(len(ids)), ids, held, in_leaves(codes), first_tile)
-    depth = min(BOX_DEPTH, encoder.depth)
+    depth = min(LEADING, encoder.depth)
     order = kd_order(np.ascontiguousarray(codes[:, :depth]))
     leaves = in_leaves(codes, order)
     boxes = [layout.bounding_boxes(leaves, depth, run) for run in (1, LEAVES)]

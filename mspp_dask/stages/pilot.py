@@ -1,6 +1,6 @@
 """What a sample tells about the data. It steers speed only: no guarantee rests on it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -9,9 +9,8 @@ from threadpoolctl import ThreadpoolController
 from mspp_dask.kernels.encode import ROUNDING
 from mspp_dask.kernels.rows import COMPLETE, INCOMPLETE
 from mspp_dask.kernels.vectors import LEAF
-from mspp_dask.stages.encoders import Frame, mapped_rows
+from mspp_dask.stages.encoders import LEADING, Frame, Sketch, mapped_rows
 from mspp_dask.stages.measure import Held, Measure, read_only
-from mspp_dask.stages.panels import BOX_DEPTH
 
 PROBES = 400  # Rows on either side whose distances are measured.
 DEPTHS = (8, 16, 32, 64, 128, 256)
@@ -27,7 +26,12 @@ class Profile:
 
     @classmethod
     def of(cls, squares: np.ndarray, gain: float) -> "Profile":
-        squares = np.sort(squares, axis=None) if squares.size else np.ones(1)
+        squares = squares.ravel() if squares.size else np.ones(1)
+        # Beyond the low tail, one value stands for many.
+        step = 1 + len(squares) // 4096 // 2 * 2
+        some = np.sort(squares[::step])
+        edge = some[len(some) // 64]
+        squares = np.r_[np.sort(squares[squares < edge]), np.repeat(some[some >= edge], step)]
         count, anchor = len(squares), min(8, len(squares))
         ranks = np.unique(
             np.r_[np.geomspace(anchor, count, 32), np.linspace(anchor, count, 12)] // 1
@@ -54,15 +58,22 @@ class Profile:
 
 
 @dataclass(frozen=True)
+class Trial:
+    """How well a sketch would bound the distances."""
+
+    sketch: Sketch
+    boxes: Profile  # From a point to the box of a leaf.
+    bounds: Profile
+    slack: float = 0.0  # What coarse rounding usually takes off a bound.
+
+
+@dataclass(frozen=True)
 class Pilot:
     frame: Frame
     norm: float  # Of a long row, from the centre.
     pairs: int  # How many were measured.
     distances: Profile
-    boxes: Profile  # From a point to the box of a leaf.
-    sketches: dict[int, Profile]  # Lower bounds, by depth.
-    with_rest: dict[int, bool]
-    directions: np.ndarray
+    trials: list[Trial]  # By depth, with those of the attributes themselves last.
     neighbourhood: float  # The usual radius of a point's neighbours, if they were asked for.
 
 
@@ -135,6 +146,18 @@ def _neighbourhoods(squares: np.ndarray, share: float) -> np.ndarray:
     return ordered[:, min(1, last)] * (rank / 2) ** min(slope, 2)
 
 
+def _trials(sketch: Sketch, heads: np.ndarray, boxes: Profile, bounds: Profile) -> list[Trial]:
+    """The trials of a sketch and of its coarse form, given some rows' coordinates."""
+    trials = [Trial(sketch, boxes, bounds)]
+    if sketch.depth > 2 * LEADING and len(heads):
+        coarse, heads = replace(sketch, coarse=True), np.ascontiguousarray(heads[:32])
+        out = np.empty((len(heads), coarse.words + 1), np.float32)[:, 1:]
+        coarse.finish(heads, np.zeros(len(heads)), 0.0, out)
+        slack = 2 * float(np.median(out[:, -1])) / sketch.frame.gain
+        trials.append(Trial(coarse, boxes, bounds, slack))
+    return trials
+
+
 def run_pilot(
     samples: list[Held], measure: Measure, points: int, deepest: int, near_share: float | None
 ) -> Pilot:
@@ -171,7 +194,7 @@ def _study(
     probes = [side[: min(PROBES, (len(side) + 1) // 2)] for side in sides]
     others = np.vstack([side[len(probe) :] for side, probe in zip(sides, probes, strict=True)])
     attributes, mirrored = measure.attributes, measure.mirrored
-    depths = [d for d in DEPTHS if d <= min(deepest, 0.6 * attributes, len(others))]
+    depths = [d for d in DEPTHS if d <= min(deepest, 0.8 * attributes, len(others))]
     directions = _directions(others, max(depths)) if depths else np.empty((0, attributes), "f4")
     left, right = probes
     squares = _squares(left, right, mirrored, 8 * ROUNDING)
@@ -181,34 +204,30 @@ def _study(
         usual = float(np.median(mine))
         scale = usual / np.maximum(np.maximum(mine[:, None], theirs), usual * 1e-6)
 
-    heads = [probe @ directions.T for probe in probes]
-    sketches, with_rest = {}, {}
-    for depth in depths:
-        both = [
-            _with_rest(probe, head[:, :depth]) for probe, head in zip(probes, heads, strict=True)
-        ]
-        rests = np.concatenate(
-            [side[:, -1] / (np.linalg.norm(side, axis=1) + TINY) for side in both]
-        )
-        with_rest[depth] = bool(np.median(rests) > 0.05)
-        bounds = _squares(both[0], both[1], mirrored, -2 * (depth + 8) * ROUNDING)
-        sketches[depth] = Profile.of(bounds * scale, frame.gain)
-    bounds = squares - (2 * attributes + 24) * ROUNDING * np.add.outer(
-        *(np.sum(p**2, 1) for p in probes)
-    )
-    sketches[attributes] = Profile.of(bounds * scale, frame.gain)
+    def boxes_of(sides: list[np.ndarray]) -> Profile:
+        mine, theirs = (side[:48, :LEADING] for side in sides)
+        gaps = _box_squares(mine, theirs, points, mirrored) if squares.size else squares
+        return Profile.of(gaps * scale[:48, :48], frame.gain)
 
-    leading = [side[:48, :BOX_DEPTH] for side in (heads if depths else probes)]
-    boxes = _box_squares(leading[0], leading[1], points, mirrored) if squares.size else squares
+    heads, trials = [probe @ directions.T for probe in probes], []
+    boxes = boxes_of(heads) if depths else None
+    for depth in depths:
+        assert boxes is not None
+        both = [_with_rest(p, head[:, :depth]) for p, head in zip(probes, heads, strict=True)]
+        rests = np.concatenate([s[:, -1] / (np.linalg.norm(s, axis=1) + TINY) for s in both])
+        sketch = Sketch(frame, directions, depth, bool(np.median(rests) > 0.05))
+        lower = _squares(both[0], both[1], mirrored, -2 * (depth + 8) * ROUNDING)
+        trials += _trials(sketch, heads[0], boxes, Profile.of(lower * scale, frame.gain))
+    lengths = np.add.outer(*(np.sum(probe**2, 1) for probe in probes))
+    bounds = Profile.of((squares - 2 * (attributes + 12) * ROUNDING * lengths) * scale, frame.gain)
+    trials += _trials(Sketch(frame, None, attributes), left, boxes_of(probes), bounds)
+
     norms = np.linalg.norm(np.vstack(probes), axis=1)
     return Pilot(
         frame=frame,
         norm=float(np.quantile(norms, 0.95) if len(norms) else 1) / frame.gain,
         pairs=squares.size,
         distances=Profile.of(squares * scale, frame.gain),
-        boxes=Profile.of(boxes * scale[:48, :48], frame.gain),
-        sketches=sketches,
-        with_rest=with_rest,
-        directions=directions,
+        trials=trials,
         neighbourhood=np.sqrt(usual) / frame.gain,
     )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mspp_dask.kernels.rounds import queue_round, round_keys
+from mspp_dask.kernels.rounds import group_keys, queue_round, round_keys
 from mspp_dask.kernels.scope import Scope
 from mspp_dask.stages.encoders import aligned
 from mspp_dask.stages.measure import read_only, salts
@@ -61,9 +61,10 @@ def run_rounds(pieces: list[Coded], rounds: Rounds, indices: range) -> np.ndarra
     """The queue of the pairs that first meet in one of the rounds `indices`."""
     ids, codes = map(read_only, pieces[0] if len(pieces) == 1 else join_codes(pieces))
     masks, cuts = read_only(rounds.masks), read_only(rounds.cuts)
-    entries, heap, size = np.empty(len(ids), np.int64), np.empty((rounds.size, 2), np.int64), 0
+    entries, spare = np.empty((2, len(ids)), np.int64)
+    heap, size = np.empty((rounds.size, 2), np.int64), 0
     for index in indices:
-        _keys(codes, rounds, index, entries).sort()
+        group_keys(_keys(codes, rounds, index, entries), spare)
         size = queue_round(
             codes, ids, entries, masks[: index + 1], cuts, rounds.mirrored, rounds.scope,
             rounds.after, heap, size,

@@ -107,7 +107,7 @@ def test_appended_rows_are_merged_with_the_known_answer(method, question):
 def test_a_huge_answer_streams_in_order_within_the_budget():
     x = np.random.default_rng(0).random((2500, 2))
     x[-200:] = x[0]
-    next(stream_pairs(x[:50], threshold=2))  # Loads the kernels.
+    list(stream_pairs(x[-700:], threshold=2, memory="20MB"))  # Loads the kernels.
     count, total, last = 0, 0.0, (-1.0, 0, 0)
     tracemalloc.start()
     for batch in stream_pairs(x, threshold=2, memory="20MB"):

@@ -1,0 +1,188 @@
+"""`auto` beside each forced method and the exact baseline, on many kinds of input.
+
+python -m benchmarks.breadth [--seed N] [WORD ...]
+
+With words, only the rows whose name holds one of them run.
+"""
+
+import argparse
+import time
+from functools import partial
+
+import numpy as np
+import scipy.sparse
+from scipy.spatial import cKDTree
+
+from benchmarks import baseline
+from benchmarks.common import figure, header, row, timed
+from mspp_dask import find_pairs
+
+METHODS = ("exact", "scan", "hash")
+BASELINE_WORK = 6e10  # Products. A larger baseline is scaled from this much.
+
+
+def gaussian(random, *shape):
+    return random.standard_normal(shape, np.float32)
+
+
+def uniform(random, *shape):
+    return random.random(shape, np.float32)
+
+
+def clustered(random, points, attributes):
+    centres = 3 * gaussian(random, 200, attributes)
+    spreads = random.uniform(0.3, 1.5, 200).astype(np.float32)
+    labels = random.integers(200, size=points)
+    return centres[labels] + spreads[labels, None] * gaussian(random, points, attributes)
+
+
+def embeddings(random, points, attributes):
+    """Topics whose variance falls off slowly along turned axes."""
+    x = gaussian(random, points // 50, attributes)[random.integers(points // 50, size=points)]
+    x += gaussian(random, points, attributes)
+    scales = np.arange(1, attributes + 1, dtype=np.float32)[:, None] ** -0.4
+    return x @ (scales * np.linalg.qr(gaussian(random, attributes, attributes))[0])
+
+
+def heavy_tailed(random, points, attributes):
+    return random.standard_t(1.5, (points, attributes)).astype(np.float32)
+
+
+def counts(random, points, attributes):
+    """Sparse, with depths and abundances that vary widely."""
+    rates = np.outer(random.lognormal(0, 0.7, points), random.lognormal(-4, 1.5, attributes))
+    return scipy.sparse.csr_array(random.poisson(rates).astype(np.float32))
+
+
+def duplicates(random, points, attributes):
+    """A third of the rows are copies, and a third are near copies."""
+    x = gaussian(random, points // 3, attributes)[random.integers(points // 3, size=points)]
+    x[::3] += 0.02 * gaussian(random, *x[::3].shape)
+    return x
+
+
+def planted(random, points, attributes):
+    x = gaussian(random, points, attributes)
+    x[:500] = x[-500:] + 0.3 * gaussian(random, 500, attributes)
+    return x
+
+
+def walks(random, points, attributes):
+    return np.cumsum(gaussian(random, points, attributes), axis=1)
+
+
+def genotypes(random, points, attributes):
+    """Blocks of 20 variants in linkage."""
+    frequencies = random.uniform(0.05, 0.5, (points // 20, 1))
+    x = np.repeat(random.binomial(2, frequencies, (points // 20, attributes)), 20, axis=0)
+    changed = random.random(x.shape) < random.uniform(0.01, 0.3, (len(x), 1))
+    return np.where(changed, random.integers(3, size=x.shape), x).astype(np.uint8)
+
+
+COSINE, PEARSON = {"metric": "cosine"}, {"metric": "pearson"}
+CASES = [
+    (gaussian, 200, 20, {"top": 10}),
+    (gaussian, 3_000, 100, {"top": 100}),
+    (uniform, 1_000_000, 3, {"top": 1}),
+    (uniform, 500_000, 3, {"top": 500_000}),
+    (uniform, 300_000, 3, {"neighbors": 5}),
+    (gaussian, 200_000, 8, {"top": 1000}),
+    (gaussian, 50_000, 8, {"neighbors": 10}),
+    (gaussian, 100_000, 24, {"top": 100}),
+    (gaussian, 30_000, 128, {"top": 500_000}),
+    (gaussian, 20_000, 128, {"neighbors": 10} | COSINE),
+    (gaussian, 10_000, 2_000, {"top": 100} | PEARSON),
+    (gaussian, 2_000, 20_000, {"top": 100}),
+    (planted, 5_000, 20_000, {"top": 100} | PEARSON),
+    (planted, 200_000, 96, {"top": 1}),
+    (planted, 200_000, 96, {"threshold": 0.93} | COSINE),
+    (clustered, 100_000, 64, {"top": 100}),
+    (clustered, 60_000, 300, {"top": 50_000} | COSINE),
+    (clustered, 50_000, 64, {"neighbors": 10}),
+    (embeddings, 50_000, 384, {"top": 1000} | COSINE),
+    (embeddings, 30_000, 384, {"neighbors": 10} | COSINE),
+    (heavy_tailed, 50_000, 100, {"top": 100}),
+    (heavy_tailed, 50_000, 100, {"top": 10_000} | PEARSON),
+    (counts, 20_000, 2_000, {"top": 1000} | COSINE),
+    (counts, 20_000, 2_000, {"top": 1000}),
+    (duplicates, 200_000, 100, {"top": 10}),
+    (duplicates, 200_000, 100, {"top": 150_000}),
+    (walks, 200_000, 256, {"top": 100} | PEARSON),
+    (walks, 200_000, 256, {"top": 100_000}),
+    (genotypes, 100_000, 500, {"threshold": 0.9, "absolute": True} | PEARSON),
+]
+
+
+def by_tree(x, top=None, neighbors=None):
+    tree = cKDTree(x)
+    distances, others = tree.query(x, 1 + (neighbors or 1 + 2 * top // len(x)), workers=-1)
+    if neighbors:
+        return others
+    radius = np.partition(distances[:, 1:], 2 * top - 1, axis=None)[2 * top - 1]
+    pairs = tree.query_pairs(radius * (1 + 1e-9), output_type="ndarray")
+    return pairs[np.argsort(np.linalg.norm(x[pairs[:, 0]] - x[pairs[:, 1]], axis=1))[:top]]
+
+
+def time_peer(x, metric="euclidean", top=None, neighbors=None, threshold=None, absolute=False):
+    """The name and seconds of the fitting exact search. It skips the negative correlations."""
+    if x.shape[1] <= 8:
+        return "cKDTree", timed(partial(by_tree, x, top, neighbors))[0]
+    rows = min(x.shape[0], max(4096, int((2 * BASELINE_WORK / (x.shape[1] + 20)) ** 0.5)))
+    scale, part = (x.shape[0] / rows) ** 2, x[:rows]
+    part = part.toarray() if scipy.sparse.issparse(part) else part
+    if neighbors:
+        work = partial(baseline.nearest, part, metric, neighbors)
+    elif top:
+        work = partial(baseline.closest, part, metric, max(1, round(top / scale)))
+    else:
+        work = partial(baseline.closest, part, metric, radius=np.sqrt(2 - 2 * threshold))
+    return "baseline" + ", scaled" * (scale > 1), scale * timed(work, 2 if scale == 1 else 1)[0]
+
+
+def time_method(x, method, limit, options):
+    """Seconds, or infinity as soon as they pass `limit`."""
+    deadline = time.perf_counter() + limit
+
+    def watch(*progress):
+        if time.perf_counter() > deadline:
+            raise TimeoutError
+
+    try:
+        return timed(partial(find_pairs, x, method=method, progress=watch, **options))[0]
+    except TimeoutError:
+        return np.inf
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("words", nargs="*", default=[""])
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    for dtype in ("f4", "u1"):  # Load the kernels.
+        for method in METHODS:
+            x = (100 * uniform(np.random.default_rng(0), 600, 50)).astype(dtype)
+            find_pairs(np.vstack([x, x[:1]]), method=method, neighbors=2)
+    header("Input", "Question", "`auto`, s", "Chose", "Best forced, s", "Peer, s", "Ahead of peer")
+    for make, points, attributes, options in CASES:
+        name = f"{make.__name__.replace('_', '-')} {points:,} × {attributes:,}"
+        if not any(word in name for word in arguments.words):
+            continue
+        x = make(np.random.default_rng(arguments.seed), points, attributes)
+        auto, pairs = timed(partial(find_pairs, x, **options))
+        if auto < 0.5:
+            auto = min(auto, timed(partial(find_pairs, x, **options))[0])
+        forced, best = min((time_method(x, each, 1.3 * auto, options), each) for each in METHODS)
+        peer, seconds = time_peer(x, **options)
+        row(
+            name,
+            ", ".join(f"{key}={value}" for key, value in options.items()),
+            figure(auto),
+            pairs.report.method,
+            f"{figure(forced)} ({best})" if forced < np.inf else "all slower",
+            f"{figure(seconds)} ({peer})",
+            f"{figure(seconds / auto)}×",
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,146 @@
+"""The innermost loops on floats."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+
+from mspp_dask.kernels.compiler import intrinsic
+from mspp_dask.kernels.vectors import DOT_ROWS, F32, HALF_LEAF, I8, I32, I64, LEAF, ROUGH_LANES, STRIP, Vectors
+
+
+def _dots(v: Vectors, rows: Sequence[Any], step: Any, columns: Any, depth: Any) -> list[Any]:
+    """Each row, whose values lie `step` apart, times a strip of a leaf."""
+
+    def advance(k: Any, totals: list[Any]) -> list[Any]:
+        strip = v.load(columns, v.builder.mul(k, I64(LEAF)))
+        offset = v.builder.mul(k, step)
+        return [
+            v.call("fmuladd", v.splat(v.scalar(row, offset)), strip, total)
+            for row, total in zip(rows, totals, strict=True)
+        ]
+
+    return v.sums(F32, len(rows), depth, advance)
+
+
+def _dot_adder(columns: int) -> Any:
+    @intrinsic
+    def add_dots(
+        typing: Any, left: Any, row: Any, row_step: Any, step: Any, right: Any, leaf: Any, depth: Any,
+        out: Any, place: Any, out_step: Any,
+    ) -> Any:  # fmt: skip
+        """Add the products of DOT_ROWS rows and a leaf to `out`.
+
+        Value k of row r is `left[row + r * row_step + k * step]`, that of column c is
+        `right[leaf + k * LEAF + c]`, and their sum goes to `out[place + r * out_step + c]`.
+        """
+
+        def generate(context: Any, b: Any, signature: Any, args: Any) -> None:
+            v = Vectors(context, b, signature, args, min(columns, STRIP))
+            left, row, row_step, step, right, leaf, depth, out, place, out_step = v.args
+            rows = [v.at(left, row, b.mul(row_step, I64(r))) for r in range(DOT_ROWS)]
+            for column in range(0, columns, v.width):
+                for r, dot in enumerate(_dots(v, rows, step, v.at(right, leaf, column), depth)):
+                    target = v.at(out, place, b.mul(out_step, I64(r)), column)
+                    v.store(b.fadd(v.load(target), dot), target)
+
+        arguments = left, row, row_step, step, right, leaf, depth, out, place, out_step
+        return types.void(*arguments), generate
+
+    return add_dots
+
+
+add_dots, add_half_dots = _dot_adder(LEAF), _dot_adder(HALF_LEAF)
+
+
+def _rough_sum(
+    v: Vectors, x: Any, y: Any, length: Any, terms: Callable[[Any, Any], tuple[Any, Any]]
+) -> Any:
+    """Sum in float32 the products of the `terms` of two rows of at least `v.width` values."""
+    b, floats = v.builder, ir.VectorType(F32, v.width)
+
+    def read(row: Any, start: Any) -> Any:
+        values = b.load(v.wide(v.at(row, start)), align=1)
+        if row.type.pointee == I8:
+            return b.sitofp(b.zext(values, ir.VectorType(I32, v.width)), floats)
+        return values if values.type == floats else b.fptrunc(values, floats)
+
+    def advance(step: Any, totals: list[Any]) -> list[Any]:
+        start = b.mul(step, I64(v.width))
+        return [v.call("fmuladd", *terms(read(x, start), read(y, start)), totals[0])]
+
+    (total,) = v.sums(F32, 1, b.udiv(length, I64(v.width)), advance)
+    # The last vector overlaps the one before, so only its new lanes count.
+    start = b.sub(length, I64(v.width))
+    lanes = ir.Constant(ir.VectorType(I32, v.width), list(range(v.width, 0, -1)))
+    new = b.icmp_signed("<=", lanes, v.splat(b.trunc(b.urem(length, I64(v.width)), I32)))
+    total = b.select(new, v.call("fmuladd", *terms(read(x, start), read(y, start)), total), total)
+    while (half := total.type.count // 2) > 0:
+        total = b.fadd(v.lanes(total, range(half)), v.lanes(total, range(half, 2 * half)))
+    return b.extract_element(total, I32(0))
+
+
+@intrinsic
+def rough_squares(typing: Any, x: Any, y: Any, length: Any) -> Any:
+    """The squared distance, in float32, of rows of `length` values, at least ROUGH_LANES."""
+
+    def generate(context: Any, b: Any, signature: Any, args: Any) -> Any:
+        v = Vectors(context, b, signature, args, ROUGH_LANES)
+        return _rough_sum(v, *v.args, lambda x, y: (b.fsub(x, y),) * 2)
+
+    return types.float32(x, y, length), generate
+
+
+@intrinsic
+def rough_product(typing: Any, x: Any, y: Any, length: Any, maps: Any) -> Any:
+    """Likewise the product of `x * maps[0] + maps[1]` and `y * maps[2] + maps[3]`."""
+
+    def generate(context: Any, b: Any, signature: Any, args: Any) -> Any:
+        v = Vectors(context, b, signature, args, ROUGH_LANES)
+        maps = [v.splat(b.fptrunc(b.extract_value(v.args[3], k), F32)) for k in range(4)]
+
+        def terms(x: Any, y: Any) -> tuple[Any, Any]:
+            return v.call("fmuladd", x, *maps[:2]), v.call("fmuladd", y, *maps[2:])
+
+        return _rough_sum(v, *v.args[:3], terms)
+
+    return types.float32(x, y, length, maps), generate
+
+
+@intrinsic
+def mark_near_sketches(
+    typing: Any, left: Any, rows: Any, row_reach: Any, first: Any, right: Any, leaf: Any,
+    reach: Any, depth: Any, tails: Any, mirrored: Any, marks: Any,
+) -> Any:  # fmt: skip
+    """Set bit c of `marks[r]` if half the squared distance of two sketches is within a limit.
+
+    Sketches lie in leaves: `depth` coordinates, the norm of the rest, half the squared norm. One
+    starts at `left[rows[first + r]]`, the other at `right[leaf + c]`, and `tails[r, c]` is the
+    product of their other coordinates. `row_reach[first + r]` and `reach[:, c]` hold a radius and
+    an error. The limit is the square of the larger radius plus both errors. If `mirrored`, the
+    negated sketch counts too.
+    """
+
+    def generate(context: Any, b: Any, signature: Any, args: Any) -> None:
+        v = Vectors(context, b, signature, args, STRIP)
+        left, rows, row_reach, first, right, leaf, reach, depth, tails, mirrored, marks = v.args
+        starts = [v.at(left, v.scalar(rows, first, r)) for r in range(DOT_ROWS)]
+        rest = b.mul(depth, I64(LEAF))
+        keep = v.splat(b.lshr(I32(-1), b.trunc(mirrored, I32)))  # All bits, or all but the sign.
+        for column in range(0, LEAF, STRIP):
+            strip = v.at(right, leaf, column)
+            for r, dot in enumerate(_dots(v, starts, I64(LEAF), strip, depth)):
+                dot = b.fadd(dot, v.load(tails, r * LEAF + column))
+                dot = b.bitcast(b.and_(b.bitcast(dot, keep.type), keep), dot.type)
+                rests = v.splat(v.scalar(starts[r], rest)), v.load(strip, rest)
+                halves = b.fadd(v.splat(v.scalar(starts[r], rest, LEAF)), v.load(strip, rest, LEAF))
+                mine, error = (v.splat(v.scalar(row_reach, first, first, 2 * r + k)) for k in (0, 1))
+                theirs = v.load(reach, column)
+                limit = b.select(b.fcmp_ordered(">", mine, theirs), mine, theirs)
+                limit = b.fadd(limit, b.fadd(error, v.load(reach, LEAF + column)))
+                most = v.call("fmuladd", limit, limit, v.call("fmuladd", *rests, dot))
+                v.mark(b.fcmp_ordered("<=", halves, most), v.at(marks, r), column)
+
+    arguments = left, rows, row_reach, first, right, leaf, reach, depth, tails, mirrored, marks
+    return types.void(*arguments), generate
