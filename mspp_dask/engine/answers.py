@@ -14,7 +14,7 @@ from mspp_dask.engine.spool import Spool
 from mspp_dask.engine.survey import Survey
 from mspp_dask.errors import InputError
 from mspp_dask.kernels.scope import Scope
-from mspp_dask.stages.keepers import Best, Found, Nearest
+from mspp_dask.stages.keepers import LOW, Best, Found, Nearest
 from mspp_dask.stages.measure import Measure
 
 PAIR_BYTES = 100  # At the peak, while an answer is sorted.
@@ -102,8 +102,28 @@ class Top(Answer):
         self.final.found()
 
     def worst(self, ids: np.ndarray) -> np.ndarray:
-        self.best.found()
+        found, sure = self.best.found(), self.final.found()
+        if len(self.twins.members) or sure.size:
+            costs = self.measure.cost(np.r_[sure.scores, found.scores])
+            order = np.argsort(costs, kind="stable")
+            totals = np.cumsum(np.r_[np.ones(sure.size), self._weights(found.keys)][order])
+            filled = order[np.searchsorted(totals, self.size) :][:1]
+            self.best.worst = float(costs[filled].min(initial=self.best.worst))
         return np.array([self.best.worst])
+
+    def _weights(self, keys: np.ndarray) -> np.ndarray:
+        """How many pairs each stands for, at least."""
+        if self.scope.gap:
+            return np.ones(len(keys))
+        return self.twins.class_sizes(keys >> 32) * self.twins.class_sizes(keys & LOW).astype(float)
+
+    def filling(self, keys: np.ndarray) -> int:
+        """How many of `keys`, in order, would fill the answer. More than all, if they would not."""
+        found = self.final.found()
+        perfect = np.count_nonzero(
+            self.measure.cost(found.scores) <= self.measure.cost(self.measure.perfect)
+        )
+        return int(np.searchsorted(np.cumsum(self._weights(keys)), self.size - perfect)) + 1
 
     def add(self, found: Found) -> None:
         self.best.add(found)

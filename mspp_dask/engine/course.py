@@ -129,5 +129,5 @@ class Course:
                 Frame(np.zeros(measure.attributes)) if measure.unit else self.planner.pilot.frame
             )
             cost = pairs * measure.attributes * MASKED
-            edges = [0, 1] if self.planner.settings.threshold is not None else [0, DIAGONAL, 1]
+            edges = [0, DIAGONAL, 1] if self.planner.settings.threshold is None else [0, 1.0]
             self.sweep("missing values", SketchSieve(Masked(frame)), joins, cost)(edges)

@@ -15,7 +15,7 @@ def task(function: Callable[..., Any], *arguments: Any) -> Delayed:
 
     Here only an argument itself, or an item of a list, can be a task.
     """
-    needs: list[Delayed] = []
+    needs: list[Any] = []
 
     def link(argument: Any) -> Any:
         if isinstance(argument, Delayed):
@@ -24,7 +24,7 @@ def task(function: Callable[..., Any], *arguments: Any) -> Delayed:
         return List(*map(link, argument)) if type(argument) is list else DataNode(None, argument)
 
     key = f"{getattr(function, 'func', function).__name__}-{uuid4().hex}"
-    layer = {key: Task(key, function, *map(link, arguments))}
+    layer: dict[Any, Task] = {key: Task(key, function, *map(link, arguments))}
     return Delayed(key, HighLevelGraph.from_collections(key, layer, needs))
 
 

@@ -6,7 +6,8 @@ from math import ceil
 
 import numpy as np
 
-from mspp_dask.engine.course import DIAGONAL, Course
+from mspp_dask.engine.answers import Top
+from mspp_dask.engine.course import DIAGONAL, WAVE_COST, Course
 from mspp_dask.engine.plan import WAVE, Plan
 from mspp_dask.engine.rerank import rerank
 from mspp_dask.engine.rounds import Codes
@@ -14,7 +15,7 @@ from mspp_dask.engine.tiles import between, within
 from mspp_dask.stages import guarantee
 from mspp_dask.stages.encoders import Bits, OneHot
 from mspp_dask.stages.panels import CodeSieve
-from mspp_dask.stages.rounds import START, Rounds, draw_mask, merge_queues
+from mspp_dask.stages.rounds import NO_QUEUE, START, Rounds, draw_mask, merge_queues
 
 SCOUTING_SHARE = 0.04  # Of the cost of the plan that would otherwise run.
 COVERED = 0.95  # For neighbours, the share of points that rounds serve. A scan serves the rest.
@@ -34,8 +35,6 @@ class Hashing:
         self.cut = self.most_cut  # The largest distance that all those rounds kept whole.
         seed = code.seed if isinstance(code, Bits) else (self.settings.seed,)
         self._mask = cache(partial(draw_mask, seed, code.length, code.words))
-        top = self.settings.top or 0
-        self.first_size = self.settings.queue_size or max(4096, min(20 * top, 2 * top + 200_000))
 
     @cached_property
     def codes(self) -> Codes:
@@ -64,7 +63,7 @@ class Hashing:
 
     def _drain(self, count: int, sieve: CodeSieve) -> float:
         """Score all that the last `count` rounds find within the cut, a queue at a time."""
-        cuts, after, size = self._cuts(sieve), START, self.first_size
+        cuts, after, size = self._cuts(sieve), START, self.planner.queue_size
         # For `top` the cut falls between queues, so their sizes must not depend on memory.
         most = max(2**18, size) if self.answer.top else self.runner.task_memory // ENTRY_BYTES
         if not self.answer.top and not self.settings.queue_size:
@@ -92,11 +91,17 @@ class Hashing:
 
     def scout(self, plan: Plan, otherwise: Plan) -> float:
         """Queue the closest codes of ever more rounds, and rerank once. Returns the radius."""
-        size = self.first_size
+        journal, size = self.course.journal, self.planner.queue_size
+        each = self.planner.round_cost(self.code.length)
+        affordable = int(min(SCOUTING_SHARE * otherwise.cost / each, MOST_SCOUTS))
         while True:
-            work = partial(self._scout, plan, otherwise, size)
-            rounds, self.cut, radius = self.course.journal.wave(work)
-            self.keys = [plan.bits] * rounds
+            count, bits, cut = 4, plan.bits, self.most_cut
+            while count > 0:
+                self.keys += [bits] * count
+                needed, bits, cut = journal.wave(partial(self._scout, count, cut, size))
+                done = len(self.keys)
+                count = min(needed, done, affordable - done, ceil(WAVE_COST / each))
+            self.cut, radius = journal.wave(partial(self._score_scouted, cut, size))
             if radius < np.inf or self.cut == self.most_cut or size > 8 * (self.answer.top or 0):
                 return radius
             size *= 8  # The queue overflowed before it could fill the answer.
@@ -106,32 +111,32 @@ class Hashing:
         """Stop counting the rounds so far: pairs that their queue dropped would pass for met."""
         self.drawn, self.keys, self.cut = self.drawn + len(self.keys), [], self.most_cut
 
-    def _scout(self, plan: Plan, otherwise: Plan, size: int) -> tuple[int, int, float]:
-        bits, planner, top = plan.encoder, self.planner, self.answer.top
-        assert isinstance(bits, Bits) and top is not None
-        length, miss = bits.length, planner.miss / 2
-        affordable = min(SCOUTING_SHARE * otherwise.cost / planner.round_cost(length), MOST_SCOUTS)
-        queue, count, cut = np.empty((0, 2), np.int64), 4, self.most_cut
-        while count > 0:
-            self.keys += [plan.bits] * count
-            queue = merge_queues([queue, self._queue(count, np.array([cut]), size)], size)
-            cut = min(cut, self._whole(queue, size) + 1)
-            done = len(self.keys)
-            count = min(done, int(affordable) - done)
-            if len(queue) < top:
-                count *= size >= top
-                continue
-            # Where chance cannot explain so many close codes, they tell the radius unread.
-            nearest = int(queue[top - 1, 0])
-            by_chance = planner.pilot.distances.mean(planner.passing(bits, nearest)) * planner.pairs
-            if by_chance < top / 2:
-                p = (nearest + 1 + np.sqrt(nearest) / 2) / length
-                needed = guarantee.rounds_needed(p, length, plan.bits, miss, self.keys)
-                count = min(count, needed)
-                if not needed:
-                    cut = min(cut, int(guarantee.least_cut(p, length, miss)))
+    def _scout(self, count: int, cut: int, size: int) -> tuple[int, int, int]:
+        """Queue the last `count` rounds. Returns how many more seem needed, their bits and cut."""
+        code, planner, journal = self.code, self.planner, self.course.journal
+        assert isinstance(code, Bits) and isinstance(self.answer, Top)
+        found = self._queue(count, np.array([cut]), size)
+        queue = journal.queue = merge_queues([journal.queue, found], size)
+        cut, bits = min(cut, self._whole(queue, size) + 1), self.keys[-1]
+        if (filling := self.answer.filling(queue[:, 1])) > len(queue):
+            return MOST_SCOUTS * (len(queue) < size), bits, cut
+        # Where chance cannot explain so many close codes, they tell the radius unread.
+        nearest, miss = int(queue[filling - 1, 0]), planner.miss / 2
+        if (
+            planner.pilot.distances.mean(planner.passing(code, nearest)) * planner.pairs
+            > filling / 2
+        ):
+            return MOST_SCOUTS, bits, cut
+        p = (nearest + 1 + np.sqrt(nearest) / 2) / code.length
+        bits = planner.key_size(code, p)[0]
+        if needed := guarantee.rounds_needed(p, code.length, bits, miss, self.keys):
+            return needed, bits, cut
+        return 0, bits, min(cut, int(guarantee.least_cut(p, code.length, miss)))
+
+    def _score_scouted(self, cut: int, size: int) -> tuple[int, float]:
+        queue, self.course.journal.queue = self.course.journal.queue, NO_QUEUE
         self._score(queue[queue[:, 0] <= cut])
-        return len(self.keys), min(cut, self._whole(queue, size)), self.answer.radius()
+        return min(cut, self._whole(queue, size)), self.answer.radius()
 
     def finish(self, plan: Plan, radius: float) -> None:
         """Run rounds until the guarantee holds for the radius, or as many as were asked for."""
@@ -142,7 +147,7 @@ class Hashing:
             course.sweep("scan", sieve, course.joins, 0)([0, DIAGONAL])
             radius = course.journal.wave(partial(self.answer.radius, COVERED))
         if asked and self.answer.top:
-            radius = self.fixed(plan.bits, asked, self.first_size)
+            radius = self.fixed(plan.bits, asked, self.planner.queue_size)
         while True:
             p, cut = float(bits.flips(radius)), int(sieve.bounds(np.array([radius]))[0])
             if asked:

@@ -8,6 +8,7 @@ import numpy as np
 
 from mspp_dask.engine.answers import Answer
 from mspp_dask.stages.keepers import Found
+from mspp_dask.stages.rounds import NO_QUEUE
 
 
 class Checkpoint(Protocol):
@@ -25,9 +26,11 @@ class Journal:
         self.answer, self.checkpoint = answer, checkpoint
         self.notes: list[Any] = []
         self.position = 0
+        self.queue = NO_QUEUE  # What waves have queued, and left for a later one to score.
         if checkpoint is not None and (saved := checkpoint.load()) is not None:
             self.notes = json.loads(saved["notes"].tobytes())
             answer.restore(Found(saved["keys"], saved["scores"]))
+            self.queue = saved["queue"]
         self.replayed = len(self.notes)
 
     def wave(self, work: Callable[[], Any]) -> Any:
@@ -36,6 +39,6 @@ class Journal:
             self.notes.append(work())
             if self.checkpoint is not None and (found := self.answer.so_far()) is not None:
                 notes = np.frombuffer(json.dumps(self.notes).encode(), np.uint8)
-                self.checkpoint.save({"notes": notes, "keys": found.keys, "scores": found.scores})
+                self.checkpoint.save({"notes": notes, "queue": self.queue, **found._asdict()})
         self.position += 1
         return self.notes[self.position - 1]

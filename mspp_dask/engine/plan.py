@@ -17,6 +17,7 @@ from mspp_dask.stages import guarantee
 from mspp_dask.stages.encoders import Bits, Sketch, parity_error, projected_columns
 from mspp_dask.stages.measure import Measure
 from mspp_dask.stages.pilot import Pilot
+from mspp_dask.stages.sliding import slides
 
 LENGTHS = (256, 512, 1024, 2048, 4096)
 MOST_KEY_BITS = 96
@@ -26,9 +27,11 @@ READ = 0.8  # Per value and pass.
 MULTIPLY = 0.014 * FLOAT_SLOWNESS  # Per float32 product.
 COMPARE = 0.16 / 256 * CODE_SLOWNESS  # Per bit and pair.
 SORT_POINT = 150  # Into the k-d order.
-ROUND_POINT, ROUND_BIT = 20, 0.025  # Per point and round, and per bit of its code.
+ROUND_POINT, ROUND_BIT = 22, 0.025  # Per point and round, and per bit of its code.
+SLIDE_POINT, SLIDE_COLUMN = 150, 6  # Per window, and per coordinate of its sketch.
 ROUND = 60_000
 QUEUE_PAIR = 400
+DEEP_PILOT = 3e5  # Per attribute.
 WAVE = 6e6
 MASKED = 8 * MULTIPLY  # Per value and pair with missing values.
 
@@ -60,6 +63,7 @@ class Planner:
     points: int
     pairs: float
     miss: float  # The probability of losing a true pair that one code may spend.
+    windowed: bool = False  # Whether the points are windows of a series, which are cheap to sketch.
 
     @property
     def methods(self) -> tuple[str, ...]:
@@ -77,6 +81,12 @@ class Planner:
     @property
     def score_cost(self) -> float:
         return 30 + self.measure.attributes * (0.1 + 0.03 * self.measure.dtype.itemsize)
+
+    @property
+    def queue_size(self) -> int:
+        """That of the first queue."""
+        top = self.settings.top or 0
+        return self.settings.queue_size or max(4096, min(8 * top, 2 * top + 50_000))
 
     def guess_radius(self, bound: float) -> float:
         """The likely radius of the answer, which is at most `bound`."""
@@ -119,7 +129,8 @@ class Planner:
         radius, trials = self.guess_radius(bound), self.pilot.trials
         plan = min((self.exact(t.sketch, radius, None) for t in trials), key=lambda p: p.cost)
         projected = [trial for trial in trials if trial.sketch.directions is not None]
-        if not projected or self.measure.attributes < 256 or plan.cost < 100 * WAVE:
+        attributes = self.measure.attributes
+        if not projected or attributes < 160 or plan.cost < 8 * DEEP_PILOT * attributes:
             return False
         assert isinstance(plan.encoder, Sketch)
         deepest = projected[-1]
@@ -129,22 +140,41 @@ class Planner:
         if self.settings.top is None or self.settings.rounds or self.methods == ("exact",):
             return False
         least = self._encode_cost(LENGTHS[0]) + 4 * self.round_cost(LENGTHS[0]) + 4 * WAVE
-        return plan.method != "exact" or plan.cost > 10 * least
+        least += self.queue_size * (2 * QUEUE_PAIR + self.score_cost)
+        return plan.method != "exact" or plan.cost > 5 * least
 
     def exact(self, sketch: Sketch, radius: float, have: Bits | Sketch | None) -> Plan:
         projected = sketch.directions is not None
-        encode = self._encode_cost(projected_columns(sketch.depth) * projected) * (sketch != have)
+        encode = self._encode_cost(projected_columns(sketch.depth) * projected)
+        if self.windowed and slides(self.measure, sketch):
+            encode = self.points * (SLIDE_POINT + SLIDE_COLUMN * sketch.depth)
+        encode *= sketch != have
         trial = next(trial for trial in self.pilot.trials if trial.sketch == sketch)
         radius += trial.slack
         visited = min(1.0, 1.2 * trial.boxes.share(radius) + 8 * LEAF / self.points)
         sift = visited * (sketch.words + 6 + 9 * -(-(sketch.depth - sketch.fine) // RUN)) * MULTIPLY
         score = trial.bounds.share(radius) * self.score_cost
-        fixed = encode + self.points * (SORT_POINT + 3 * sketch.words + sketch.coarse * sketch.depth)
+        fixed = encode + self.points * (
+            SORT_POINT + 3 * sketch.words + sketch.coarse * sketch.depth
+        )
         return Plan("exact", sketch, fixed + self.pairs * (sift + score * self._looseness))
 
     def passing(self, bits: Bits, cut: int) -> np.ndarray:
         """At each of the pilot's distances, the share of pairs within `cut`."""
         return 1 - guarantee.above_cut(bits.flips(self.pilot.distances.distances), bits.length, cut)
+
+    def key_size(self, bits: Bits, p: float) -> tuple[int, float, np.ndarray]:
+        """The best bits per key for pairs that differ in a bit with probability `p`.
+
+        With it come a round's cost, and the share that it groups at each of the pilot's distances.
+        """
+        profile, sizes = self.pilot.distances, np.arange(1, MOST_KEY_BITS + 1)
+        sizes = np.array([self.settings.bits]) if self.settings.bits else sizes
+        grouped = (1 - bits.flips(profile.distances)) ** sizes[:, None]
+        each = self.round_cost(bits.length, profile.mean(grouped) * self.pairs)
+        unlucky = min(p + 1.5 * np.sqrt(p / bits.length), 0.9)
+        best = int(np.argmin(each * np.maximum(-np.log(self.miss) / (1 - unlucky) ** sizes, 4)))
+        return int(sizes[best]), float(each[best]), grouped[best]
 
     def round_cost(self, length: int, comparisons: Any = None) -> Any:
         comparisons = 16 * self.points if comparisons is None else comparisons
@@ -195,14 +225,8 @@ class Planner:
             yield Plan("scan", bits, fixed + work)
         if "hash" not in methods:
             return
-        sizes = np.arange(1, MOST_KEY_BITS + 1)
-        sizes = np.array([self.settings.bits]) if self.settings.bits else sizes
-        grouped = (1 - bits.flips(profile.distances)) ** sizes[:, None]
-        each = self.round_cost(length, profile.mean(grouped) * self.pairs)
-        unlucky = min(p + 1.5 * np.sqrt(p / length), 0.9)
-        best = int(np.argmin(each * np.maximum(-np.log(self.miss) / (1 - unlucky) ** sizes, 4)))
-        size = int(sizes[best])
+        size, each, grouped = self.key_size(bits, p)
         rounds = self.settings.rounds or guarantee.rounds_needed(p, length, size, self.miss / 2, [])
-        met = np.minimum(rounds * np.maximum(grouped[best], (1 - cut / length) ** size), 1)
-        work = rounds * each[best] + profile.mean(passing * met) * (self.score_cost + QUEUE_PAIR)
+        met = np.minimum(rounds * np.maximum(grouped, (1 - cut / length) ** size), 1)
+        work = rounds * each + profile.mean(passing * met) * (self.score_cost + QUEUE_PAIR)
         yield Plan("hash", bits, fixed + work * self._looseness, size, rounds)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate, pairwise
 from operator import getitem
+from typing import Any
 
 import dask.array as da
 import numpy as np
@@ -16,6 +17,7 @@ from mspp_dask.engine.runner import Runner
 from mspp_dask.stages.encoders import Encoder, encode_block, lead
 from mspp_dask.stages.measure import Held, Measure
 from mspp_dask.stages.rounds import Coded
+from mspp_dask.stages.sliding import SLIDING_ROWS, encode_windows, slides
 from mspp_dask.stages.windows import Windows
 
 Rows = np.ndarray | slice
@@ -31,7 +33,7 @@ def _runs(ids: np.ndarray, edges: list[int]) -> Iterator[tuple[int, np.ndarray]]
     """Yield k and the `ids` from `edges[k]` to `edges[k + 1]`, where there are any."""
     places = np.searchsorted(ids, np.array(edges, ids.dtype))
     for k in np.flatnonzero(np.diff(places)):
-        yield k, ids[places[k] : places[k + 1]]
+        yield int(k), ids[places[k] : places[k + 1]]
 
 
 def _pick(block: np.ndarray, rows: Rows, measure: Measure) -> np.ndarray:
@@ -77,6 +79,7 @@ class Points:
         self.heights = [matrix.height(values) for matrix in matrices]
         self.matrices = list(map(self._within_reach, matrices, self.heights))
         self.ready = list(map(self._ready, matrices))
+        self.windowed = all(isinstance(matrix.values, Windows) for matrix in matrices)
 
     def _within_reach(self, matrix: Matrix, height: int) -> Matrix:
         """Send values that live in this process to the workers, once."""
@@ -96,12 +99,12 @@ class Points:
     def _ready(self, matrix: Matrix) -> Delayed | None:
         """The values, if tasks can score them as they lie."""
         values = matrix.values
-        at_hand = self.runner.client is None and isinstance(values, np.ndarray)
         if self.measure.transforms or values.dtype != self.measure.dtype:
             return None
         if isinstance(values, Windows):
             return self.runner.persist([shared(values)])[0]
-        return shared(values) if at_hand and values.flags.c_contiguous else None
+        at_hand = isinstance(values, np.ndarray) and values.flags.c_contiguous
+        return shared(values) if at_hand and self.runner.client is None else None
 
     @property
     def held_bytes(self) -> int:
@@ -129,17 +132,22 @@ class Points:
     def encode(self, encoder: Encoder | None, keep: bool = True) -> Encoded:
         """Encode block by block: now if the records are to be kept, else whenever they are used."""
         width = lead(self.measure) + (encoder.words if encoder else 0)
-        measure, how, arrays = shared(self.measure), shared(encoder), []
-        for matrix, height in zip(self.matrices, self.heights, strict=True):
-            if matrix.shape[0]:
-                blocks = matrix.blocks(height)
-                chunks, meta = (blocks.chunks[0], (width,)), np.empty((0, 0), np.uint32)
-                name = f"encode-{how.key}-{len(arrays)}".replace("shared-", "")
-                arrays.append(
-                    blocks.map_blocks(
-                        encode_block, measure, how, name=name, chunks=chunks, meta=meta
-                    )
-                )
+        measure, how = shared(self.measure), shared(encoder)
+        arrays: list[da.Array] = []
+        for matrix, height, ready in zip(self.matrices, self.heights, self.ready, strict=True):
+            if not (count := matrix.shape[0]):
+                continue
+            encode: tuple[Any, ...]
+            if self.windowed and slides(self.measure, encoder):
+                height = min(SLIDING_ROWS, 1 + self.runner.task_memory // (64 * width))
+                blocks, encode = da.arange(count, chunks=height)[:, None], (encode_windows, ready)
+            else:
+                blocks, encode = matrix.blocks(height), (encode_block,)
+            chunks, meta = (blocks.chunks[0], (width,)), np.empty((0, 0), np.uint32)
+            name = f"encode-{how.key}-{len(arrays)}".replace("shared-", "")
+            arrays.append(
+                blocks.map_blocks(*encode, measure, how, name=name, chunks=chunks, meta=meta)
+            )
         if keep:
             with self.runner.stage("encode"):
                 arrays = self.runner.persist(arrays)

@@ -7,7 +7,14 @@ import numpy as np
 
 from mspp_dask.engine.graph import regroup, shared, task
 from mspp_dask.engine.points import Encoded, Points
-from mspp_dask.stages.rounds import Rounds, join_codes, merge_queues, run_rounds, split_by_key
+from mspp_dask.stages.rounds import (
+    NO_QUEUE,
+    Rounds,
+    join_codes,
+    merge_queues,
+    run_rounds,
+    split_by_key,
+)
 
 TASK_POINT_ROUNDS = 2**26  # About two seconds.
 
@@ -38,7 +45,7 @@ class Codes:
             tasks = [task(run_rounds, self.pieces, how, share) for share in shares]
             return merge([self.runner.reduce(tasks, merge)])
         # Only a few rounds are under way at once, as each makes a copy of the codes.
-        queue, step = np.empty((0, 2), np.int64), ceil(slots / self.parts)
+        queue, step = NO_QUEUE, ceil(slots / self.parts)
         for start in range(0, len(indices), step):
             tasks = []
             for index in indices[start : start + step]:

@@ -108,7 +108,7 @@ class Search:
         plan, planner, runner = self._first_plan, self._planner, self.runner
         words = plan.encoder.words
         size = 8 * words + 24 if plan.method == "hash" else panel_bytes(self._points, words, None)
-        size += 4 * (lead(self.measure) + words) / runner.workers
+        size += 4 * (lead(self.measure) + words) // runner.workers
         preview = plan.describe() | {
             "method": plan.method,
             "rounds": plan.rounds,
@@ -160,7 +160,13 @@ class Search:
         for deepest in (64, DEPTHS[-1]):
             pilot = self._sample.pilot(deepest, near_share)
             planner = Planner(
-                pilot, self.measure, settings, self.count, self.pairs, 1 - settings.recall
+                pilot,
+                self.measure,
+                settings,
+                self.count,
+                self.pairs,
+                1 - settings.recall,
+                self._points.windowed,
             )
             if "exact" not in planner.methods or not planner.may_gain_from_depth(self._radius):
                 break
@@ -327,17 +333,17 @@ def _check_shapes(matrices: list[Matrix], settings: SearchSettings) -> None:
             f"The points of {first.source} have {attributes:,} attributes, and those of "
             f"{last.source} have {last.shape[1]:,}. Both sets need the same attributes."
         )
-    mine, theirs = first.attribute_names, last.attribute_names
-    if mine is not None and theirs is not None and mine is not theirs:
-        mine, theirs = list(mine), list(theirs)
-        if mine != theirs and set(mine) == set(theirs):
-            raise InputError(
-                f"{first.source} and {last.source} have the same attributes in different orders. "
-                "Put them in one order."
-            )
+    named = first.attribute_names, last.attribute_names
+    mine, theirs = ([] if names is None else list(names) for names in named)
+    if mine != theirs and set(mine) == set(theirs):
+        raise InputError(
+            f"{first.source} and {last.source} have the same attributes in different orders. "
+            "Put them in one order."
+        )
     if rows and not attributes:
         raise InputError(f"The points of {first.source} have no attributes. Give them some.")
     if rows and (settings.min_overlap or 0) > attributes:
         raise InputError(
-            f"min_overlap={settings.min_overlap} is more than the {attributes:,} attributes. Lower it."
+            f"min_overlap={settings.min_overlap} is more than the {attributes:,} attributes. "
+            "Lower it."
         )

@@ -15,12 +15,13 @@ def insert_nearest(
     others: np.ndarray,
     new_costs: np.ndarray,
     new_scores: np.ndarray,
-) -> None:
+) -> np.ndarray:
     """Insert `others` into the rows `slots` of tables sorted by `(cost, partner)`, once each.
 
     `worst` is the most that a row accepts, and falls as it fills. Other slots are ignored.
+    Returns those where it fell.
     """
-    size = costs.shape[1]
+    size, fallen, count = costs.shape[1], np.empty(len(slots), np.int64), 0
     for p in range(len(slots)):
         slot, cost, other = slots[p], new_costs[p], others[p]
         if not (0 <= slot < len(costs) and cost <= worst[slot]):
@@ -38,7 +39,10 @@ def insert_nearest(
             costs[slot, k], partners[slot, k] = costs[slot, k - 1], partners[slot, k - 1]
             scores[slot, k] = scores[slot, k - 1]
         costs[slot, place], partners[slot, place], scores[slot, place] = cost, other, new_scores[p]
-        worst[slot] = min(worst[slot], costs[slot, size - 1])
+        if costs[slot, size - 1] < worst[slot]:
+            worst[slot], fallen[count] = costs[slot, size - 1], slot
+            count += 1
+    return fallen[:count]
 
 
 @kernel

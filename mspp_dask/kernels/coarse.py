@@ -14,7 +14,17 @@ from numba import types
 from mspp_dask.kernels.compiler import intrinsic, kernel
 from mspp_dask.kernels.scalars import add_product
 from mspp_dask.kernels.vectors import (
-    BYTE_PAIRS, DOT_ROWS, F32, I8, I16, I32, I64, LANES, LEAF, STRIP, Vectors,
+    BYTE_PAIRS,
+    DOT_ROWS,
+    F32,
+    I8,
+    I16,
+    I32,
+    I64,
+    LANES,
+    LEAF,
+    STRIP,
+    Vectors,
 )
 
 RUN = 256
@@ -58,14 +68,14 @@ def _pair_products(v: Vectors, x: Any, y: Any) -> Any:
     if not BYTE_PAIRS:
         x, y = (b.bitcast(side, ir.VectorType(I16, count)) for side in (x, y))
         low, high = (ir.Constant(x.type, [I16(k)] * count) for k in (255, 8))
-        return b.add(
-            b.mul(b.and_(x, low), b.and_(y, low)), b.mul(b.lshr(x, high), b.lshr(y, high))
-        )
+        return b.add(b.mul(b.and_(x, low), b.and_(y, low)), b.mul(b.lshr(x, high), b.lshr(y, high)))
     # No sum is large enough to be clipped, but only this very form becomes that one instruction.
     x, y = (b.bitcast(v.call("arithmetic.fence", s), ir.VectorType(I8, 2 * count)) for s in (x, y))
     wide = ir.VectorType(I32, count)
     halves = [range(k, 2 * count, 2) for k in (0, 1)]
-    total = b.add(*(b.mul(b.sext(v.lanes(x, k), wide), b.zext(v.lanes(y, k), wide)) for k in halves))
+    total = b.add(
+        *(b.mul(b.sext(v.lanes(x, k), wide), b.zext(v.lanes(y, k), wide)) for k in halves)
+    )
     for name, limit in (("smax", -(2**15)), ("smin", 2**15 - 1)):
         total = v.call(name, total, ir.Constant(wide, [I32(limit)] * count))
     return b.trunc(total, ir.VectorType(I16, count))
@@ -76,7 +86,7 @@ def add_coarse_dots(
     typing: Any, left: Any, rows: Any, first: Any, right: Any, leaf: Any, run: Any, words: Any,
     out: Any,
 ) -> Any:  # fmt: skip
-    """Add to `out[r, c]` the product of two runs of so many `words`, which lie in leaves.
+    """Add to `out[first + r, c]` the product of two runs of so many `words`, which lie in leaves.
 
     One starts `run` after `left[rows[first + r]]`, the other as far after `right[leaf + c]`.
     """
@@ -107,7 +117,7 @@ def add_coarse_dots(
                         dot = b.sub(dot, b.bitcast(bias, whole))
                     dot = b.sitofp(b.ashr(b.shl(dot, half), half), ir.VectorType(F32, LANES))
                     scale = b.fmul(v.splat(v.scalar(row)), v.load(theirs, column))
-                    target = v.at(out, r * LEAF + column)
+                    target = v.at(out, b.mul(first, I64(LEAF)), r * LEAF + column)
                     v.store(v.call("fmuladd", dot, scale, v.load(target)), target)
 
     return types.void(left, rows, first, right, leaf, run, words, out), generate

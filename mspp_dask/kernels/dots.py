@@ -7,7 +7,18 @@ from llvmlite import ir
 from numba import types
 
 from mspp_dask.kernels.compiler import intrinsic
-from mspp_dask.kernels.vectors import DOT_ROWS, F32, HALF_LEAF, I8, I32, I64, LEAF, ROUGH_LANES, STRIP, Vectors
+from mspp_dask.kernels.vectors import (
+    DOT_ROWS,
+    F32,
+    HALF_LEAF,
+    I8,
+    I32,
+    I64,
+    LEAF,
+    ROUGH_LANES,
+    STRIP,
+    Vectors,
+)
 
 
 def _dots(v: Vectors, rows: Sequence[Any], step: Any, columns: Any, depth: Any) -> list[Any]:
@@ -27,25 +38,25 @@ def _dots(v: Vectors, rows: Sequence[Any], step: Any, columns: Any, depth: Any) 
 def _dot_adder(columns: int) -> Any:
     @intrinsic
     def add_dots(
-        typing: Any, left: Any, row: Any, row_step: Any, step: Any, right: Any, leaf: Any, depth: Any,
-        out: Any, place: Any, out_step: Any,
+        typing: Any, left: Any, rows: Any, first: Any, start: Any, step: Any, right: Any, leaf: Any,
+        depth: Any, out: Any, place: Any, out_step: Any,
     ) -> Any:  # fmt: skip
         """Add the products of DOT_ROWS rows and a leaf to `out`.
 
-        Value k of row r is `left[row + r * row_step + k * step]`, that of column c is
+        Value k of row r is `left[rows[first + r] + start + k * step]`, that of column c is
         `right[leaf + k * LEAF + c]`, and their sum goes to `out[place + r * out_step + c]`.
         """
 
         def generate(context: Any, b: Any, signature: Any, args: Any) -> None:
             v = Vectors(context, b, signature, args, min(columns, STRIP))
-            left, row, row_step, step, right, leaf, depth, out, place, out_step = v.args
-            rows = [v.at(left, row, b.mul(row_step, I64(r))) for r in range(DOT_ROWS)]
+            left, rows, first, start, step, right, leaf, depth, out, place, out_step = v.args
+            starts = [v.at(left, v.scalar(rows, first, r), start) for r in range(DOT_ROWS)]
             for column in range(0, columns, v.width):
-                for r, dot in enumerate(_dots(v, rows, step, v.at(right, leaf, column), depth)):
+                for r, dot in enumerate(_dots(v, starts, step, v.at(right, leaf, column), depth)):
                     target = v.at(out, place, b.mul(out_step, I64(r)), column)
                     v.store(b.fadd(v.load(target), dot), target)
 
-        arguments = left, row, row_step, step, right, leaf, depth, out, place, out_step
+        arguments = left, rows, first, start, step, right, leaf, depth, out, place, out_step
         return types.void(*arguments), generate
 
     return add_dots
@@ -54,11 +65,9 @@ def _dot_adder(columns: int) -> Any:
 add_dots, add_half_dots = _dot_adder(LEAF), _dot_adder(HALF_LEAF)
 
 
-def _rough_sum(
-    v: Vectors, x: Any, y: Any, length: Any, terms: Callable[[Any, Any], tuple[Any, Any]]
-) -> Any:
+def _rough_sum(v: Vectors, terms: Callable[[Any, Any], tuple[Any, Any]]) -> Any:
     """Sum in float32 the products of the `terms` of two rows of at least `v.width` values."""
-    b, floats = v.builder, ir.VectorType(F32, v.width)
+    b, floats, (x, y, length) = v.builder, ir.VectorType(F32, v.width), v.args[:3]
 
     def read(row: Any, start: Any) -> Any:
         values = b.load(v.wide(v.at(row, start)), align=1)
@@ -87,7 +96,7 @@ def rough_squares(typing: Any, x: Any, y: Any, length: Any) -> Any:
 
     def generate(context: Any, b: Any, signature: Any, args: Any) -> Any:
         v = Vectors(context, b, signature, args, ROUGH_LANES)
-        return _rough_sum(v, *v.args, lambda x, y: (b.fsub(x, y),) * 2)
+        return _rough_sum(v, lambda x, y: (b.fsub(x, y),) * 2)
 
     return types.float32(x, y, length), generate
 
@@ -103,7 +112,7 @@ def rough_product(typing: Any, x: Any, y: Any, length: Any, maps: Any) -> Any:
         def terms(x: Any, y: Any) -> tuple[Any, Any]:
             return v.call("fmuladd", x, *maps[:2]), v.call("fmuladd", y, *maps[2:])
 
-        return _rough_sum(v, *v.args[:3], terms)
+        return _rough_sum(v, terms)
 
     return types.float32(x, y, length, maps), generate
 
@@ -111,22 +120,22 @@ def rough_product(typing: Any, x: Any, y: Any, length: Any, maps: Any) -> Any:
 @intrinsic
 def mark_near_sketches(
     typing: Any, left: Any, rows: Any, row_reach: Any, first: Any, right: Any, leaf: Any,
-    reach: Any, depth: Any, tails: Any, mirrored: Any, marks: Any,
+    reach: Any, depth: Any, rest: Any, tails: Any, tail: Any, mirrored: Any, marks: Any,
 ) -> Any:  # fmt: skip
     """Set bit c of `marks[r]` if half the squared distance of two sketches is within a limit.
 
-    Sketches lie in leaves: `depth` coordinates, the norm of the rest, half the squared norm. One
-    starts at `left[rows[first + r]]`, the other at `right[leaf + c]`, and `tails[r, c]` is the
-    product of their other coordinates. `row_reach[first + r]` and `reach[:, c]` hold a radius and
-    an error. The limit is the square of the larger radius plus both errors. If `mirrored`, the
-    negated sketch counts too.
+    Sketches lie in leaves, one from `left[rows[first + r]]`, the other from `right[leaf + c]`.
+    `tails[tail + r * LEAF + c]` is the product of their coordinates beyond the first `depth`.
+    `rest` further on come the norm of the rest and half the squared norm. `row_reach[first + r]`
+    and `reach[:, c]` hold a radius and an error. The limit is the square of the larger radius plus
+    both errors. If `mirrored`, the negated sketch counts too.
     """
 
     def generate(context: Any, b: Any, signature: Any, args: Any) -> None:
         v = Vectors(context, b, signature, args, STRIP)
-        left, rows, row_reach, first, right, leaf, reach, depth, tails, mirrored, marks = v.args
+        left, rows, row_reach, first, right, leaf, reach, depth, rest = v.args[:9]
+        tails, (mirrored, marks) = v.at(*v.args[9:11]), v.args[11:]
         starts = [v.at(left, v.scalar(rows, first, r)) for r in range(DOT_ROWS)]
-        rest = b.mul(depth, I64(LEAF))
         keep = v.splat(b.lshr(I32(-1), b.trunc(mirrored, I32)))  # All bits, or all but the sign.
         for column in range(0, LEAF, STRIP):
             strip = v.at(right, leaf, column)
@@ -135,12 +144,14 @@ def mark_near_sketches(
                 dot = b.bitcast(b.and_(b.bitcast(dot, keep.type), keep), dot.type)
                 rests = v.splat(v.scalar(starts[r], rest)), v.load(strip, rest)
                 halves = b.fadd(v.splat(v.scalar(starts[r], rest, LEAF)), v.load(strip, rest, LEAF))
-                mine, error = (v.splat(v.scalar(row_reach, first, first, 2 * r + k)) for k in (0, 1))
+                mine, error = (
+                    v.splat(v.scalar(row_reach, first, first, 2 * r + k)) for k in (0, 1)
+                )
                 theirs = v.load(reach, column)
                 limit = b.select(b.fcmp_ordered(">", mine, theirs), mine, theirs)
                 limit = b.fadd(limit, b.fadd(error, v.load(reach, LEAF + column)))
                 most = v.call("fmuladd", limit, limit, v.call("fmuladd", *rests, dot))
                 v.mark(b.fcmp_ordered("<=", halves, most), v.at(marks, r), column)
 
-    arguments = left, rows, row_reach, first, right, leaf, reach, depth, tails, mirrored, marks
-    return types.void(*arguments), generate
+    places = left, rows, row_reach, first, right, leaf, reach, depth, rest
+    return types.void(*places, tails, tail, mirrored, marks), generate

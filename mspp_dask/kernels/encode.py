@@ -2,21 +2,25 @@
 
 import numpy as np
 
-from mspp_dask.kernels.compiler import kernel
-from mspp_dask.kernels.scalars import add_product
 from mspp_dask.kernels.coarse import round_coarsely
+from mspp_dask.kernels.compiler import kernel
 from mspp_dask.kernels.dots import add_dots, add_half_dots
 from mspp_dask.kernels.hamming import positive_bits
-from mspp_dask.kernels.vectors import DOT_ROWS, HALF_LEAF, LEAF
+from mspp_dask.kernels.scalars import add_product
+from mspp_dask.kernels.vectors import DOT_ROWS, HALF_LEAF, LEAF, SLAB
 
-SLAB = 128  # Attributes summed in one go: their weights fit the cache, and rounding stays small.
-BAND = 16 * DOT_ROWS  # Rows that share one load of those weights.
+BAND = 16 * DOT_ROWS  # Rows that share one load of a slab of weights.
 ROUNDING = 2.0**-24
 
 
 def projection_error(attributes: int) -> float:
     """`project` is off by at most this times the sum of its terms' sizes, inputs' rounding too."""
     return (min(attributes, SLAB) + attributes // SLAB + 8) * ROUNDING
+
+
+def sketch_rounding(words: int) -> float:
+    """The same for `filter_sketches`, per unit of the squared norms."""
+    return 2 * projection_error(words)
 
 
 @kernel
@@ -54,20 +58,20 @@ def project(mapped: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
     `out` has the columns of all the leaves, or of half the first.
     """
     height, width = mapped.shape
-    columns = out.shape[1]
+    columns, rows = out.shape[1], np.arange(height) * width
     for top in range(0, height, BAND):
         out[top : top + BAND] = 0
         for leaf in range(len(weights)):
             for k in range(0, width, SLAB):
                 start, depth = (leaf * width + k) * LEAF, min(SLAB, width - k)
                 for r in range(top, min(top + BAND, height), DOT_ROWS):
-                    row, place = r * width + k, r * columns + leaf * LEAF
+                    at = r * columns + leaf * LEAF
                     if columns == HALF_LEAF:
                         add_half_dots(
-                            mapped, row, width, 1, weights, start, depth, out, place, columns
+                            mapped, rows, r, k, 1, weights, start, depth, out, at, columns
                         )
                     else:
-                        add_dots(mapped, row, width, 1, weights, start, depth, out, place, columns)
+                        add_dots(mapped, rows, r, k, 1, weights, start, depth, out, at, columns)
 
 
 @kernel
@@ -84,12 +88,14 @@ def finish_sketches(
     depth: int,
     fine: int,
     error: float,
+    rounding: float,
     with_rest: bool,
     out: np.ndarray,
 ) -> None:
     """Write sketches of `depth` coordinates as `filter_sketches` takes them.
 
     All but the first `fine` are rounded coarsely. A head is off by `error` times its row's norm.
+    `rounding` is their `sketch_rounding`.
     """
     for r in range(len(out)):
         squares = kept = 0.0
@@ -106,7 +112,7 @@ def finish_sketches(
             coarse, lost = round_coarsely(heads[r, fine:depth], out[r, fine + 2 : -1])
             kept, slack = kept + coarse, slack + np.sqrt(lost)
         # The filter's own rounding is taken off the norm, and underflow added to the error.
-        half = (kept + rest * rest) / 2 * (1 - 2 * (out.shape[1] + 8) * ROUNDING)
+        half = (kept + rest * rest) / 2 * (1 - rounding)
         out[r, fine], out[r, fine + 1], out[r, -1] = rest, half, slack + 1e-17
 
 

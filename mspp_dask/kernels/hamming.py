@@ -7,7 +7,19 @@ from numba import types
 from numba.core import cgutils
 
 from mspp_dask.kernels.compiler import intrinsic
-from mspp_dask.kernels.vectors import CODE_ROWS, F32, HALF_LEAF, I8, I32, I64, LEAF, STRIP, WORD_GROUP, WORD_POPCOUNT, Vectors
+from mspp_dask.kernels.vectors import (
+    CODE_ROWS,
+    F32,
+    HALF_LEAF,
+    I8,
+    I32,
+    I64,
+    LEAF,
+    STRIP,
+    WORD_GROUP,
+    WORD_POPCOUNT,
+    Vectors,
+)
 
 
 @intrinsic

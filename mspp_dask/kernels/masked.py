@@ -7,10 +7,10 @@ their squares and their masks. In float32 they bound the score, and the bound re
 import numpy as np
 
 from mspp_dask.kernels.compiler import kernel
+from mspp_dask.kernels.dots import add_dots
 from mspp_dask.kernels.encode import ROUNDING
 from mspp_dask.kernels.rows import COSINE, EUCLIDEAN, SPEARMAN
 from mspp_dask.kernels.tiles import LEAVES, TILE, emit, open_unit, spread
-from mspp_dask.kernels.dots import add_dots
 from mspp_dask.kernels.vectors import DOT_ROWS, LEAF
 
 VALUES, SQUARES, MASKS = range(3)
@@ -52,7 +52,7 @@ def filter_masked(
     ranked = np.float32(kind == SPEARMAN)
     sums = np.zeros((len(SUMS), DOT_ROWS, LEAF), np.float32)
     mine, theirs = np.zeros(TILE, np.float32), np.zeros(LEAF, np.float32)
-    passed = np.zeros(LEAF, np.int64)
+    passed, rows = np.zeros(LEAF, np.int64), np.arange(LEAF)
     while unit < len(visits) * LEAVES and count < enough:
         first, stop, leaf = open_unit(visits, unit, len(left), same)
         unit += 1
@@ -66,11 +66,9 @@ def filter_masked(
                 top = min(done, LEAF - DOT_ROWS)
                 sums[:] = 0
                 for s in range(4 if kind in (EUCLIDEAN, COSINE) else 6):
-                    row, column = (
-                        a * size + SUMS[s][0] * part + top,
-                        leaf * size + SUMS[s][1] * part,
-                    )
-                    add_dots(left, row, 1, LEAF, right, column, width, sums, s * sums[0].size, LEAF)
+                    row, column = a * size + SUMS[s][0] * part, leaf * size + SUMS[s][1] * part
+                    at = s * sums[0].size
+                    add_dots(left, rows, top, row, LEAF, right, column, width, sums, at, LEAF)
                 for r in range(done - top, DOT_ROWS):
                     own = mine[(a - first) * LEAF + top + r]
                     own_count, own_step = left[a, -2, top + r], left[a, -1, top + r]

@@ -3,9 +3,9 @@
 import numpy as np
 
 from mspp_dask.kernels.compiler import kernel
+from mspp_dask.kernels.hamming import mark_later_codes
 from mspp_dask.kernels.scalars import lowest_bit, popcount, prefetch
 from mspp_dask.kernels.scope import Scope, in_scope
-from mspp_dask.kernels.hamming import mark_later_codes
 from mspp_dask.kernels.vectors import CODE_ROWS, HALF_LEAF, WORD_GROUP
 
 LOW = 2**32 - 1
@@ -41,7 +41,9 @@ def round_keys(
 
 
 @kernel(inline="always")
-def _count_out(source: np.ndarray, shift: int, starts: np.ndarray, keep: int, out: np.ndarray) -> None:
+def _count_out(
+    source: np.ndarray, shift: int, starts: np.ndarray, keep: int, out: np.ndarray
+) -> None:
     """A stable counting sort by the bits from `shift` on. `starts` become the buckets' ends."""
     digit = np.uint64(len(starts) - 1)
     for k in range(len(starts)):
@@ -71,7 +73,8 @@ def group_keys(entries: np.ndarray, spare: np.ndarray) -> None:
     ends, starts = np.empty(1 << outer, np.uint32), np.empty(1 << inner, np.uint32)
     _count_out(entries, 32, ends, -1, spare)
     start, keep = 0, ((1 << outer + inner) - 1) << 32 | LOW
-    for stop in ends:
+    for part in range(len(ends)):
+        stop = int(ends[part])
         _count_out(spare[start:stop], 32 + outer, starts, keep, entries[start:stop])
         start = stop
 
@@ -176,8 +179,8 @@ def queue_round(
             flip = np.uint32(LOW if codes[row, np.uint64(word)] & bit else 0)
             for group in range(0, width, WORD_GROUP):
                 for k in range(WORD_GROUP):
-                    w = np.uint64(group + k)
-                    words[w, np.uint64(p)] = codes[row, w] ^ flip
+                    at = np.uint64(group + k)
+                    words[at, np.uint64(p)] = codes[row, at] ^ flip
             bounds[p] = min(cut, cuts[ids[row]] if len(cuts) > 1 else cuts[0])
 
         for top in range(0, held, CODE_ROWS):

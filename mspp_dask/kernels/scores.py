@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from mspp_dask.kernels.compiler import kernel
+from mspp_dask.kernels.dots import rough_product, rough_squares
 from mspp_dask.kernels.encode import ROUNDING
 from mspp_dask.kernels.rows import EUCLIDEAN, SPEARMAN, row_shape
 from mspp_dask.kernels.scalars import add_product, prefetch
-from mspp_dask.kernels.dots import rough_product, rough_squares
 from mspp_dask.kernels.vectors import ROUGH_LANES
 
 Shape = tuple[float, float, float]
@@ -97,7 +97,7 @@ def _too_unlike(
     x: np.ndarray, y: np.ndarray, of_x: Shape, of_y: Shape, mirrored: bool, least: float
 ) -> bool:
     """Whether float32 alone shows the correlation, or its size, to be below `least`."""
-    if not (1e-30 < min(of_x[2], of_y[2]) and max(of_x[2], of_y[2]) < 1e30):
+    if not (min(of_x[2], of_y[2]) > 1e-30 and max(of_x[2], of_y[2]) < 1e30):
         return False
     x_offset, y_offset = -(of_x[0] + of_x[1]) * of_x[2], -(of_y[0] + of_y[1]) * of_y[2]
     product = rough_product(x, y, len(x), (of_x[2], x_offset, of_y[2], y_offset))

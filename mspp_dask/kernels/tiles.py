@@ -8,12 +8,12 @@ once it has `enough`. It returns the next unit and the count. Padding may pass.
 
 import numpy as np
 
-from mspp_dask.kernels.compiler import kernel
-from mspp_dask.kernels.scalars import lowest_bit
 from mspp_dask.kernels.coarse import RUN_WORDS, add_coarse_dots
-from mspp_dask.kernels.dots import mark_near_sketches
+from mspp_dask.kernels.compiler import kernel
+from mspp_dask.kernels.dots import add_dots, mark_near_sketches
 from mspp_dask.kernels.hamming import mark_codes_in_leaf
-from mspp_dask.kernels.vectors import CODE_ROWS, DOT_ROWS, LEAF
+from mspp_dask.kernels.scalars import lowest_bit
+from mspp_dask.kernels.vectors import CODE_ROWS, DOT_ROWS, LEAF, SLAB
 
 LEAVES = 8
 TILE = LEAVES * LEAF
@@ -88,7 +88,7 @@ def filter_codes(
 
 
 @kernel(inline="always")
-def _box_gap(left: np.ndarray, a: int, right: np.ndarray, b: int, mirrored: bool) -> float:
+def _box_gap(left: np.ndarray, a: int, right: np.ndarray, b: int, mirrored: bool) -> np.float32:
     """The squared distance between two boxes, each a middle and a half-width per coordinate."""
     plain = negated = np.float32(0)
     for k in range(left.shape[2]):
@@ -149,8 +149,10 @@ def filter_sketches(
     mine, widest = np.zeros((LEAVES, 2, LEAF), np.float32), np.zeros((LEAVES, 2), np.float32)
     theirs, gaps = np.zeros((2, LEAF), np.float32), np.zeros((2, LEAF), np.float32)
     rows, starts = np.zeros(TILE + DOT_ROWS, np.int64), np.zeros(TILE + DOT_ROWS, np.int64)
-    reach, tails = np.zeros((TILE + DOT_ROWS, 2), np.float32), np.zeros(DOT_ROWS * LEAF, np.float32)
-    near = np.zeros(LEAF, np.int32)
+    reach, near = np.zeros((TILE + DOT_ROWS, 2), np.float32), np.zeros(LEAF, np.int32)
+    tail_step = LEAF if words > min(fine, SLAB) + 3 else 0  # Without tails, one block of zeros.
+    tails = np.zeros(TILE * tail_step + (DOT_ROWS + 1) * LEAF, np.float32)
+    tails = tails[-np.int64(tails.ctypes.data) // 4 % 16 :]  # Starts on a cache line.
     while unit < len(visits) * LEAVES and count < enough:
         first, stop, leaf = open_unit(visits, unit, len(left), same)
         unit += 1
@@ -189,16 +191,25 @@ def filter_sketches(
                 reach[slot, 0], reach[slot, 1] = radii[c], errors[c]
                 held += near[c]
 
+        # Deep sketches go a slab at a time, so that the right leaf's stays in the cache.
         column = leaf * size
+        for k in range((held + DOT_ROWS) * tail_step):
+            tails[k] = 0
+        for k in range(SLAB, fine, SLAB):
+            slab, depth = k * LEAF, min(SLAB, fine - k)
+            for p in range(0, held, DOT_ROWS):
+                add_dots(
+                    left, starts, p, slab, LEAF, right, column + slab, depth, tails, p * LEAF, LEAF
+                )
+        for k in range(fine + 2, words - 1, RUN_WORDS):
+            length = min(RUN_WORDS, words - 1 - k)
+            for p in range(0, held, DOT_ROWS):
+                add_coarse_dots(left, starts, p, right, column, k * LEAF, length, tails)
         for p in range(0, held, DOT_ROWS):
-            for k in range(len(tails) if fine + 3 < words else 0):
-                tails[k] = 0
-            for run in range(fine + 2, words - 1, RUN_WORDS):
-                length = min(RUN_WORDS, words - 1 - run)
-                add_coarse_dots(left, starts, p, right, column, run * LEAF, length, tails)
             mark_near_sketches(
-                left, starts, reach, p, right, column, theirs, fine, tails, mirrored, marks
-            )
+                left, starts, reach, p, right, column, theirs, min(fine, SLAB), fine * LEAF,
+                tails, p * tail_step, mirrored, marks,
+            )  # fmt: skip
             for r in range(min(DOT_ROWS, held - p)):
                 count = emit(marks[r], rows[p + r], leaf * LEAF, same, out, count)
     return unit, count

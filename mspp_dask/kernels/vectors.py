@@ -16,6 +16,7 @@ LEAF = 64  # Points side by side in memory, one attribute or word after another.
 HALF_LEAF = LEAF // 2
 DOT_ROWS = 6
 CODE_ROWS = 4
+SLAB = 128  # Values summed in one go: a leaf of them fits the cache, and rounding stays small.
 ROUGH_LANES = 32
 WORD_GROUP = 8  # Codes come in whole groups of this many 32-bit words.
 

@@ -194,7 +194,8 @@ class Sketch:
             self.finish(heads, norms, error, sketches[rows])
 
     def finish(self, heads: np.ndarray, norms: np.ndarray, error: float, out: np.ndarray) -> None:
-        encode.finish_sketches(heads, norms, self.depth, self.fine, error, self.with_rest, out)
+        errors = error, encode.sketch_rounding(self.words)
+        encode.finish_sketches(heads, norms, self.depth, self.fine, *errors, self.with_rest, out)
 
 
 @dataclass(frozen=True, eq=False)

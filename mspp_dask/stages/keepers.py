@@ -80,9 +80,8 @@ class Best:
         kept = self.found()
         cost = self.measure.cost(pair.scores[0])
         crowded = self.size is not None and kept.size > self.size
-        return cost > self.worst or (
-            crowded and cost == self.worst and pair.keys[0] > kept.keys[-1]
-        )
+        behind = crowded and cost == self.worst and pair.keys[0] > kept.keys[-1]
+        return bool(cost > self.worst or behind)
 
     def found(self) -> Found:
         found = Found.join(self.parts)
@@ -96,8 +95,24 @@ class Best:
         return found
 
 
+class Pool(Best):
+    """The same for pairs that come once each. It sorts only to cut a long run of ties."""
+
+    def found(self) -> Found:
+        found = Found.join(self.parts)
+        if self.size is not None and self.count >= max(self.size, self.settled + 1):
+            costs = self.measure.cost(found.scores)
+            self.worst = float(np.partition(costs, self.size - 1)[self.size - 1])
+            found = found.take(costs <= self.worst)
+            if found.size > 1.25 * self.size + 1:
+                found = found.ranked(self.measure).take(slice(self.size + 1))
+            self.count = self.settled = found.size
+        self.parts = [found]
+        return found
+
+
 def merge_best(parts: list[Found], measure: Measure, size: int) -> Found:
-    best = Best(measure, size)
+    best = Pool(measure, size)
     best.add(Found.join(parts))
     return best.found()
 
@@ -111,10 +126,11 @@ class Nearest:
         self.partners = np.full((len(worst), size), NOBODY, np.int32)
         self.scores = np.empty((len(worst), size))
 
-    def add(self, slots: np.ndarray, partners: np.ndarray, scores: np.ndarray) -> None:
-        scores = np.require(scores, requirements="CW")
+    def add(self, slots: np.ndarray, partners: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        """Returns the slots whose `worst` fell."""
+        scores = np.require(scores, requirements=["C", "W"])
         new = slots.astype(np.int64), partners.astype(np.int64), self.measure.cost(scores), scores
-        insert_nearest(self.costs, self.partners, self.scores, self.worst, *new)
+        return insert_nearest(self.costs, self.partners, self.scores, self.worst, *new)
 
     def found(self, ids: np.ndarray) -> Found:
         """Slot by slot, best first. `ids` name the slots."""

@@ -15,7 +15,6 @@ from mspp_dask.stages.encoders import LEADING, Bits, Encoder, Masked, Sketch, in
 from mspp_dask.stages.measure import Held, Measure
 
 
-
 @dataclass(frozen=True)
 class Panel:
     """Position p holds the `order[p]`-th of the points given, whose id is `ids[p]`."""

@@ -6,14 +6,14 @@ from functools import cache
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from mspp_dask.kernels.encode import ROUNDING
+from mspp_dask.kernels.encode import ROUNDING, sketch_rounding
 from mspp_dask.kernels.rows import COMPLETE, INCOMPLETE
 from mspp_dask.kernels.vectors import LEAF
 from mspp_dask.stages.encoders import LEADING, Frame, Sketch, mapped_rows
 from mspp_dask.stages.measure import Held, Measure, read_only
 
 PROBES = 400  # Rows on either side whose distances are measured.
-DEPTHS = (8, 16, 32, 64, 128, 256)
+DEPTHS = (16, 32, 64, 128, 256)
 TINY = 1e-30
 
 
@@ -216,10 +216,10 @@ def _study(
         both = [_with_rest(p, head[:, :depth]) for p, head in zip(probes, heads, strict=True)]
         rests = np.concatenate([s[:, -1] / (np.linalg.norm(s, axis=1) + TINY) for s in both])
         sketch = Sketch(frame, directions, depth, bool(np.median(rests) > 0.05))
-        lower = _squares(both[0], both[1], mirrored, -2 * (depth + 8) * ROUNDING)
+        lower = _squares(both[0], both[1], mirrored, -sketch_rounding(depth + 3))
         trials += _trials(sketch, heads[0], boxes, Profile.of(lower * scale, frame.gain))
     lengths = np.add.outer(*(np.sum(probe**2, 1) for probe in probes))
-    bounds = Profile.of((squares - 2 * (attributes + 12) * ROUNDING * lengths) * scale, frame.gain)
+    bounds = Profile.of((squares - sketch_rounding(attributes + 3) * lengths) * scale, frame.gain)
     trials += _trials(Sketch(frame, None, attributes), left, boxes_of(probes), bounds)
 
     norms = np.linalg.norm(np.vstack(probes), axis=1)

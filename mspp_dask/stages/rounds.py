@@ -11,6 +11,7 @@ from mspp_dask.stages.measure import read_only, salts
 
 Coded = tuple[np.ndarray, np.ndarray]  # Ascending ids, and their codes.
 START = (-1, -1)
+NO_QUEUE = np.empty((0, 2), np.int64)
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ import numpy as np
 from mspp_dask.kernels.scope import Scope, keys_in_scope
 from mspp_dask.kernels.tiles import LEAVES, TILE, tile_gaps
 from mspp_dask.kernels.vectors import LEAF
-from mspp_dask.stages.keepers import Best, Found, Nearest
+from mspp_dask.stages.keepers import Found, Nearest, Pool
 from mspp_dask.stages.measure import Measure, Scorer
 from mspp_dask.stages.panels import Panel, Sieve
 
-BATCH = 2**16  # Candidates scored at a time.
+BATCH = 2**15  # Candidates scored at a time.
 
 
 @dataclass(frozen=True)
@@ -39,21 +39,25 @@ class Wave:
     neighbors: int | None
     most: int  # A task that keeps all stops early at this many.
 
+    def bounds(self, costs: np.ndarray) -> np.ndarray:
+        return self.sieve.bounds(self.measure.radius(costs))
+
 
 class _Pooled:
     """Both panels feed one list of pairs, under one bound."""
 
     def __init__(self, wave: Wave, worst: np.ndarray) -> None:
-        self.best = Best(wave.measure, wave.top, worst[0])
-
-    def worst(self) -> list[np.ndarray]:
-        return [np.array([self.best.worst])] * 2
+        self.wave, self.best = wave, Pool(wave.measure, wave.top, worst[0])
+        self.bounds = [wave.bounds(worst)] * 2
 
     def worst_of(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return np.array([self.best.worst])
 
     def add(self, a: np.ndarray, b: np.ndarray, found: Found) -> None:
+        before = self.best.worst
         self.best.add(found)
+        if self.wave.sieve.exact and self.best.worst < before:
+            self.bounds = [self.wave.bounds(self.worst_of(a, b))] * 2
 
     def found(self) -> Found:
         return self.best.found()
@@ -63,23 +67,25 @@ class _PerPoint:
     """Each point of either panel has its own list and bound."""
 
     def __init__(self, wave: Wave, panels: list[Panel], worst: list[np.ndarray]) -> None:
-        self.panels = panels
+        self.wave, self.panels = wave, panels
         self.tables = [
-            Nearest(wave.measure, wave.neighbors or 0, bounds[panel.order])
-            for panel, bounds in zip(panels, worst, strict=False)
+            Nearest(wave.measure, wave.neighbors or 0, costs[panel.order])
+            for panel, costs in zip(panels, worst, strict=True)
         ]
-
-    def worst(self) -> list[np.ndarray]:
-        return [self.tables[0].worst, self.tables[-1].worst]
+        bounds = [wave.bounds(table.worst) for table in self.tables]
+        self.bounds = [bounds[0], bounds[-1]]
 
     def worst_of(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return np.maximum(self.tables[0].worst.take(a), self.tables[-1].worst.take(b))
 
     def add(self, a: np.ndarray, b: np.ndarray, found: Found) -> None:
         scored = np.flatnonzero(found.scores == found.scores)
-        a, b, scores = a[scored], b[scored], found.scores[scored]
-        self.tables[0].add(a, self.panels[-1].ids[b], scores)
-        self.tables[-1].add(b, self.panels[0].ids[a], scores)
+        a, b, scores = a.take(scored), b.take(scored), found.scores.take(scored)
+        for side, mine, theirs in ((0, a, b), (-1, b, a)):
+            table = self.tables[side]
+            changed = table.add(mine, self.panels[-1 - side].ids.take(theirs), scores)
+            if self.wave.sieve.exact:
+                self.bounds[side][changed] = self.wave.bounds(table.worst.take(changed))
 
     def found(self) -> Found:
         both = zip(self.tables, self.panels, strict=True)
@@ -126,17 +132,14 @@ def search_tiles(
             offer(places.copy(), places // TILE * TILE + (places + step) % TILE)
 
     sift = sieve.filter(left, right, measure)
-    bounds = [sieve.bounds(measure.radius(costs)) for costs in keeper.worst()]
-    visits = _visits(wave, panels, share, max(float(side.max()) for side in bounds))
-    # Bounds per point take time to renew, so their batches grow with the panels.
-    enough, batch = 256, max(BATCH, len(bounds[0]) + len(bounds[1]))
+    visits = _visits(wave, panels, share, max(float(side.max()) for side in keeper.bounds))
+    # Batches are small while they still tighten the bounds.
+    enough, batch = 256, BATCH // 4 if wave.neighbors and wave.band.start == 0 else BATCH
     out = np.empty((2, batch + TILE * LEAF), np.int32)
     while unit < len(visits) * LEAVES:
         if isinstance(keeper, _Pooled) and not wave.top and keeper.best.count >= wave.most:
             return keeper.found(), unit
-        unit, count = sift(*bounds, measure.mirrored, same, visits, unit, out, enough)
+        unit, count = sift(*keeper.bounds, measure.mirrored, same, visits, unit, out, enough)
         offer(out[0, :count], out[1, :count])
-        if sieve.exact:
-            bounds = [sieve.bounds(measure.radius(costs)) for costs in keeper.worst()]
         enough = min(2 * enough, batch)
     return keeper.found(), None

@@ -75,6 +75,9 @@ class Twins:
             spans[leads] = self.bounds[place[leads, None] + np.arange(2)]
         return np.concatenate([self.members, ids]), spans
 
+    def class_sizes(self, ids: np.ndarray) -> np.ndarray:
+        return np.diff(self.spans(ids)[1])[:, 0]
+
     def expand(self, found: Found, apart: int, most: int) -> Iterator[tuple[Found, int]]:
         """Yield the pairs of members, `apart` or more, that pairs of first members stand for.
 
