@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 POLL_SECONDS = 1
 # Dask's defaults open the dashboard to every interface.
-LOOPBACK = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
 # A terminal sends Ctrl-C to the workers too, but it is for the client to close them.
 IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
 

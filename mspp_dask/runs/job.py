@@ -50,6 +50,11 @@ class Job:
         return cast(Kind, next(part for part in self.parts.values() if isinstance(part, kind)))
 
     @property
+    def folder(self) -> Path:
+        """What relative paths start from."""
+        return Path(self.file).parent if self.file else Path()
+
+    @property
     def values(self) -> dict[str, Any]:
         return {
             name: value

@@ -70,6 +70,8 @@ def _read(path: Path) -> dict[str, Any]:
             raise InputError(f"Line {line} nests keys under {name}. {FORM}")
         if isinstance(node, yaml.SequenceNode):
             given[name] = [item.value for item in items]
+        elif node.tag.endswith(":null") and not node.value:  # As a failed template leaves it.
+            raise InputError(f"Line {line} gives {name} no value. Give one, or remove the line.")
         else:
             given[name] = None if node.tag.endswith(":null") else node.value
     return given

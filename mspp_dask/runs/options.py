@@ -74,6 +74,9 @@ class Cluster(Options):
             raise InputError(
                 "threads cannot change a running cluster. Drop it, or give workers --nthreads."
             )
+        port = (self.scheduler or "").rpartition(":")[2]
+        if port.isdecimal() and int(port) > 65535:  # The resolver would wrap it round.
+            raise InputError(f"scheduler {self.scheduler} has no valid port. Give up to 65535.")
 
     @property
     def scheduler_file(self) -> str | None:

@@ -1,5 +1,7 @@
 import io
+import json
 import os
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -97,6 +99,34 @@ def test_a_nightly_job_on_s3_and_local_workers(launch, points, closest):
     outage = launch(job, env=environment | {"AWS_MAX_ATTEMPTS": "1"})
     assert outage.communicate()[1].startswith("Error: Cannot read s3://night/a.zarr")
     assert outage.returncode == 1
+
+
+@pytest.mark.slow
+def test_tls_comes_from_the_configuration_of_dask(
+    mspp, spawn, launch, points, eventually, listening, monkeypatch
+):
+    from distributed import Security
+
+    table, keys = mspp("pairs points.npy").stdout, Security.temporary()
+    Path("cert.pem").write_text(keys.tls_ca_file)
+    Path("key.pem").write_text(keys.tls_client_key)
+    roles = ("scheduler", "worker", "client")
+    tls = {role: {"cert": "cert.pem", "key": "key.pem"} for role in roles} | {"ca-file": "cert.pem"}
+    comm = {"require-encryption": True, "tls": tls}
+    Path("dask.json").write_text(json.dumps({"distributed": {"comm": comm}}))
+    monkeypatch.setenv("DASK_CONFIG", "dask.json")
+
+    local = launch("pairs points.npy --workers 1")
+    assert local.communicate()[0] == table
+
+    words = "--host 127.0.0.1 --dashboard-address 127.0.0.1:0 --scheduler-file at.json"
+    running = [
+        spawn(sys.executable, "-m", "dask", *f"{part} {words}".split(), stderr=subprocess.DEVNULL)
+        for part in ("scheduler --port 0", "worker --nthreads 1")
+    ]
+    eventually(lambda: Path("at.json").exists() and "tls://" in Path("at.json").read_text())
+    assert launch("pairs points.npy --scheduler at.json").communicate()[0] == table
+    assert listening(*running) == {"127.0.0.1"}
 
 
 def test_an_absent_scheduler_is_a_failure_worth_retrying(launch, points, free_port):
