@@ -73,8 +73,14 @@ def locate(path: str) -> tuple[Any, str]:
 
 def open_binary(path: str) -> IO[bytes]:
     """Open a file for reading, decompressed if its suffix says that it is compressed."""
+    compression = suffixes(path)[1]
+    if is_stream(path):  # fsspec would seek to learn its size.
+        from fsspec.compression import compr
+
+        pipe = Path(path).open("rb")  # noqa: SIM115
+        return compr[compression](pipe, mode="rb") if compression else pipe
     system, inner = locate(path)
-    return system.open(inner, "rb", compression=suffixes(path)[1])
+    return system.open(inner, "rb", compression=compression)
 
 
 def listing(folder: str) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mspp_dask.data.columns import listed
-from mspp_dask.data.files import Where, absolute, listing, locate, reading, suffixes
+from mspp_dask.data.files import Where, absolute, is_stream, listing, locate, reading, suffixes
 from mspp_dask.data.frames import from_frame
 from mspp_dask.data.matrix import Matrix, check_limits, is_a, read_rows
 from mspp_dask.data.objects import from_array, select_columns
@@ -152,6 +152,8 @@ def _format_of(path: str) -> Format:
     suffix = suffixes(path)[0]
     if not (path.startswith("http") and suffix == ".zarr") and not system.exists(inner):
         raise FileNotFoundError(2, "", path)
+    if is_stream(path):
+        raise InputError(f"{path} is a pipe, which can be read only once. Save it to a file.")
     if suffix in BY_SUFFIX:
         return BY_SUFFIX[suffix]
     if system.isdir(inner):

@@ -26,6 +26,7 @@ MARK = "mspp"  # The attribute under which a store describes itself.
 FORMAT_VERSION = 1
 CHUNK_VALUES = 2**20
 TEXT_CHUNK_ROWS = 2**16
+WORTH_COMPRESSING = 0.8  # Of the size.
 
 Arrays = Mapping[str, Any]
 Chunk = tuple["_Array", int, list[Any]]  # An array, a chunk's number in it, and its parts.
@@ -171,7 +172,7 @@ class _Array:
         else:
             content = np.concatenate(parts, dtype=self.dtype) if len(parts) > 1 else parts[0]
             content = np.ascontiguousarray(content, self.dtype)
-        stored = numcodecs.Blosc("lz4", 5, numcodecs.Blosc.SHUFFLE).encode(content)
+        stored = _compress(content)
         key = ".".join(["c", str(number), *"0" * len(self.row_shape)])
         with self.system.open(f"{self.folder}/{key}", "wb") as file:
             file.write(stored)
@@ -189,6 +190,17 @@ class _Array:
             chunk_key_encoding={"name": "default", "separator": "."},
             attributes={MARK: {"rows": self.rows}},
         )
+
+
+def _compress(content: Any) -> bytes:
+    """A Blosc frame, left uncompressed if a sample shows that it would save little."""
+    codec = numcodecs.Blosc("lz4", 5, numcodecs.Blosc.SHUFFLE)
+    if isinstance(content, np.ndarray) and content.size:
+        flat = content.reshape(-1)
+        sample = flat[len(flat) // 2 :][: 2**14]
+        if len(codec.encode(sample)) > WORTH_COMPRESSING * sample.nbytes:
+            codec = numcodecs.Blosc("lz4", 0)
+    return codec.encode(content)
 
 
 def _encode_text(parts: list[Any]) -> Any:

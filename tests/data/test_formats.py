@@ -1,8 +1,11 @@
 """Arrays, frames and the formats that are not plain text."""
 
+import gzip
+import os
 import pickle
 import subprocess
 import sys
+import threading
 import tomllib
 from pathlib import Path
 
@@ -18,7 +21,7 @@ import zarr
 from numpy.testing import assert_array_equal
 
 from mspp_dask.data import scratch
-from mspp_dask.data.files import EXTRAS
+from mspp_dask.data.files import EXTRAS, open_binary
 from mspp_dask.data.formats import numpy as numpy_formats
 from mspp_dask.data.inputs import open_matrix, open_series
 from mspp_dask.data.options import ReadSettings
@@ -106,6 +109,18 @@ def test_a_typo_creates_nothing(name, tmp_path):
     with pytest.raises(InputError, match=f"There is no .*{name}"):
         open_matrix(tmp_path / name)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.txt.gz"])
+def test_a_pipe_gives_bytes_but_no_matrix(name, tmp_path):
+    os.mkfifo(path := tmp_path / name)
+    content = gzip.compress(b"1,2") if name.endswith(".gz") else b"1,2"
+    threading.Thread(target=path.write_bytes, args=[content], daemon=True).start()
+
+    with open_binary(str(path)) as file:
+        assert file.read() == b"1,2"
+    with pytest.raises(InputError, match="is a pipe"):
+        open_matrix(path)
 
 
 def test_an_array_is_opened_without_a_copy_or_heavy_imports():

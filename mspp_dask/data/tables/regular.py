@@ -30,7 +30,10 @@ def parse_regular(block: bytes, layout: Layout, separator: str) -> Matrix | None
         mark = re.escape(separator).encode()
         if re.search(rb'(?m)^(?:[#!`]|[ "]*%b[%b "]*\r?$)' % (mark, mark), block):
             return None  # Arrow took an empty row or a comment for missing values.
-    return layout.roles.matrix(values, list(map(_stripped, labels)), in_memory=True)
+    blanks = {b" ", b"\t", b'"'} - {separator.encode()}  # Quotes may hide any.
+    if not block.isascii() or any(blank in block for blank in blanks):
+        labels = list(map(_stripped, labels))
+    return layout.roles.matrix(values, labels, in_memory=True)
 
 
 class _Irregular(Exception):
