@@ -1,6 +1,7 @@
 """`mspp seq score`, `search`, `pairs` and `index`."""
 
 import os
+import re
 from dataclasses import asdict, replace
 from functools import partial
 from itertools import product
@@ -9,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from mspp_dask.data.files import is_url, suffixes
+from mspp_dask.data.files import suffixes
 from mspp_dask.data.writers import check_output
 from mspp_dask.errors import InputError
 from mspp_dask.runs import compiling
@@ -73,18 +74,20 @@ def run_score(run: Run) -> Answer:
 def _side(run: Run, given: str) -> tuple[Sequences, str | None]:
     """The sequences that an argument stands for, and a description if they are from a file."""
     settings = run[FileSettings]
-    named = format_of(given) or suffixes(given)[0] == ".txt" or is_url(given)
-    # Unlike `Path.exists`, this takes text that is too long to be a name.
-    is_file = os.path.exists(given) and not Path(given).is_dir()  # noqa: PTH110
+    url = re.fullmatch(r"(\w+)://\S+", given)
+    # Unlike pathlib, os.path takes any text: too long for a name, or starting with ~ and no user.
+    path = given if url else str(run.job.folder / os.path.expanduser(given))  # noqa: PTH111
+    is_file = os.path.exists(path) and not Path(path).is_dir()  # noqa: PTH110
+    named = url or format_of(given) or suffixes(given)[0] == ".txt"
     if run[ScoreSettings].literal or not (is_file or named):
         return _typed(given, settings.format == "binary"), None
-    if not is_file and (not is_url(given) or given.startswith(("http://", "https://"))):
-        raise InputError(f"There is no file {given}. Check the path, or add --literal to score it.")
+    if not is_file and (not url or url[1] in ("http", "https")):  # A web address may be the text.
+        raise InputError(f"There is no file {path}. Check the path, or add --literal to score it.")
     if run[Output].state is not None:
         raise InputError("seq score cannot tell when its files change. Drop state.")
-    check_output(run.output, [given])
-    found = read(given, settings, otherwise="text")
-    return found, f"{len(found.items):,} sequence{'s' * (len(found.items) != 1)} of {given}"
+    check_output(run.output, [path])
+    found = read(path, settings, otherwise="text")
+    return found, f"{len(found.items):,} sequence{'s' * (len(found.items) != 1)} of {path}"
 
 
 def _typed(text: str, binary: bool) -> Sequences:

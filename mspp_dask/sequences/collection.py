@@ -1,6 +1,6 @@
 """An indexed collection of sequences as arrays: how it is built, and how it is searched."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any
@@ -149,7 +149,8 @@ def spell_all(items: Iterable[Any], settings: SymbolSettings) -> list[Spelt | No
             f"{items!r:.60} is one sequence or path, not a collection. "
             "Give a list, or read a file with read_sequences."
         )
-    if not isinstance(items, Iterable) or isinstance(items, Mapping) or hasattr(items, "columns"):
+    unordered = isinstance(items, Set | Mapping)  # Positions in those would mean nothing.
+    if unordered or not isinstance(items, Iterable) or hasattr(items, "columns"):
         raise InputError(
             f"A {type(items).__name__} is not a list of sequences. Give a list, or one column."
         )

@@ -26,6 +26,7 @@ def test_score_takes_text_or_files():
     assert run("seq", "score", "ABC", "AXBC") == ["score", "0.5"]
     assert run("seq", "score", "ABC", "AXBC", "--symmetric") == ["score", "0.375"]
     assert run("seq", "score", "lines.txt", "my lines.txt", "--literal") == ["score", "1"]
+    assert run("seq", "score", "see", "see ftp://a or b") == ["score", "1"]
     assert run("seq", "score", "ran\n\nA", "lines.txt")[-1].endswith(',"lines.txt"')
     assert run("seq", "score", "reads.fq", "genes.fa", "--both-strands")[:2] == [
         "i,j,score,name_i,name_j",
@@ -105,6 +106,13 @@ def test_pairs_as_a_job_on_a_cluster(client):
     (report,) = Path().glob("pairs*.json")
     assert "Found 1 pair" in json.loads(report.read_text())["summary"]
     assert "the fox ran" in Path("pairs.html").read_text()
+
+
+def test_a_job_scores_the_files_beside_it():
+    Path("jobs").mkdir()
+    Path("jobs/draft").write_text("fox")
+    Path("jobs/score.yaml").write_text("command: seq score\nquery: draft\ntext: ~the fox ran\n")
+    assert run("run", "jobs/score.yaml")[1] == "0,0,1,draft,~the fox ran"
 
 
 def test_a_dry_run_reads_the_input():

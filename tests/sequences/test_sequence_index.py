@@ -164,6 +164,7 @@ def test_real_pools_equal_a_scan(real_data, name, queries):
     [
         (lambda: SequenceIndex("names.txt"), "read_sequences"),
         (lambda: SequenceIndex(pd.DataFrame({"a": ["x"]})), "one column"),
+        (lambda: SequenceIndex({"a", "b"}), "set is not a list"),
         (lambda: SequenceIndex(["a", b"b"]), "mix bytes and text"),
         (lambda: SequenceIndex(["a", 7]), "position 1"),
         (lambda: SequenceIndex(["a"], names=["x", "y"]), "2 names"),
