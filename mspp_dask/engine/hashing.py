@@ -91,11 +91,13 @@ class Hashing:
 
     def scout(self, plan: Plan, otherwise: Plan) -> float:
         """Queue the closest codes of ever more rounds, and rerank once. Returns the radius."""
+        assert isinstance(plan.encoder, Bits)
         journal, size = self.course.journal, self.planner.queue_size
         each = self.planner.round_cost(self.code.length)
         affordable = int(min(SCOUTING_SHARE * otherwise.cost / each, MOST_SCOUTS))
         while True:
-            count, bits, cut = 4, plan.bits, self.most_cut
+            count, bits = 4, plan.bits
+            cut = min(self.planner.filling_cut(plan.encoder, bits, count, size), self.most_cut)
             while count > 0:
                 self.keys += [bits] * count
                 needed, bits, cut = journal.wave(partial(self._scout, count, cut, size))

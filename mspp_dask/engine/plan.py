@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from mspp_dask.kernels.coarse import RUN
 from mspp_dask.kernels.vectors import CODE_SLOWNESS, FLOAT_SLOWNESS, LEAF
@@ -175,6 +176,14 @@ class Planner:
         unlucky = min(p + 1.5 * np.sqrt(p / bits.length), 0.9)
         best = int(np.argmin(each * np.maximum(-np.log(self.miss) / (1 - unlucky) ** sizes, 4)))
         return int(sizes[best]), float(each[best]), grouped[best]
+
+    def filling_cut(self, bits: Bits, size: int, rounds: int, entries: int) -> int:
+        """A cut that lets `rounds`, with keys of `size` bits, queue twice `entries` by chance."""
+        profile, cuts = self.pilot.distances, np.arange(0, bits.length - size, 4)
+        p = bits.flips(profile.distances)
+        within = special.bdtr(cuts[:, None], bits.length - size, p)
+        met = profile.mean(within * np.minimum(rounds * (1 - p) ** size, 1)) * self.pairs
+        return int(cuts[met > 2 * entries].min(initial=bits.length))
 
     def round_cost(self, length: int, comparisons: Any = None) -> Any:
         comparisons = 16 * self.points if comparisons is None else comparisons

@@ -25,11 +25,13 @@ class Spool:
         self._folder: tempfile.TemporaryDirectory[str] | None = None
 
     def add(self, found: Found) -> None:
-        self.parts.append(found)
         self.count += found.size
-        self._waiting += found.size
-        if self._waiting > self.room:
+        while found.size > (free := self.room - self._waiting):
+            self.parts.append(found.take(slice(free)))
             self._spill()
+            found = found.take(slice(free, None))
+        self.parts.append(found)
+        self._waiting += found.size
 
     def _spill(self) -> None:
         found, self.parts, self._waiting = Found.join(self.parts), [], 0

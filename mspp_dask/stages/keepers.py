@@ -35,6 +35,8 @@ class Found(NamedTuple):
         return len(self.keys)
 
     def take(self, which: np.ndarray | slice) -> "Found":
+        if isinstance(which, np.ndarray) and which.dtype == bool:
+            which = np.flatnonzero(which)  # Several times faster than a mask.
         return Found(self.keys[which], self.scores[which])
 
     def turned(self) -> "Found":
