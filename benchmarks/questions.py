@@ -21,10 +21,10 @@ from mspp_dask import find_pairs
 
 CORALS = """
 import sys, time
-import numpy as np
 from corals.threads import set_threads_for_external_libraries
 set_threads_for_external_libraries(n_threads=1)
-from corals.correlation.topk.base import cor_topk
+import numpy as np
+from corals.correlation.topk.default import cor_topk
 x = np.load(sys.argv[1]).T
 start = time.perf_counter()
 cor_topk(x, k=2 * 10_000 + x.shape[1], correlation_type="pearson", n_jobs=int(sys.argv[2]))

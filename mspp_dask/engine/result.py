@@ -28,6 +28,14 @@ class Report:
     notes: list[str] = field(default_factory=list)
     seconds: dict[str, float] = field(default_factory=dict)  # By stage.
 
+    @property
+    def opening(self) -> str:
+        return f"Read {self.points:,} points of {self.attributes:,} attributes from {self.source}."
+
+    @property
+    def outcome(self) -> str:
+        return f"Found {self.pairs:,} pair{'s' * (self.pairs != 1)}"
+
     def summary(self) -> str:
         """A few lines for a person."""
         if self.recall is None:
@@ -36,15 +44,11 @@ class Report:
             recall = "recall 1"
         else:
             recall = f"recall at least {np.floor(self.recall * 1e6) / 1e6:g}"
-        lines = [
-            f"Read {self.points:,} points of {self.attributes:,} attributes from {self.source}."
-        ]
+        lines = [self.opening]
         lines += [f"Left out {len(rows):,}: {why}." for why, rows in self.left_out.items()]
         lines += self.notes
-        lines.append(
-            f"Found {self.pairs:,} pair{'s' * (self.pairs != 1)} by method {self.method}, "
-            f"{recall}, in {sum(self.seconds.values()):.2f} s."
-        )
+        seconds = sum(self.seconds.values())
+        lines.append(f"{self.outcome} by method {self.method}, {recall}, in {seconds:.2f} s.")
         return "\n".join(lines)
 
 
