@@ -53,7 +53,7 @@ class Series:
     """A series, and which of its windows can still be part of a motif."""
 
     def __init__(self, data: Any, reading: ReadSettings, window: int) -> None:
-        self.values = values = np.ascontiguousarray(open_series(data, reading))
+        self.values = values = open_series(data, reading).values[:].ravel()
         self.window = window
         self.source = os.fspath(data) if isinstance(data, str | os.PathLike) else "a series"
         if len(values) < window:

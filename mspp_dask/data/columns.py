@@ -13,10 +13,9 @@ from mspp_dask.data.matrix import Matrix
 from mspp_dask.data.options import ReadSettings
 from mspp_dask.errors import InputError, unknown
 
-# Formats known by these columns, which are labels even where they hold numbers.
+# Formats whose rows are genes, known by these columns, which are labels even if they hold numbers.
 NAMED_FORMATS = {
     "featureCounts": ("geneid", "chr", "start", "end", "strand", "length"),
-    "GCT": ("name", "description"),
     "GEO": ("id_ref",),
 }
 # Headings of columns that identify rows. Whole numbers under one are not measurements.
@@ -38,6 +37,7 @@ class Roles:
     name: int | None
     notes: tuple[str, ...]
     guessed: list[int]  # The labels that are so only because they hold text.
+    genes: str | None  # As in `Matrix`.
 
     @cached_property
     def attribute_names(self) -> np.ndarray | None:
@@ -56,6 +56,7 @@ class Roles:
                 if self.header[k]
             },
             notes=self.notes,
+            genes=self.genes,
             **more,
         )
 
@@ -77,9 +78,10 @@ def assign_roles(
     if options.name_column is not None:
         keys.insert(0, find_column(header, options.name_column))
     lowered = [name.lower() for name in header]
-    for known in NAMED_FORMATS.values():
-        if all(name in lowered for name in known):
-            keys += map(lowered.index, known)
+    formats = [known for known in NAMED_FORMATS.values() if set(known) <= set(lowered)]
+    keys += [lowered.index(name) for known in formats for name in known]
+    if lowered[:2] == ["name", "description"]:  # As in GCT.
+        keys += [0, 1]
     countable = [k for k, kind in enumerate(kinds) if kind in "it"]
     identifiers = [k for k in countable if IDENTIFIER.fullmatch(header[k])]
     dates = [k for k in countable if lowered[k] in DATES]
@@ -105,7 +107,7 @@ def assign_roles(
     if others := without(labels, [name]):
         note += f" Labels, not values: {listed(header, others)}."
     guessed = without(text, keys + identifiers + dates + skipped) * (options.columns is None)
-    return Roles(header, values, labels, name, (note,), guessed)
+    return Roles(header, values, labels, name, (note,), guessed, "points" if formats else None)
 
 
 def without(positions: Sequence[int], others: Collection[int | None]) -> list[int]:

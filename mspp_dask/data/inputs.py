@@ -73,8 +73,8 @@ def open_matrix(data: Any, options: ReadSettings | None = None, **keywords: Any)
     return matrix
 
 
-def open_series(data: Any, options: ReadSettings | None = None) -> np.ndarray:
-    """Read one series as float64: an array with one axis, or a table's one column of numbers."""
+def open_series(data: Any, options: ReadSettings | None = None) -> Matrix:
+    """Read one series, an array with one axis or a table's one column, as a column of float64."""
     matrix = _open(data, options or _DEFAULTS)
     rows, columns = matrix.shape
     if columns != 1 and rows != 1:
@@ -86,7 +86,8 @@ def open_series(data: Any, options: ReadSettings | None = None) -> np.ndarray:
         )
     check_limits(rows * columns, 1, matrix.source)
     with reading(matrix.source):
-        return read_rows(matrix.values, 0, rows).astype(np.float64, copy=False).ravel()
+        values = read_rows(matrix.values, 0, rows).astype(np.float64, copy=False)
+    return Matrix(values.reshape(-1, 1), source=matrix.source, notes=matrix.notes, in_memory=True)
 
 
 def read_text_column(

@@ -268,7 +268,7 @@ def test_a_series_from_any_array(tmp_path):
     zarr.create_array(tmp_path / "a.zarr", data=series, chunks=(3,))
 
     for data in (series, list(series), pd.Series(series), series[None], *tmp_path.iterdir()):
-        assert_array_equal(open_series(data), series.astype(float), strict=True)
+        assert_array_equal(open_series(data).values[:, 0], series.astype(float), strict=True)
 
 
 def test_a_workbook(tmp_path):

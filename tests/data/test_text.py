@@ -66,6 +66,7 @@ def test_every_form_gives_the_clean_files_matrix(form, text_file):
     ("content", "expected"),
     [
         ("1,2,3\n4,5,6\n", [[1, 2, 3], [4, 5, 6]]),
+        ("−32.59\n−1.5\n−7.25\n" * 30, [[-32.59], [-1.5], [-7.25]] * 30),
         ("0\n0.1\n", [[0], [0.1]]),
         ("0,0\n3,4\n100,100\n", [[0, 0], [3, 4], [100, 100]]),
         ("NA,NA\n1,2\n3,4\n", [[NAN, NAN], [1, 2], [3, 4]]),
@@ -154,6 +155,21 @@ def test_the_notes_say_which_columns_were_taken_as_what(text_file):
         "Labels, not values: 'c', 'kind'.",
     )
     assert list(matrix.labels["kind"]) == ["x"] * 3
+
+
+@pytest.mark.parametrize(
+    ("content", "genes"),
+    [
+        ("#1.2\n2\t1\nName\tDescription\ts\ng\t7\t1\nh\t8\t2\n", "points"),
+        ("Name\tDescription\ts\ng\t7\t1\nh\t8\t2\n", None),
+        ("!Series\tx\nID_REF\ts\n7\t1\n8\t2\n!end\n", "points"),
+        ("Geneid,Chr,Start,End,Strand,Length,s\ng,1,1,9,+,9,1\nh,2,1,9,-,9,2\n", "points"),
+    ],
+)
+def test_named_formats_know_their_labels_and_genes(content, genes, text_file):
+    matrix = open_matrix(text_file(content, "table.txt"))
+
+    assert (matrix.values.tolist(), matrix.genes) == ([[1], [2]], genes)
 
 
 def test_an_unknown_column_gets_a_suggestion(text_file):
@@ -267,8 +283,10 @@ def test_a_series_keeps_its_gaps(tmp_path):
     pd.Series(series, name="volts").to_csv(tmp_path / "one.csv", index=False)
     pd.DataFrame({"a": 1.0, "volts": series}).to_csv(tmp_path / "two.csv", index=False)
 
-    assert_array_equal(open_series(tmp_path / "one.csv"), series)
-    assert_array_equal(open_series(tmp_path / "two.csv", ReadSettings(columns="volts")), series)
+    assert_array_equal(open_series(tmp_path / "one.csv").values[:, 0], series)
+    chosen = open_series(tmp_path / "two.csv", ReadSettings(columns="volts"))
+    assert_array_equal(chosen.values[:, 0], series)
+    assert "'volts'" in chosen.notes[0]
     with pytest.raises(InputError, match=r"'a', 'volts'.*--columns"):
         open_series(tmp_path / "two.csv")
 

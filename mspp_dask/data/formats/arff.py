@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain, islice
 
 import numpy as np
@@ -31,7 +32,7 @@ def read_arff(path: str, options: ReadSettings) -> Matrix:
         header = [name for name, _ in content["attributes"]]
         numeric = ("NUMERIC", "REAL", "INTEGER")
         kinds = "".join("f" if kind in numeric else "t" for _, kind in content["attributes"])
-        roles = assign_roles(header, kinds, options)
+        roles = replace(assign_roles(header, kinds, options), genes="attributes")
         height = max(1, PIECE_CELLS // len(header))
 
         def piece(rows: list[list[object]]) -> Matrix:
@@ -42,7 +43,7 @@ def read_arff(path: str, options: ReadSettings) -> Matrix:
                 text = listed(header, [k for k in roles.values if kinds[k] == "t"])
                 raise InputError(f"In {path}, {text} holds words. Check --columns.") from None
             labels = [as_text(cells[:, k]) for k in roles.labels]
-            return roles.matrix(values, labels, in_memory=True, genes="attributes")
+            return roles.matrix(values, labels, in_memory=True)
 
         batches = iter(lambda: list(islice(content["data"], height)), [])
         try:

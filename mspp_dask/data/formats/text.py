@@ -6,6 +6,7 @@ irregular goes row by row through `Layout.parse`, which reads it or names the fa
 
 import csv
 import io
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, Any
@@ -154,10 +155,12 @@ def _find_encoding(start: bytes, path: str) -> str:
 
     whole_lines = start[: start.rfind(b"\n") + 1] if b"\0" not in start else start
     encodings = ["utf_8", "utf_16", "cp1252"]
-    best = from_bytes(whole_lines or start, cp_isolation=encodings, threshold=1).best()
-    if best is None:
+    found = from_bytes(whole_lines or start, cp_isolation=encodings, threshold=math.inf)
+    if any("utf_8" in each.could_be_from_charset for each in found):  # It never fits by chance.
+        return "utf-8-sig"
+    if (best := found.best()) is None:
         raise InputError(f"{path} is not text in a common encoding. Give --encoding.")
-    return "utf-8-sig" if best.encoding == "utf_8" else best.encoding
+    return best.encoding
 
 
 def _find_separator(lines: list[str], suffix: str) -> str:

@@ -122,6 +122,7 @@ class Layout:
 
 def find_layout(rows: list[Row], source: str, options: ReadSettings) -> Layout:
     gaps, rows = rows, _without_preface([row for row in rows if row.filled], source, options)
+    is_gct = gaps[0].cells[0] == "#1.2"
     kinds = _kinds_below(rows)
     width = len(kinds)
     if options.header_line is None:
@@ -167,7 +168,7 @@ def find_layout(rows: list[Row], source: str, options: ReadSettings) -> Layout:
         source,
         first_line,
         decimal,
-        replace(roles, notes=(" ".join(notes),)),
+        replace(roles, notes=(" ".join(notes),), genes="points" if is_gct else roles.genes),
         unused if options.columns is None else [],
         set() if options.decimal else fractional,
         {k: rows[0] for k, rows in words.items() if len(rows) == 1 < len(body)},
