@@ -81,6 +81,9 @@ def ingest(folder, wanted):
     for title in filter(wanted, TABLES):
         width, draw = TABLES[title]
         path = made(folder / f"{title}.csv", partial(write_csv, width=width, draw=draw))
+        with path.open("rb") as file:  # Into the page cache, for both.
+            while file.read(2**22):
+                pass
         reading = f"import pyarrow.csv; pyarrow.csv.read_csv({str(path)!r})"
         peer, _ = min(in_process(reading) for _ in range(1 if width > 1000 else 2))
         ours, memory = min(mspp(folder, "ingest", path, "{}/a.zarr") for _ in range(2))
