@@ -1,11 +1,9 @@
 """The most similar pairs among millions of points, with guaranteed recall, on Dask."""
 
-from importlib import import_module
-from typing import Any
+from mspp_dask.lazy import loader
 
 __version__ = "0.1.0"
 
-# Public names load on first use, so that `mspp --help` need not import Numba or Dask.
 _HOMES = {
     "DropCorrelated": "apps.estimators",
     "InputError": "errors",
@@ -30,12 +28,7 @@ _HOMES = {
     "write_store": "data.stores",
 }
 __all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__ = loader(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:

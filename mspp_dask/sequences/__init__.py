@@ -1,9 +1,7 @@
 """Contextual similarity of sequences (Karić and Vejzović): scores, exact search and best pairs."""
 
-from importlib import import_module
-from typing import Any
+from mspp_dask.lazy import loader
 
-# Public names load on first use, so that `mspp --help` need not import Numba.
 _HOMES = {
     "Match": "index",
     "SequenceIndex": "index",
@@ -13,9 +11,4 @@ _HOMES = {
     "similarity": "scores",
 }
 __all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__ = loader(__name__, _HOMES)
