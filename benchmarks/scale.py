@@ -202,7 +202,8 @@ def appended(folder):
         path, output = shutil.copytree(store.path, f"{scratch}/a.zarr"), f"{scratch}/a.parquet"
 
         def command(note, state):
-            given = {"input": path, "top": TOP, "output": output, "state": f"{scratch}/{state}"}
+            given = {"input": path, "top": TOP, "output": output}
+            given |= {"state": f"{scratch}/{state}"} if state else {}
             reset_peak()
             seconds, _ = timed(lambda: execute(Job.build(COMMANDS["pairs"], given), Quiet()))
             table = pq.read_table(output).to_pandas()
@@ -218,7 +219,7 @@ def appended(folder):
         for k in (1, 2):
             shutil.copytree(f"{scratch}/night-0", f"{scratch}/night-{k}")
         grown = [command("of which 10,000 are appended", f"night-{k}") for k in range(3)]
-        fresh = [command("afresh", f"fresh-{k}") for k in range(2)]
+        fresh = [command("afresh, without state", None) for _ in range(2)]
     grown, fresh = (min(runs, key=lambda run: run.seconds) for runs in (grown, fresh))
     fresh.show()
     grown.show(f"{fresh.seconds / grown.seconds:.2f}× faster", "3×")

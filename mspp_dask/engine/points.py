@@ -1,9 +1,11 @@
 """The points of a search as Dask collections. A second set's ids follow those of the first."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate, pairwise
+from math import ceil
 from operator import getitem
 from typing import Any
 
@@ -14,13 +16,17 @@ from dask.delayed import Delayed
 from mspp_dask.data.matrix import BLOCK_VALUES, Matrix, read_rows
 from mspp_dask.engine.graph import shared, task
 from mspp_dask.engine.runner import Runner
-from mspp_dask.stages.encoders import Encoder, encode_block, lead
+from mspp_dask.engine.shelf import Shelf, Unreadable
+from mspp_dask.stages.encoders import Bits, Encoder, encode_block, lead
 from mspp_dask.stages.measure import Held, Measure
 from mspp_dask.stages.rounds import Coded
 from mspp_dask.stages.sliding import SLIDING_ROWS, encode_windows, slides
 from mspp_dask.stages.windows import Windows
 
+logger = logging.getLogger("mspp_dask")
+
 Rows = np.ndarray | slice
+Blocks = list[tuple[int, Delayed]]  # The height and the records of each.
 
 
 def _compact(rows: np.ndarray) -> Rows:
@@ -69,8 +75,11 @@ class Encoded:
 
 
 class Points:
-    def __init__(self, matrices: list[Matrix], measure: Measure, runner: Runner) -> None:
+    def __init__(
+        self, matrices: list[Matrix], measure: Measure, runner: Runner, shelf: Shelf | None = None
+    ) -> None:
         self.measure, self.runner = measure, runner
+        self.shelf = shelf if len(matrices) == 1 else None
         self.starts = list(accumulate((matrix.shape[0] for matrix in matrices), initial=0))
         self.count = self.starts[-1]
         # Small enough for the budget and to occupy every thread, large enough to be worth a task.
@@ -132,6 +141,36 @@ class Points:
     def encode(self, encoder: Encoder | None, keep: bool = True) -> Encoded:
         """Encode block by block: now if the records are to be kept, else whenever they are used."""
         width = lead(self.measure) + (encoder.words if encoder else 0)
+        with self.runner.stage("encode"):
+            if keep and self.shelf is not None and isinstance(encoder, Bits):
+                sets = [self._shelved(self.shelf, encoder)]
+            else:
+                sets = self._mapped(encoder, width, keep)
+        groups, edges = [], [0]
+        for own in sets:
+            heights, blocks = zip(*own, strict=True)
+            fitting = self.runner.task_memory // (64 * width * max(heights))
+            count = self.runner.slots * ceil(len(blocks) / max(1, fitting) / self.runner.slots)
+            step = ceil(len(blocks) / count) if keep else 1
+            for start, stop in pairwise([*range(0, len(blocks), step), len(blocks)]):
+                groups.append(list(blocks[start:stop]))
+                edges.append(edges[-1] + sum(heights[start:stop]))
+        return Encoded(encoder, self.measure, groups, edges)
+
+    def _shelved(self, shelf: Shelf, code: Bits) -> Blocks:
+        def encode() -> Blocks:
+            parts = shelf.blocks(self.matrices[0], self.heights[0], self.measure, code)
+            heights, blocks = zip(*parts, strict=True)
+            return list(zip(heights, self.runner.persist(blocks), strict=True))
+
+        try:
+            return encode()
+        except Unreadable as error:
+            logger.warning(f"Encoding all rows again: {error} is damaged, or a worker lacks it.")
+            shelf.clear()
+            return encode()
+
+    def _mapped(self, encoder: Encoder | None, width: int, keep: bool) -> list[Blocks]:
         measure, how = shared(self.measure), shared(encoder)
         arrays: list[da.Array] = []
         for matrix, height, ready in zip(self.matrices, self.heights, self.ready, strict=True):
@@ -148,15 +187,7 @@ class Points:
             arrays.append(
                 blocks.map_blocks(*encode, measure, how, name=name, chunks=chunks, meta=meta)
             )
-        if keep:
-            with self.runner.stage("encode"):
-                arrays = self.runner.persist(arrays)
-        groups, edges = [], [0]
-        for array in arrays:
-            heights, blocks = array.chunks[0], list(array.to_delayed(not keep).ravel())
-            fitting = self.runner.task_memory // (64 * width * heights[0])
-            step = max(1, min(fitting, -(-len(blocks) // self.runner.slots))) if keep else 1
-            for start, stop in pairwise([*range(0, len(blocks), step), len(blocks)]):
-                groups.append(blocks[start:stop])
-                edges.append(edges[-1] + sum(heights[start:stop]))
-        return Encoded(encoder, self.measure, groups, edges)
+        return [
+            list(zip(array.chunks[0], array.to_delayed(not keep).ravel(), strict=True))
+            for array in (self.runner.persist(arrays) if keep else arrays)
+        ]

@@ -1,6 +1,7 @@
 """The graph that scores queued pairs exactly, on the workers, reading only the blocks it needs."""
 
-from math import ceil
+from collections.abc import Iterator
+from math import ceil, sqrt
 
 import numpy as np
 from dask.delayed import Delayed
@@ -28,16 +29,31 @@ def rerank(points: Points, keys: np.ndarray) -> Found:
     group = max(2, runner.task_memory // (8 * points.held_bytes))
     # Gathering copies rows for a moment, which only a cluster's workers can spill.
     most = group * min((2 if runner.client is None else 4) * runner.slots, MOST_GROUPS)
-    scores, start = [np.empty(0)], 0
+    ends = np.column_stack([keys >> 32, keys & LOW]).astype(np.int32)
+    scores = np.empty(len(keys))
     with runner.stage("rerank"):
-        while start < len(keys):
-            ends = np.column_stack([keys[start:] >> 32, keys[start:] & LOW]).astype(np.int32)
-            if min(ends.size, points.count) > most:
-                firsts = np.sort(np.unique(ends[: 8 * most], return_index=True)[1])
-                ends = ends[: firsts[most] // 2 if len(firsts) > most else 8 * most]
-            scores.append(_one_pass(points, ends, group))
-            start += len(ends)
-    return Found(keys, np.concatenate(scores))
+        if min(ends.size, points.count) > most:
+            for pairs in _passes(ends, most):
+                scores[pairs] = _one_pass(points, ends[pairs], group)
+        elif len(keys):
+            scores = _one_pass(points, ends, group)
+    return Found(keys, scores)
+
+
+def _passes(ends: np.ndarray, most: int) -> Iterator[np.ndarray]:
+    """Cut pairs, sorted by i, into passes that each have at most `most` rows.
+
+    A pass takes a band of i and a band of j, and reads only the blocks of those. So p passes read
+    the input about the root of 2.7 p times, and not p times.
+    """
+    bands = ceil(sqrt(1.5 * ends.size / most))
+    order = np.lexsort([ends[:, 1], np.arange(len(ends)) * bands // len(ends)])
+    while len(order):
+        ahead = order[: 8 * most]
+        firsts = np.sort(np.unique(ends[ahead], return_index=True)[1])
+        pairs = ahead[: firsts[most] // 2] if len(firsts) > most else ahead
+        yield pairs
+        order = order[len(pairs) :]
 
 
 def _one_pass(points: Points, ends: np.ndarray, group: int) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The graph of a wave of hashing rounds, whose heaps are merged into one queue."""
 
 from functools import partial
+from itertools import cycle
 from math import ceil
 
 import numpy as np
@@ -31,8 +32,13 @@ class Codes:
         self.runner, self.count = points.runner, len(ids)
         size = len(ids) * (8 * encoded.encoder.words + 32)
         self.parts = points.measure.settings.partitions or ceil(2 * size / self.runner.task_memory)
-        pieces = encoded.codes(ids)
-        self.pieces = self.runner.persist([task(join_codes, pieces)] if self.parts == 1 else pieces)
+        # Each round under way makes a copy of the codes, but a few at once hide their transfer.
+        room = self.runner.workers * self.runner.memory // (2 * size)
+        self.at_once = ceil(self.runner.slots / self.parts) * min(max(room, 1), 4)
+        self.pieces = self.runner.spread(encoded.codes(ids))
+        if self.parts == 1:  # One copy each: Dask would keep the tasks by a large shared input.
+            copies = [task(join_codes, self.pieces) for _ in range(self.runner.workers)]
+            self.pieces = self.runner.spread(copies)
 
     def queue(self, rounds: Rounds, first: int) -> np.ndarray:
         """The queue of the rounds from `first` on, in order."""
@@ -42,10 +48,12 @@ class Codes:
         if self.parts == 1:
             count = slots * ceil(len(indices) * self.count / TASK_POINT_ROUNDS / slots)
             shares = [indices[k::count] for k in range(min(count, len(indices)))]
-            tasks = [task(run_rounds, self.pieces, how, share) for share in shares]
+            tasks = [
+                task(run_rounds, [copy], how, share)
+                for share, copy in zip(shares, cycle(self.pieces))
+            ]
             return merge([self.runner.reduce(tasks, merge)])
-        # Only a few rounds are under way at once, as each makes a copy of the codes.
-        queue, step = NO_QUEUE, ceil(slots / self.parts)
+        queue, step = NO_QUEUE, self.at_once
         for start in range(0, len(indices), step):
             tasks = []
             for index in indices[start : start + step]:

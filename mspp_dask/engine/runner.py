@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from itertools import cycle
 from typing import Any
 
 import dask
@@ -87,6 +88,19 @@ class Runner:
         from distributed import futures_of
 
         held = self.client.persist(list(collections))
+        self._watch(futures_of(held))
+        return held
+
+    def spread(self, tasks: Sequence[Delayed]) -> list[Delayed]:
+        """Like `persist`, with the workers taking turns. Later tasks then follow their inputs."""
+        if self.client is None or not (workers := sorted(self.client.nthreads())):
+            return self.persist(tasks)
+        from distributed import futures_of
+
+        held = [
+            self.client.persist(each, workers=[worker], allow_other_workers=True)
+            for each, worker in zip(tasks, cycle(workers))
+        ]
         self._watch(futures_of(held))
         return held
 

@@ -20,6 +20,7 @@ from mspp_dask.engine.rerank import rerank
 from mspp_dask.engine.result import Pairs, Report
 from mspp_dask.engine.runner import Runner
 from mspp_dask.engine.sample import Sample, fit_one_hot
+from mspp_dask.engine.shelf import Shelf
 from mspp_dask.engine.survey import Survey, take_survey
 from mspp_dask.engine.tiles import between, count_pairs, panel_bytes, within
 from mspp_dask.errors import InputError
@@ -42,7 +43,7 @@ class Search:
     `against` is a second set. `known` is the answer for the first so many rows, whose pairs are
     not searched again. With a `gap`, only pairs whose positions have `j - i >= gap` count; it does
     not go with `neighbors`. The points `skip`, counted on through the second set, take no part.
-    A search saves to `checkpoint` after each wave and resumes from it.
+    A search saves to `checkpoint` after each wave and resumes from it, and keeps codes on `shelf`.
     """
 
     def __init__(
@@ -55,9 +56,10 @@ class Search:
         known: tuple[Pairs, int] | None = None,
         gap: int = 0,
         skip: np.ndarray | None = None,
+        shelf: Shelf | None = None,
     ) -> None:
         self.settings, self.runner, self.checkpoint = settings, runner, checkpoint
-        self.skip = skip
+        self.skip, self.shelf = skip, shelf
         self.matrices = [matrix] if against is None else [matrix, against]
         rows, attributes = matrix.shape
         self.count = sum(each.shape[0] for each in self.matrices)
@@ -138,7 +140,7 @@ class Search:
 
     @cached_property
     def _points(self) -> Points:
-        return Points(self.matrices, self.measure, self.runner)
+        return Points(self.matrices, self.measure, self.runner, self.shelf)
 
     @cached_property
     def _sample(self) -> Sample:
@@ -177,8 +179,9 @@ class Search:
         planner = self._planner
         if self.settings.method == "paper":
             planner = replace(planner, settings=SearchSettings(top=self.settings.top))
+        have = self.shelf.code if self.shelf else None
         with self.runner.stage("plan"):
-            return planner.best(planner.guess_radius(self._radius), 1)
+            return planner.best(planner.guess_radius(self._radius), 1, have)
 
     @property
     def _scouts(self) -> bool:

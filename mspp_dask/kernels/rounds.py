@@ -40,6 +40,33 @@ def round_keys(
         out[r] = np.int64(total >> np.uint64(33)) << 32 | r
 
 
+@kernel
+def deal_codes(
+    entries: np.ndarray,
+    ids: np.ndarray,
+    codes: np.ndarray,
+    parts: int,
+    dealt: np.ndarray,
+    dealt_ids: np.ndarray,
+) -> np.ndarray:
+    """Copy codes and ids out by the range of their `round_keys`. Returns where each ends."""
+    places = np.zeros(parts + 1, np.uint64)
+    for entry in entries:
+        places[np.uint64((entry >> 32) * parts >> 31) + np.uint64(1)] += np.uint64(1)
+    for part in range(parts):
+        places[part + 1] += places[part]
+    for r in range(len(entries)):
+        own = np.uint64((entries[r] >> 32) * parts >> 31)
+        place = places[own]
+        places[own] += np.uint64(1)
+        dealt_ids[place] = ids[r]
+        for group in range(0, codes.shape[1], WORD_GROUP):
+            for k in range(WORD_GROUP):
+                w = np.uint64(group + k)
+                dealt[place, w] = codes[r, w]
+    return places[:parts].astype(np.int64)
+
+
 @kernel(inline="always")
 def _count_out(
     source: np.ndarray, shift: int, starts: np.ndarray, keep: int, out: np.ndarray

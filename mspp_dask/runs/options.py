@@ -11,6 +11,7 @@ STATE_FILES = {
     "table": "mspp-table.parquet",
     "page": "mspp-page.html",
     "checkpoint": "mspp-checkpoint.npz",
+    "codes": "mspp-codes",
     "lock": "mspp.lock",
 }
 

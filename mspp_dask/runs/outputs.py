@@ -36,9 +36,9 @@ def refuse_overwriting(job: Job) -> None:
         ("the job file", job.file),
         ("the scheduler file", job[Cluster].scheduler_file),
     ]
-    for name, path in job.sources.items():
-        if path.lower().endswith(PLINK_SUFFIXES):
-            read += [(f"part of {name}", path[:-4] + suffix) for suffix in PLINK_SUFFIXES]
+    for name, source in job.sources.items():
+        if source.lower().endswith(PLINK_SUFFIXES):
+            read += [(f"part of {name}", source[:-4] + suffix) for suffix in PLINK_SUFFIXES]
     written = [*job.targets.items(), ("the report", report_path(job[Output].output))]
     if (state := job[Output].state) is not None:
         written += [("state", f"{state}/{name}") for name in STATE_FILES.values()]

@@ -19,8 +19,10 @@ MOST_KNOWN_PAIRS = 50_000_000
 def run_pairs(run: Run) -> Answer:
     matrix, against = _open(run)
     settings = run[SearchSettings]
-    checkpoint, known = run.state.checkpoint if run.state else None, _known(run)
-    search = Search(matrix, settings, run.runner(settings.budget), against, checkpoint, known)
+    known, kept = _known(run), dict[str, Any]()
+    if run.state is not None:
+        kept = {"checkpoint": run.state.checkpoint, "shelf": run.state.shelf(known is not None)}
+    search = Search(matrix, settings, run.runner(settings.budget), against, known=known, **kept)
 
     def batches() -> Iterator[Table]:
         yield from (batch.columns() for batch in search.batches())

@@ -6,9 +6,11 @@ whatever is damaged or out of date is passed over, with a word on why.
 
 import hashlib
 import json
+import shutil
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -20,11 +22,13 @@ from mspp_dask import __version__
 from mspp_dask.data.files import atomic_file, writing
 from mspp_dask.data.fingerprints import Change, compare
 from mspp_dask.data.writers import write_table
+from mspp_dask.engine.shelf import Shelf
 from mspp_dask.runs.context import Table
 from mspp_dask.runs.failures import StateInUse
 from mspp_dask.runs.job import Job
 from mspp_dask.runs.options import STATE_FILES
 from mspp_dask.runs.reports import plain, write_json
+from mspp_dask.stages.encoders import Bits
 
 FORMAT = 1
 BATCH_ROWS = 2**20
@@ -128,6 +132,7 @@ class State:
         self.page = folder / STATE_FILES["page"]
         self._path = folder / STATE_FILES["record"]
         self.record: dict[str, Any] = {}
+        self._shelf: Shelf | None = None
         self.change = self._read() if self._path.exists() else None
 
     def _read(self) -> Change:
@@ -144,6 +149,21 @@ class State:
                     return _changed(f"{self._path.with_name(name)} is damaged or missing")
             self.record = record
         return change
+
+    def shelf(self, grown: bool) -> Shelf:
+        """A folder of codes for this very input and job. If `grown`, it has the last answer's."""
+        root = self._path.with_name(STATE_FILES["codes"]).absolute()
+        folder, code = root / _checksum(plain(self.identity))[:16], None
+        if grown and (given := self.record["code"]):
+            code = Bits(**given | {"centre": np.array(given["centre"]), "seed": (*given["seed"],)})
+            with suppress(OSError):
+                (root / _checksum(self.record["identity"])[:16]).rename(folder)
+        with writing(str(root)):
+            folder.mkdir(parents=True, exist_ok=True)
+            for stale in set(root.iterdir()) - {folder}:
+                shutil.rmtree(stale)
+        self._shelf = Shelf(folder, code)
+        return self._shelf
 
     def keeps(self, path: Path) -> bool:
         return path.name in self.record["kept"]
@@ -168,7 +188,10 @@ class State:
             kept.append(self.page)
         checksums = {path.name: _file_checksum(path) for path in kept}
         self.record = {"identity": plain(self.identity), "kept": checksums}
-        self.update(**facts)
+        code = self._shelf.code if self._shelf else None
+        self.update(code=code and asdict(code), **facts)
+        if self._shelf is not None:
+            self._shelf.clear(but=code)
         self.checkpoint.path.unlink(missing_ok=True)
 
     def update(self, **facts: Any) -> None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mspp_dask.kernels.rounds import group_keys, queue_round, round_keys
+from mspp_dask.kernels.rounds import deal_codes, group_keys, queue_round, round_keys
 from mspp_dask.kernels.scope import Scope
 from mspp_dask.stages.encoders import aligned
 from mspp_dask.stages.measure import read_only, salts
@@ -51,11 +51,11 @@ def _keys(codes: np.ndarray, rounds: Rounds, index: int, out: np.ndarray) -> np.
 
 def split_by_key(coded: Coded, rounds: Rounds, index: int, parts: int) -> list[Coded]:
     """Cut codes into ranges of one round's key, so that no group spans two."""
-    ids, codes = coded
-    ranges = (_keys(codes, rounds, index, np.empty(len(ids), np.int64)) >> 32) * parts >> 31
-    order = np.argsort(ranges.astype(np.uint16), kind="stable")
-    chosen = np.split(order, np.cumsum(np.bincount(ranges, minlength=parts))[:-1])
-    return [(ids[rows], codes.take(rows, axis=0)) for rows in chosen]
+    ids, codes = map(read_only, coded)
+    entries = _keys(codes, rounds, index, np.empty(len(ids), np.int64))
+    dealt, dealt_ids = np.empty_like(codes), np.empty_like(ids)
+    cuts = deal_codes(entries, ids, codes, parts, dealt, dealt_ids)[:-1]
+    return list(zip(np.split(dealt_ids, cuts), np.split(dealt, cuts), strict=True))
 
 
 def run_rounds(pieces: list[Coded], rounds: Rounds, indices: range) -> np.ndarray:

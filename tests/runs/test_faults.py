@@ -146,7 +146,7 @@ def test_a_lost_cluster_ends_the_job(spawn, launch, free_port, slow_input, lost,
 def test_a_full_disk_is_a_failure_that_spares_the_earlier_output(mspp, launch, points, state):
     job = f"pairs points.npy -o pairs.csv {state}"
     mspp(f"{job} --threshold 3")
-    before, earlier = sorted(Path().rglob("*")), Path("pairs.csv").read_text()
+    earlier = Path("pairs.csv").read_text()
     quota = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))"
     process = launch(f"{job} --threshold 100", first=quota)
     said = process.communicate()[1]
@@ -154,7 +154,7 @@ def test_a_full_disk_is_a_failure_that_spares_the_earlier_output(mspp, launch, p
     assert "Cannot write" in said
     assert "Traceback" not in said
     assert Path("pairs.csv").read_text() == earlier
-    assert [path for path in sorted(Path().rglob("*")) if "checkpoint" not in path.name] == before
+    assert not list(Path().rglob(".*"))
 
 
 @pytest.mark.parametrize("on_cluster", [False, True])

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import zarr
 
+from mspp_dask.engine import shelf
 from mspp_dask.engine.search import Search
 from mspp_dask.runs import state
 from mspp_dask.runs.failures import StateInUse
@@ -40,6 +41,16 @@ def interrupt(mspp, monkeypatch):
             mspp(line)
 
     return run
+
+
+@pytest.fixture
+def encoded(monkeypatch):
+    """The height of each block that a job with state encodes."""
+    heights, encode = [], shelf.encode_block
+    monkeypatch.setattr(
+        shelf, "encode_block", lambda block, *how: heights.append(len(block)) or encode(block, *how)
+    )
+    return heights
 
 
 def test_an_unchanged_job_ends_at_once_whatever_its_resources(mspp, points, forbid_search):
@@ -214,6 +225,41 @@ def test_a_checkpoint_serves_only_its_own_job(mspp, points, interrupt, closest):
     np.save("points.npy", points[::-1])
     assert "Not resuming the unfinished run: input has changed" in mspp(HASHED).stderr
     assert pairs()[:8] == closest(points[::-1], 8)
+
+
+def test_a_resumed_search_does_not_encode_again(mspp, points, interrupt, encoded):
+    mspp(f"{HASHED} --state other")
+    unbroken = sum(encoded)
+    interrupt(HASHED)
+    mspp(HASHED)
+    assert sum(encoded) == 2 * unbroken > 0
+
+
+@pytest.mark.parametrize("on_cluster", [False, True])
+@pytest.mark.parametrize("damage", [None, *DAMAGE])
+def test_only_appended_rows_are_encoded_unless_the_codes_are_damaged(
+    mspp, client, points, closest, encoded, damage, on_cluster
+):
+    job = f"{JOB} --method hash" + f" --scheduler {client.scheduler.address}" * on_cluster
+    np.save("points.npy", points[:590])
+    mspp(job)
+    (codes,) = Path("state/mspp-codes").glob("*/*")
+    codes.write_bytes(DAMAGE.get(damage, bytes)(codes.read_bytes()))
+    points[595] = points[3] + 0.01
+    np.save("points.npy", points)
+    encoded.clear()
+    assert ("Encoding all rows again" in mspp(job).stderr) == bool(damage)
+    assert pairs() == closest(points, 12)
+    assert on_cluster or max(encoded) == (600 if damage else 10)
+
+
+def test_codes_of_a_changed_input_are_dropped(mspp, points, closest):
+    mspp(f"{JOB} --method hash")
+    points[595] = points[3] + 0.01
+    np.save("points.npy", points)
+    mspp(f"{JOB} --method hash")
+    assert pairs() == closest(points, 12)
+    assert len(list(Path("state/mspp-codes").glob("*/*"))) == 1
 
 
 def test_a_lock_lasts_as_long_as_its_process(mspp, launch, points):
