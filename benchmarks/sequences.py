@@ -14,8 +14,6 @@ from functools import cache, partial
 from itertools import product
 from string import ascii_lowercase
 
-os.environ["OMP_NUM_THREADS"] = "1"  # libdivsufsort reads this when it loads.
-
 import dask
 import numpy as np
 from rapidfuzz import fuzz, process
@@ -35,7 +33,6 @@ start = time.perf_counter()
 results = [work(query) for query in queries]
 print(json.dumps([(time.perf_counter() - start) / len(queries), results]))
 """
-PEER_ITEMS = 32_768  # suffix25 scans, so larger pools are timed on this many items and scaled.
 CDIST_ROWS = 500
 
 random = np.random.default_rng(0)
@@ -72,7 +69,10 @@ def per_query(search, queries, repeats=1):
 def suffix25(python, pool, queries):
     """Mean seconds per query, and the results. Building its corpus is not counted."""
     given = json.dumps([pool, queries]).encode()
-    return json.loads(subprocess.check_output([python, "-c", SUFFIX25], input=given))
+    one_thread = os.environ | {"OMP_NUM_THREADS": "1"}
+    return json.loads(
+        subprocess.check_output([python, "-c", SUFFIX25], input=given, env=one_thread)
+    )
 
 
 def ms(seconds):
@@ -80,23 +80,28 @@ def ms(seconds):
 
 
 def against(theirs, ours):
-    return f"{ms(theirs)} ({theirs / ours:,.{0 if theirs > 10 * ours else 1}f}×)"
+    return f"{ms(theirs)} ({times(theirs, ours)})"
+
+
+def times(theirs, ours):
+    return f"{theirs / ours:,.{0 if theirs > 10 * ours else 1}f}×"
 
 
 def compare(python, name, pool, workloads):
     """`workloads` are (name, queries, least ratio to rapidfuzz, least ratio to suffix25)."""
     index = SequenceIndex(pool)
     for label, queries, target, peer_target in workloads:
+        index.search(pool[0])
         ours, found = per_query(index.search, queries)
-        scan, scanned = per_query(partial(index.search, method="scan"), queries[:10])
-        assert found[:10] == scanned
+        fewer = queries[: 20 if len(pool) > 500_000 else 100]
+        scan, scanned = per_query(partial(index.search, method="scan"), fewer)
+        assert found[: len(fewer)] == scanned
         extract = partial(process.extractOne, choices=pool, scorer=fuzz.ratio)
-        theirs, _ = per_query(extract, queries[: 20 if len(pool) > 500_000 else 100])
+        theirs, _ = per_query(extract, fewer)
         peer = ""
         if python and peer_target:
-            seconds, _ = suffix25(python, pool[:PEER_ITEMS], queries[:10])
-            peer = against(seconds * max(1, len(pool) / PEER_ITEMS), ours)
-        targets = f"{target}×" + (f"; {peer_target}×" if peer_target else "")
+            peer = against(suffix25(python, pool, queries[:10])[0], ours)
+        targets = "; ".join(f"{each}×" for each in (target, peer_target) if each)
         row(f"{name}, {label}", ms(ours), ms(scan), against(theirs, ours), peer, targets)
 
 
@@ -104,20 +109,58 @@ def search_header():
     header("Pool, query", "Index, ms", "Our scan", "rapidfuzz", "suffix25", "Targets")
 
 
-def search(python):
+def paper_tests():
+    """Makers of items and of queries. The paper does not give its own."""
+    base = strings(1)[0]
+    return {
+        "high": (lambda count: [with_typos(base, 5) for _ in range(count)],) * 2,
+        "random": (strings, strings),
+        # The alphabets of items and queries have three letters in common.
+        "low": (strings, partial(strings, letters="xyz0123456789ABCDEFGHIJKLM")),
+    }
+
+
+def paper_pool(python):
     search_header()
-    pool = strings(32_768)
-    typos = [with_typos(item, 3) for item in some(pool, 500)]
-    workloads = [("3 typos", typos, 6, 40), ("unrelated", strings(500), 6, 200)]
-    compare(python, "32,768 random 33-symbol items", pool, workloads)
+    for kind, (make_pool, make_queries) in paper_tests().items():
+        pool = make_pool(32_768)
+        workloads = [(f"{kind} similarity", make_queries(500), 6, 40 if kind == "high" else 200)]
+        if kind == "random":
+            workloads.append(("3 typos", [with_typos(item, 3) for item in some(pool, 500)], 6, 40))
+        compare(python, "32,768 items of 33 symbols", pool, workloads)
+
+
+def real_pools(python):
+    search_header()
     if glosses := real("wordnet_glosses.txt"):
         shuffled = some(glosses, len(glosses))
         held_out, pool = shuffled[:500], shuffled[500:]
         typos = [with_typos(item, min(3, len(item))) for item in some(pool, 500)]
-        workloads = [("held out", held_out, 6, 200), ("3 typos", typos, 6, 40)]
+        workloads = [("held out", held_out, 6, 200), ("3 typos", typos, 6, None)]
         compare(python, f"{len(pool):,} glosses", pool, workloads)
     if (pool := real("proteins.fasta.gz")) and (queries := real("protein_queries.fasta.gz")):
-        compare(python, "20,000 proteins", pool, [("other proteins", queries[:100], 3, None)])
+        compare(python, "20,000 proteins", pool, [("other proteins", queries, 3, None)])
+
+
+def other_pools(python):
+    """Small pools and other kinds of item. These have no target."""
+    search_header()
+    pools = {}
+    if glosses := real("wordnet_glosses.txt"):
+        pools |= {f"{count:,} glosses": some(glosses, count + 100) for count in (30, 300, 3000)}
+        pools["40,000 words"] = some(vocabulary(glosses), 40_100)
+    if genome := real("ecoli.fna.gz"):
+        for count, length in [(30_000, 150), (100, 10_000)]:
+            starts = random.integers(len(genome[0]) - length, size=count + 100)
+            reads = [with_typos(genome[0][k : k + length], length // 75, "ACGT") for k in starts]
+            pools[f"{count:,} reads of {length:,} bases"] = reads
+    for name, items in pools.items():
+        queries = items[: 10 if len(items[0]) > 5000 else 100]
+        compare(python, name, items[100:], [("held out", queries, None, None)])
+
+
+def vocabulary(glosses):
+    return sorted({word for gloss in glosses for word in gloss.split() if word.isalpha()})
 
 
 def million(python):
@@ -167,7 +210,7 @@ def repetitive(python):
             queries = [make(length) for _ in range(8 if count * length < 1e5 else 2)]
             for top in (1, 10):
                 ways = [partial(index.search, top=top, method=each) for each in ("exact", "scan")]
-                runs = [[per_query(way, queries) for way in ways] for _ in range(5)]
+                runs = [[per_query(way, queries) for way in ways] for _ in range(9)]
                 (ours, found), (scan, scanned) = map(min, zip(*runs, strict=True))
                 assert found == scanned
                 ratios.append(ours / scan)
@@ -176,25 +219,24 @@ def repetitive(python):
 
 
 def paper(python):
-    """The paper's three tests. It does not say how its pools were made, so these are ours."""
-    header("Similarity", "Items", "Exact, ms", "Misses", "Halving, ms", "Misses", "Our scan, ms")
-    base = strings(1)[0]
-    kinds = {
-        "high": (lambda count: [with_typos(base, 5) for _ in range(count)],) * 2,
-        "random": (strings, strings),
-        # The alphabets of items and queries have three letters in common.
-        "low": (strings, partial(strings, letters="xyz0123456789ABCDEFGHIJKLM")),
-    }
-    for kind, (make_pool, make_queries) in kinds.items():
-        for power in range(1, 16):
-            index, queries = SequenceIndex(make_pool(2**power)), make_queries(200)
-            scan, truth = per_query(partial(index.search, method="scan"), queries)
-            cells = []
-            for method in ("exact", "halving"):
-                seconds, found = per_query(partial(index.search, method=method), queries, 2)
-                missed = [a[0].score < b[0].score for a, b in zip(found, truth, strict=True)]
-                cells += [ms(seconds), f"{np.mean(missed):.0%}"]
-            row(kind, f"{2**power:,}", *cells, ms(scan))
+    """The paper's three tests, and a planted match: ms a query, and the best scores missed."""
+    tests, methods = paper_tests(), ("exact", "halving")
+
+    def cells(pool, queries):
+        index = SequenceIndex(pool)
+        truth = [index.search(query, method="scan") for query in queries]
+        for method in methods:
+            seconds, found = per_query(partial(index.search, method=method), queries, 2)
+            missed = [a[0].score < b[0].score for a, b in zip(found, truth, strict=True)]
+            yield f"{ms(seconds)} ({np.mean(missed):.0%})"
+
+    header("Items", *(f"{kind}: {method}" for kind, method in product(tests, methods)))
+    for count in (2**power for power in range(1, 16)):
+        made = [(make_pool(count), make_queries(200)) for make_pool, make_queries in tests.values()]
+        row(f"{count:,}", *(cell for each in made for cell in cells(*each)))
+    header("Items", *(f"3 typos: {method}" for method in methods))
+    pool = strings(32_768)
+    row("32,768", *cells(pool, [with_typos(item, 3) for item in some(pool, 200)]))
 
 
 def one_pair(python):
@@ -230,16 +272,24 @@ def best_pairs(python):
     glosses = real("wordnet_glosses.txt")
     if not glosses:
         return
-    header("Pairs of glosses", "Found", "With the build, s", "cdist, s (scaled)", "Ratio", "Target")
-    rows = some(glosses, CDIST_ROWS)
-    seconds, _ = timed(lambda: process.cdist(rows, glosses, scorer=fuzz.ratio, dtype=np.uint8))
-    theirs = seconds * len(glosses) / CDIST_ROWS / 2
+    header("Pairs of glosses", "Found", "Ours, s", "cdist", "cdist with a cutoff", "Target")
+    cdist = partial(
+        process.cdist, some(glosses, CDIST_ROWS), glosses, scorer=fuzz.ratio, dtype="u1"
+    )
+    plain, ratios = timed(cdist)
+    others = np.sort(ratios, axis=None, kind="stable")[:-CDIST_ROWS]  # Each row meets itself.
+    scale = len(glosses) / CDIST_ROWS
     for asked in ({"top": 100}, {"top": 100_000}, {"threshold": 0.5}):
         with dask.config.set(num_workers=1):
             ours, pairs = timed(lambda asked=asked: SequenceIndex(glosses).pairs(**asked))
+        # In hindsight: the ratio that about as many pairs reach.
+        cutoff = int(others[-1 - int(len(pairs) / scale)])
+        theirs = [
+            each * scale / 2 for each in (plain, timed(partial(cdist, score_cutoff=cutoff))[0])
+        ]
         ((name, value),) = asked.items()
-        figures = f"{ours:.2f}", f"{theirs:.0f}", f"{theirs / ours:.0f}×"
-        row(f"{name} {value:,}", f"{len(pairs):,}", *figures, "8×")
+        figures = [f"{each:.0f} ({times(each, ours)})" for each in theirs]
+        row(f"{name} {value:,}", f"{len(pairs):,}", f"{ours:.1f}", *figures, "8×")
 
 
 def accuracy(python):
@@ -249,8 +299,7 @@ def accuracy(python):
         return
     header("Query", "Contextual similarity", "rapidfuzz `ratio`")
     long = some(sorted({gloss for gloss in glosses if len(gloss) >= 60}), 20_000)
-    words = sorted({word for gloss in glosses for word in gloss.split() if word.isalpha()})
-    short = some([word for word in words if 5 <= len(word) <= 9], 20_000)
+    short = some([word for word in vocabulary(glosses) if 5 <= len(word) <= 9], 20_000)
 
     def reordered(text):
         blocks = np.array_split(np.array(list(text)), 4)
@@ -259,9 +308,13 @@ def accuracy(python):
     def peppered(text):
         return with_typos(text, len(text) // 3)
 
+    def buried(text):
+        return text[15:45].join(strings(2, 20))
+
     cases = {
         "a gloss with its quarters in reverse order": (long, reordered),
         "the middle half of a gloss": (long, lambda text: text[len(text) // 4 : -len(text) // 4]),
+        "30 symbols of a gloss amid random letters": (long, buried),
         "a gloss with a third of its symbols replaced": (long, peppered),
         "a word of 5 to 9 letters with one typo": (short, partial(with_typos, typos=1)),
     }
@@ -274,9 +327,10 @@ def accuracy(python):
         row(name, f"{np.mean(ours):.0%}", f"{np.mean(theirs):.0%}")
 
 
+SEARCHES = paper_pool, real_pools, million, other_pools
 PARTS = {
     part.__name__: part
-    for part in (search, million, building, repetitive, paper, one_pair, best_pairs, accuracy)
+    for part in (*SEARCHES, building, repetitive, paper, one_pair, best_pairs, accuracy)
 }
 
 
@@ -288,6 +342,7 @@ def main():
     arguments = parser.parse_args()
     SequenceIndex(["load", "the kernels"]).pairs()
     similarity("ab" * 2000, "ba" * 2000)
+    similarity(*strings(2, 2000))
     for name in arguments.parts or PARTS:
         random = np.random.default_rng(0)
         PARTS[name](arguments.suffix25)

@@ -17,7 +17,7 @@ AHEAD = 16
 @kernel
 def fill_keys(keys: np.ndarray, joined: np.ndarray, bits: int, shift: int) -> None:
     """Give each place a seed in its bits from `shift` to 62, with `bits` bits to a symbol."""
-    seed = 0
+    seed = np.int64(0)
     for place in range(len(joined) - 1, -1, -1):
         seed = seed >> bits | np.int64(joined[np.uint64(place)]) << 63 - shift - bits
         keys[np.uint64(place)] = seed << shift | place
@@ -29,8 +29,8 @@ def _sort_digit(keys: np.ndarray, out: np.ndarray, shift: int, starts: np.ndarra
     mask = (1 << DIGIT) - 1
     for key in keys:
         starts[np.uint64(key >> shift & mask) + np.uint64(1)] += 1
-    for digit in range(mask):
-        starts[digit + 1] += starts[digit]
+    for lower in range(mask):
+        starts[lower + 1] += starts[lower]
     for key in keys:
         digit = np.uint64(key >> shift & mask)
         out[starts[digit]] = key
