@@ -3,11 +3,22 @@
 import math
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, NamedTuple
 
 from mspp_dask.errors import InputError, unknown
 
-METRICS = ("euclidean", "pearson", "cosine", "spearman")
+
+class Metric(NamedTuple):
+    compares: str  # Rows by their distance, angle, correlation, or correlation of ranks.
+    transform: str = ""  # A function in `stages/transforms.py` that rows go through first.
+
+
+METRICS = {
+    "euclidean": Metric("distance"),
+    "pearson": Metric("correlation"),
+    "cosine": Metric("angle"),
+    "spearman": Metric("ranks", "ranks"),
+}
 METHODS = ("auto", "hash", "scan", "exact", "paper")
 DEFAULT_TOP = 100
 LEAST_MEMORY = 16 * 10**6
@@ -119,7 +130,7 @@ class EngineSettings(Options):
 class PointSettings(EngineSettings):
     """Adds what makes two points close, and which points take part."""
 
-    metric: str = option("euclidean", str, "What makes two points close.", choices=METRICS)
+    metric: str = option("euclidean", str, "What makes two points close.", choices=tuple(METRICS))
     absolute: bool = option(False, bool, "Rank correlations by size; scores keep their sign.")
     missing: str = option(
         "pairwise",
@@ -139,11 +150,15 @@ class PointSettings(EngineSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.absolute and self.metric == "euclidean":
+        if self.absolute and self.is_distance:
             raise InputError(
                 "absolute applies to correlations, and distances have no sign. "
                 "Choose metric pearson, spearman or cosine."
             )
+
+    @property
+    def is_distance(self) -> bool:
+        return METRICS[self.metric].compares == "distance"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -179,10 +194,10 @@ class SearchSettings(PointSettings):
             )
         if self.threshold is None:
             return
-        if self.metric == "euclidean" and self.threshold < 0:
+        if self.is_distance and self.threshold < 0:
             raise InputError(f"threshold={self.threshold} is not a distance. Give 0 or more.")
         least = 0 if self.absolute else -1
-        if self.metric != "euclidean" and not least <= self.threshold <= 1:
+        if not self.is_distance and not least <= self.threshold <= 1:
             raise InputError(
                 f"threshold={self.threshold} is not a {self.metric} score. Give {least} to 1."
             )

@@ -8,7 +8,7 @@ from dask.delayed import Delayed
 from mspp_dask.engine.graph import regroup, task
 from mspp_dask.engine.points import Encoded, Points
 from mspp_dask.errors import InputError
-from mspp_dask.kernels.rows import COMPLETE, EMPTY, FLAT, INCOMPLETE, INFINITE
+from mspp_dask.kernels.rows import COMPLETE, COSINE, EMPTY, FLAT, INCOMPLETE, INFINITE
 from mspp_dask.stages.encoders import PLAIN_PRINT, PRINT, STATE
 from mspp_dask.stages.measure import (
     FEW_NONZERO,
@@ -62,7 +62,7 @@ def _faults(measure: Measure) -> dict[int, str]:
 def _reasons(measure: Measure) -> dict[int, str]:
     settings = measure.settings
     return {
-        FLAT: "all zero" if settings.metric == "cosine" else "constant",
+        FLAT: "all zero" if measure.kind == COSINE else "constant",
         EMPTY: f"fewer than {measure.min_overlap} values"
         if measure.min_overlap > 1
         else "no values",

@@ -12,14 +12,15 @@ import numpy as np
 
 from mspp_dask.kernels import rows
 from mspp_dask.kernels.scores import score_pairs
-from mspp_dask.settings import PointSettings
+from mspp_dask.settings import METRICS, PointSettings
+from mspp_dask.stages import transforms
 from mspp_dask.stages.windows import Windows
 
 KINDS = {
-    "euclidean": rows.EUCLIDEAN,
-    "cosine": rows.COSINE,
-    "pearson": rows.PEARSON,
-    "spearman": rows.SPEARMAN,
+    "distance": rows.EUCLIDEAN,
+    "angle": rows.COSINE,
+    "correlation": rows.PEARSON,
+    "ranks": rows.SPEARMAN,
 }
 # States of a row beyond those of `describe_rows`.
 FEW_NONZERO, RARE, REPEATED, SKIPPED, UNWANTED, NOT_GENOTYPES = range(
@@ -71,7 +72,7 @@ class Measure:
 
     @property
     def kind(self) -> int:
-        return KINDS[self.settings.metric]
+        return KINDS[METRICS[self.settings.metric].compares]
 
     @property
     def unit(self) -> bool:
@@ -92,8 +93,9 @@ class Measure:
         return float(self.unit)
 
     @property
-    def transforms(self) -> bool:
-        return self.settings.log1p or self.kind == rows.SPEARMAN
+    def transforms(self) -> list[str]:
+        names = "log1p" * self.settings.log1p, METRICS[self.settings.metric].transform
+        return [name for name in names if name]
 
     @property
     def row_bytes(self) -> int:
@@ -112,14 +114,11 @@ class Measure:
         return np.maximum(cost, 0) * (1 + 1e-9)
 
     def prepare(self, block: np.ndarray) -> np.ndarray:
-        """Rows as they are scored. Values without a logarithm become infinite."""
-        values = np.ascontiguousarray(block, self.dtype)
-        if self.settings.log1p:
-            with np.errstate(divide="ignore"):
-                values = np.log1p(np.maximum(values, -1, dtype=np.float64))
-        if self.kind == rows.SPEARMAN:
-            values = rows.average_ranks(read_only(values), np.argsort(values, axis=1))
-        return read_only(values)
+        """Rows as they are scored."""
+        values = read_only(np.ascontiguousarray(block, self.dtype))
+        for name in self.transforms:
+            values = read_only(getattr(transforms, name)(values))
+        return values
 
     def describe(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The states, shapes and fingerprints of prepared rows."""
