@@ -94,7 +94,7 @@ class Course:
             guess = self.planner.guess_radius(radius)
             staying = self.planner.exact(plan.encoder, guess, plan.encoder).cost
             if staying > 3 * self.planner.read_cost:
-                other = self.planner.best(guess, 1, plan.encoder)
+                other = self.planner.best(guess, 1, plan.encoder, informed=True)
                 if other.cost < 0.6 * staying:
                     return other, radius
         bands([DIAGONAL, 1])

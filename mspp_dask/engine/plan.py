@@ -30,6 +30,7 @@ COMPARE = 0.16 / 256 * CODE_SLOWNESS  # Per bit and pair.
 SORT_POINT = 150  # Into the k-d order.
 ROUND_POINT, ROUND_BIT = 22, 0.025  # Per point and round, and per bit of its code.
 SLIDE_POINT, SLIDE_COLUMN = 150, 6  # Per window, and per coordinate of its sketch.
+SHIFTS = 4  # Shifts of a window crowd its group, unseen by the pilot, and slow rounds this much.
 ROUND = 60_000
 QUEUE_PAIR = 400
 DEEP_PILOT = 3e5  # Per attribute.
@@ -98,11 +99,19 @@ class Planner:
             guess = self.pilot.distances.quantile(self.settings.top / max(self.pairs, 1))
         return guess if bound == np.inf else min(bound, float(np.sqrt(bound) * np.sqrt(guess)))
 
-    def best(self, radius: float, attempt: int, have: Bits | Sketch | None = None) -> Plan:
-        """The cheapest plan. The points are encoded by `have`, and `attempt` seeds new bits."""
+    def best(
+        self, radius: float, attempt: int, have: Bits | Sketch | None = None, informed: bool = False
+    ) -> Plan:
+        """The cheapest plan. The points are encoded by `have`, and `attempt` seeds new bits.
+
+        `informed` says that the radius comes from a wave, and not from the sample alone.
+        """
         plans = []
         if "exact" in self.methods:
             plans += [self.exact(trial.sketch, radius, have) for trial in self.pilot.trials]
+            # Windows are sketched so cheaply that the first tiles are their best scouts.
+            if self.windowed and not informed:
+                return min(plans, key=lambda plan: plan.cost)
         if isinstance(have, Bits):
             plans += self._on_bits(have, radius, 0, self.methods)
         for length in LENGTHS if self.methods != ("exact",) else ():
@@ -139,6 +148,8 @@ class Planner:
 
     def worth_scouting(self, plan: Plan) -> bool:
         if self.settings.top is None or self.settings.rounds or self.methods == ("exact",):
+            return False
+        if self.windowed and plan.method == "exact":
             return False
         least = self._encode_cost(LENGTHS[0]) + 4 * self.round_cost(LENGTHS[0]) + 4 * WAVE
         least += self.queue_size * (2 * QUEUE_PAIR + self.score_cost)
@@ -238,4 +249,5 @@ class Planner:
         rounds = self.settings.rounds or guarantee.rounds_needed(p, length, size, self.miss / 2, [])
         met = np.minimum(rounds * np.maximum(grouped, (1 - cut / length) ** size), 1)
         work = rounds * each + profile.mean(passing * met) * (self.score_cost + QUEUE_PAIR)
+        work *= SHIFTS if self.windowed else 1
         yield Plan("hash", bits, fixed + work * self._looseness, size, rounds)

@@ -306,7 +306,7 @@ class Search:
         ):
             seconds = pairs * self.measure.attributes * MASKED / 1e9 / self.runner.slots
             note = (
-                f"{len(ids):,} points have missing values, so their {pairs:,.0f} pairs are all "
+                f"Points with missing values: {len(ids):,}. All their pairs, {pairs:,.0f}, are "
                 f"compared, in about {seconds:,.1f} s. Setting missing to skip leaves them out."
             )
             self.report.notes.append(note)

@@ -22,6 +22,7 @@ from mspp_dask.stages.tiles import Band, Wave, search_tiles
 
 MOST_PANEL_POINTS = 2**20
 TASK_COST = 2e9  # Nanoseconds, as planned.
+SEND = 4  # The same, for a byte to reach another worker.
 
 Join = tuple[np.ndarray, ...]  # The ids of one set, to pair among themselves, or of two.
 
@@ -92,7 +93,8 @@ class Tiles:
 
         self.joins = [list(map(panels, join)) for join in joins if count_pairs([join])]
         every = [panel for panels in sets.values() for panel in panels]
-        self.resident = fits(points, size * sum(len(panel.ids) for panel in every))
+        total = size * sum(len(panel.ids) for panel in every)
+        self.resident, self.sending = fits(points, total), SEND * total
         if self.resident and every:
             for panel, built in zip(every, runner.persist([p.built for p in every]), strict=True):
                 panel.built = built
@@ -114,9 +116,12 @@ class Tiles:
         )
         # Results come here a batch at a time, unless they can be merged on the way.
         batch = len(waiting) if answer.top and self.resident else runner.slots * (1 + self.resident)
+        sharing = runner.workers > 1 and len(waiting) > len(work) and cost > self.sending
         while waiting:
             jobs = [waiting.popleft() for _ in range(min(batch, len(waiting)))]
             tasks = [task(search_tiles, *job) for job in jobs]
+            if sharing:  # Dask would keep all tasks of a panel on the worker that has it.
+                tasks = runner.spread(tasks)
             if answer.top and len(tasks) > 2 * runner.slots:
                 merge = partial(merge_best, measure=answer.measure, size=answer.top)
                 answer.add(runner.reduce([task(getitem, each, 0) for each in tasks], merge))
