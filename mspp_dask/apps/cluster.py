@@ -151,8 +151,11 @@ def _libraries() -> ThreadpoolController:
 
 def _k_means(pool: Pool, sample: np.ndarray, seeds: np.ndarray | slice, k: int) -> np.ndarray:
     """Cluster the seeds, settle those centroids on the whole sample, and keep the best start."""
+    from sklearn.exceptions import ConvergenceWarning  # Of too few different points.
+
     states, points = pool.random.integers(2**31, size=STARTS).tolist(), shared(sample)
-    with pool.runner.stage("centroids"), _libraries().limit(limits=1):
+    quiet = warnings.catch_warnings(action="ignore", category=ConvergenceWarning)
+    with pool.runner.stage("centroids"), _libraries().limit(limits=1), quiet:
         starts = pool.runner.compute([task(_start, points, seeds, k, state) for state in states])
     return min(starts, key=lambda start: start[0])[1]
 
@@ -162,7 +165,7 @@ def _start(
 ) -> tuple[float, np.ndarray]:
     from sklearn.cluster import KMeans
 
-    with _libraries().limit(limits=1, user_api="openmp"), warnings.catch_warnings(action="ignore"):
+    with _libraries().limit(limits=1, user_api="openmp"):
         first = KMeans(k, n_init=1, random_state=state).fit(sample[seeds]).cluster_centers_
         model = KMeans(k, init=first, n_init=1).fit(sample)
     return model.inertia_, model.cluster_centers_

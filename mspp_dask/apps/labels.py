@@ -82,12 +82,18 @@ def rank_priorities(given: Any, pool: Pool, of: str) -> np.ndarray:
     return keys
 
 
-def read_groups(path: str, column: str | None, names: np.ndarray | None, count: int) -> Any:
+def read_groups(
+    path: str,
+    column: str | None,
+    names: np.ndarray | None,
+    count: int,
+    separator: str | None = None,
+) -> Any:
     """The groups in a table: by the samples' names, or in order if either side has no names."""
 
     def cells(column: str | int, header: str | None = None) -> list[str | None]:
         with _side_table("groups"):
-            found = read_text_column(path, column, ReadSettings(header=header))
+            found = read_text_column(path, column, ReadSettings(header=header, separator=separator))
         return [cell and (cell.strip() or None) for cell in found]
 
     def samples_named(cells: list[str | None]) -> int:
@@ -97,10 +103,13 @@ def read_groups(path: str, column: str | None, names: np.ndarray | None, count: 
     known, leading = set(() if names is None else names.tolist()), [cells(0)]
     with suppress(InputError):  # There may be fewer.
         leading.extend(cells(place) for place in range(1, LEADING_COLUMNS))
+    distinct = len(set(leading[0])) == len(leading[0]) > 0
+    if distinct and len(leading) == 1 and separator is None:  # No groups, then, but PLINK's rows.
+        return read_groups(path, column, names, count, "space")
     # The later of equals, as PLINK's tables start with a family that may be named as its member.
     named, ids = max((samples_named(each), place) for place, each in enumerate(leading))
     if not named:
-        ids = 0 if len(leading) > 1 and len(set(leading[0])) == len(leading[0]) > 0 else -1
+        ids = 0 if len(leading) > 1 and distinct else -1
         if known and ids == 0:
             raise _other_names("groups", str(leading[0][0]), "samples", min(known))
     filled = [place for place, each in enumerate(leading) if any(each) and place != ids]

@@ -1,6 +1,5 @@
 """Motifs: the closest pairs of windows of a time series, none overlapping another."""
 
-import os
 from dataclasses import replace
 from typing import Any
 
@@ -53,9 +52,9 @@ class Series:
     """A series, and which of its windows can still be part of a motif."""
 
     def __init__(self, data: Any, reading: ReadSettings, window: int) -> None:
-        self.values = values = open_series(data, reading).values[:].ravel()
-        self.window = window
-        self.source = os.fspath(data) if isinstance(data, str | os.PathLike) else "a series"
+        column = open_series(data, reading)
+        self.values = values = np.ascontiguousarray(column.values).ravel()
+        self.window, self.source, self.notes = window, column.source, column.notes
         if len(values) < window:
             raise InputError(
                 f"window={window:,} is longer than the {len(values):,} values of {self.source}. "
@@ -72,7 +71,8 @@ class Series:
 
     @property
     def matrix(self) -> Matrix:
-        return Matrix(Windows(self.values, self.window), source=self.source, in_memory=True)
+        windows = Windows(self.values, self.window)
+        return Matrix(windows, source=self.source, notes=self.notes, in_memory=True)
 
     def take(self, offset: int) -> None:
         self.free[max(0, offset - self.window + 1) : offset + self.window] = False
@@ -96,6 +96,8 @@ def free_pairs(sides: list[Series], asked: SearchSettings, runner: Runner) -> Se
 def search_motifs(sides: list[Series], settings: MotifSettings, runner: Runner) -> Pairs:
     first, last = sides[0], sides[-1]
     report = Outcome.begin(first.matrix, settings, runner)
+    if len(sides) > 1:
+        report.notes += [f"Paired them with {len(last.free):,} from {last.source}.", *last.notes]
     for side, place in zip(sides, ("", ", in the second series"), strict=False):
         report.leave_out(f"windows that touch a gap{place}", np.flatnonzero(side.gapped))
         report.leave_out(f"flat windows{place}", np.flatnonzero(side.flat))

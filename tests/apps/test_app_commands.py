@@ -1,5 +1,6 @@
 import io
 import json
+import re
 from pathlib import Path
 
 import app_oracles as oracle
@@ -52,12 +53,17 @@ def table(line):
         ("differential", "find_differential", "genes.csv", {"groups": "groups.csv", "top": 9}),
     ],
 )
-def test_function_command_and_job_file_agree(command, function, source, options):
+def test_function_command_and_job_file_agree(client, command, function, source, options):
     wanted = getattr(mspp_dask, function)(source, **options).to_frame()
     assert len(wanted) > 1
     flags = " ".join(f"--{name} {value}" for name, value in options.items())
     pd.testing.assert_frame_equal(table(f"{command} {source} {flags}"), wanted, check_dtype=False)
+    count = (
+        "windows: +381" if command == "motifs" else f"points: +{24 if command == 'prune' else 40}"
+    )
+    assert re.search(count, mspp(f"{command} {source} {flags} --dry-run").stdout)
     job = {"command": command, "input": source, "output": "out.parquet", "state": "state"}
+    job["scheduler"] = client.scheduler.address
     Path("job.yaml").write_text(yaml.safe_dump(job | options))
     mspp("run job.yaml")
     pd.testing.assert_frame_equal(pd.read_parquet("out.parquet"), wanted, check_dtype=False)
@@ -114,6 +120,12 @@ NAMED = [f"{name},{group}" for name, group in zip(GENES.columns, GROUPS, strict=
         (NAMED, ""),
         (["sample,status", *NAMED[::-1], "other,ill"], ""),
         (["sample,batch,status", *(row.replace(",", ",b,") for row in NAMED)], "--group-by status"),
+        ([row.replace(",", ",b,") for row in NAMED], "--group-by 2"),
+        (["FID IID PHENO", *(f"0 {row}".replace(",", " ") for row in NAMED)], ""),
+        ([f"{row.partition(',')[0]},{row}" for row in NAMED[::-1]], ""),
+        (["status,sample", *(",".join(row.split(",")[::-1]) for row in NAMED[::-1])], ""),
+        ([f"  f{k} {row}".replace(",", "  ") for k, row in enumerate(NAMED[::-1])], ""),
+        ([f"{row}," for row in ["sample,status", *NAMED]], ""),
     ],
 )
 def test_every_usual_table_of_groups_gives_one_answer(lines, more):
@@ -121,3 +133,25 @@ def test_every_usual_table_of_groups_gives_one_answer(lines, more):
     wanted = mspp_dask.find_differential("genes.csv", GROUPS, top=5)
     found = table(f"differential genes.csv --groups mine.csv --top 5 {more}")
     np.testing.assert_allclose(found.score, wanted.score)
+
+
+@pytest.mark.parametrize(
+    ("lines", "more", "message"),
+    [
+        (["sample,status"], "", "0 groups for 24 samples"),
+        ([row.replace(",", ",b,") for row in NAMED], "", "Choose one with --group-by"),
+        (["sample,status", *(f"X{row}" for row in NAMED)], "--group-by status", "such as 'Xs0'"),
+        ([*NAMED, "s2,well"], "", "give 's2' both"),
+    ],
+)
+def test_a_doubtful_table_of_groups_is_refused(lines, more, message):
+    Path("mine.csv").write_text("\n".join(lines) + "\n")
+    with pytest.raises(mspp_dask.InputError, match=message):
+        mspp(f"differential genes.csv --groups mine.csv {more}")
+
+
+def test_samples_without_a_group_and_features_without_a_priority_are_counted():
+    Path("mine.csv").write_text("\n".join(NAMED[2:]) + "\n")
+    assert "2 samples in neither group" in mspp("differential genes.csv --groups mine.csv").stderr
+    Path("mine.csv").write_text("name,rank\ns1,3\nS2,2\n")
+    assert "23 have no priority" in mspp("prune genes.csv --priorities mine.csv").stderr

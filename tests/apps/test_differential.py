@@ -35,6 +35,16 @@ def test_missing_values_are_handled_pair_by_pair(share, monkeypatch):
     check(find_differential(rows, GROUPS, threshold=0.7), rows, np.sum(abs(r_1 - r_2) >= 0.7))
 
 
+def test_equal_and_opposite_rows_are_each_paired():
+    rows = np.vstack([GENES[:20], GENES[:10], -GENES[5:15]])
+    found, (*_, r_1, r_2) = (
+        find_differential(rows, GROUPS, top=200),
+        oracle.differences(rows, FIRST),
+    )
+    np.testing.assert_allclose(abs(found.score), abs(r_1 - r_2)[:200])
+    assert len({(i, j) for i, j in zip(found.i, found.j, strict=True) if i < j}) == 200
+
+
 def test_a_pair_with_a_gap_is_scored_on_its_shared_samples():
     rows = [[0, 1, 2, 0, 1, np.nan, 0, 1, 2, 0, 1], [2, 1, 0, 2, 1, 0, 0, 1, 2, 0, 1]]
     found = find_differential(rows, [1] * 6 + [2] * 5)

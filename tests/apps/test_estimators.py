@@ -8,7 +8,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
-from mspp_dask import DropCorrelated, PairKMeans
+from mspp_dask import DropCorrelated, InputError, PairKMeans
 
 ROWS = oracle.families(0, 200, 4, kinds=3, noise=0.3)
 
@@ -39,3 +39,10 @@ def test_k_means_agrees_with_itself_and_reads_lazily(tmp_path):
     for lazy in tmp_path / "rows.npy", da.from_array(ROWS, 37):
         assert model.predict(lazy).tolist() == model.labels_.tolist()
         assert PairKMeans(3, random_state=1).fit_predict(lazy).tolist() == model.labels_.tolist()
+
+
+def test_a_file_with_the_features_in_another_order_is_refused(tmp_path):
+    frame = pd.DataFrame(ROWS, columns=list("abcd"))
+    frame[list("bacd")].to_parquet(tmp_path / "rows.parquet")
+    with pytest.raises(InputError, match="name or order"):
+        PairKMeans(3).fit(frame).predict(tmp_path / "rows.parquet")

@@ -78,8 +78,17 @@ def test_a_periodic_series_gives_windows_that_do_not_overlap():
     assert np.diff(np.sort([*found.i, *found.j])).min() >= 12
 
 
+@pytest.mark.parametrize("raw", [False, True])
+def test_long_windows_are_right_beside_a_wild_value_and_under_an_offset(raw):
+    series = walk(9, 1500) + 1e6
+    series[700], series[900], series[1000:1150] = 1e9, np.nan, 1e6
+    found = find_motifs(series, window=100, top=3, raw=raw, method="exact")
+    wanted = oracle.motifs(series - 1e6, 100, 3, raw=raw)
+    assert [pair[:2] for pair in found] == [pair[:2] for pair in wanted]
+
+
 def test_on_a_cluster(client):
-    check(walk(8, 800), 30, 4, client=client)
+    check(walk(8, 1200), 100, 4, walk(9, 700), client=client)
 
 
 @pytest.mark.parametrize(
