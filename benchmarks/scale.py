@@ -12,8 +12,10 @@ import re
 import shutil
 import sys
 import threading
+import time
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from math import ceil, log, sqrt
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -31,6 +33,7 @@ from mspp_dask.runs.commands import COMMANDS
 from mspp_dask.runs.execute import execute
 from mspp_dask.runs.job import Job
 from mspp_dask.runs.planted import Planted
+from mspp_dask.stages import guarantee
 
 TOP = 1000
 CHUNK_VALUES = 2**21
@@ -74,15 +77,17 @@ class Measured:
     work: str
     seconds: float
     recall: float
-    memory: str
+    peaks: tuple  # Gigabytes: of the fullest worker, if there are any, and of this process.
     report: dict
     table: list
     killed: int = 0
     scratch: int = 0
+    tasks: int = 0
+    own_seconds: float = 0  # Of CPU in this process, which is the client and the scheduler.
 
     def show(self, result="", target=""):
-        cells = f"{self.seconds:.2f}", f"{self.recall:.4f}", self.memory, result, target
-        row(self.work, *cells)
+        memory = "; ".join(f"{each:.2f}" for each in self.peaks)
+        row(self.work, f"{self.seconds:.2f}", f"{self.recall:.4f}", memory, result, target)
         stages = {name: round(seconds, 2) for name, seconds in self.report["seconds"].items()}
         print(f"  {self.report['method']} {self.report['plan']} {stages}", file=sys.stderr)
 
@@ -139,17 +144,20 @@ def search(client, store, top=TOP, note="", **options):
     before = set(client.run(os.getpid).values())
     client.run(reset_peak)
     reset_peak()
+    tasks, cpu = client.cluster.scheduler.n_tasks, time.process_time()
     with largest_size(client.scratch) as scratch:
         seconds, pairs = timed(lambda: find_pairs(store.path, top=top, client=client, **options))
     return Measured(
         f"{store.name}, top {top:,}{note}",
         seconds,
         store.recall(pairs.i, pairs.j, top),
-        f"{max(client.run(peak).values()):.2f}; {peak():.2f}",
+        (max(client.run(peak).values()), peak()),
         vars(pairs.report),
         list(pairs),
         killed=len(before - set(client.run(os.getpid).values())),
         scratch=scratch[0],
+        tasks=client.cluster.scheduler.n_tasks - tasks,
+        own_seconds=time.process_time() - cpu,
     )
 
 
@@ -193,6 +201,47 @@ def ten_million(folder):
         cut = search(client, large, note=", four key partitions", partitions=4)
     table = "the same table" if cut.table == ten.table else "ANOTHER TABLE"
     cut.show(f"{table}; {cut.seconds / ten.seconds:.2f}×", "the same table; at most 2×")
+    return billion(one, ten, cut)
+
+
+def billion(one, ten, cut, points=10**9, count=100, budget=2e9):
+    """Rows of an estimate for `count` such workers, from the runs of one and ten million points."""
+    plan, stages, growth = cut.report["plan"], cut.report["seconds"], points / 10**7
+    # Longer keys keep the groups as small, and need more rounds to meet the farthest true pair.
+    near, far = (
+        float(guarantee.parity_flips(np.array(distance / plan["cell_width"])))
+        for distance in (cut.table[-1][2], sqrt(2 * cut.report["attributes"]))
+    )
+    bits = plan["bits"] + round(log(growth) / -log(1 - far))
+    then, now = (
+        guarantee.rounds_needed(near, plan["code_bits"], each, 2.5e-4, [])
+        for each in (plan["bits"], bits)
+    )
+    rounds = round(plan["rounds"] * now / then)
+    # As the engine cuts the codes: into pieces by row, and each piece into partitions by key.
+    pieces, parts = count * ceil(points * 832 / budget / count), ceil(points * 192 / budget)
+    tasks = pieces * (parts + 1) + parts
+    per_task = (cut.own_seconds - ten.own_seconds) / (cut.tasks - ten.tasks)
+    encode, each_round = (
+        2 * seconds / 10**7 for seconds in (stages["encode"], stages["rounds"] / plan["rounds"])
+    )
+    per_point = (ten.peaks[1] - one.peaks[1]) * 1e9 / (10**7 - 10**6)
+    return [
+        ("read and encode", f"{encode * 1e9:,.0f} ns a point", f"{encode * points / count:,.0f} s"),
+        ("rounds", f"{plan['rounds']} of {plan['bits']} bits", f"{rounds} of {bits} bits"),
+        (
+            "work in rounds",
+            f"{each_round * 1e9:,.0f} ns a point and round",
+            f"{each_round * points * rounds / count / 60:,.0f} min",
+        ),
+        ("rerank", f"{stages['rerank']:.1f} s", "no more: it reads only its pairs' blocks"),
+        (
+            "scheduler",
+            f"{per_task * 1e3:.1f} ms a task",
+            f"{tasks:,} tasks a round, {per_task * tasks * rounds / 3600:,.1f} h",
+        ),
+        ("client memory", f"{per_point:.0f} bytes a point", f"{per_point * points / 1e9:,.0f} GB"),
+    ]
 
 
 def appended(folder):
@@ -209,7 +258,7 @@ def appended(folder):
             table = pq.read_table(output).to_pandas()
             recall = store.recall(table["i"], table["j"], TOP)
             report = json.loads(Path(f"{output}.report.json").read_text())
-            return Measured(f"{store.name}, {note}", seconds, recall, f"{peak():.2f}", report, [])
+            return Measured(f"{store.name}, {note}", seconds, recall, (peak(),), report, [])
 
         array = zarr.open_array(path, mode="r+")
         new = array[earlier:]
@@ -235,5 +284,7 @@ if __name__ == "__main__":
     chosen = [ROWS[name] for name in given.rows or ROWS]
     given.folder.mkdir(parents=True, exist_ok=True)
     header("Work", "Seconds", "Recall", "Peak GB: worker; client", "Result", "Target")
-    for work in chosen:
-        work(given.folder.absolute())
+    for estimate in filter(None, [work(given.folder.absolute()) for work in chosen]):
+        header("Part", "Measured", "Estimate for 10⁹ × 128 on 100 workers")
+        for cells in estimate:
+            row(*cells)

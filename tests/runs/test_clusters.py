@@ -125,7 +125,8 @@ def test_tls_comes_from_the_configuration_of_dask(
         for part in ("scheduler --port 0", "worker --nthreads 1")
     ]
     eventually(lambda: Path("at.json").exists() and "tls://" in Path("at.json").read_text())
-    assert launch("pairs points.npy --scheduler at.json").communicate()[0] == table
+    out, err = launch("pairs points.npy --scheduler at.json --wait 30").communicate()
+    assert out == table, err
     assert listening(*running) == {"127.0.0.1"}
 
 
