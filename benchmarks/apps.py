@@ -85,7 +85,7 @@ def motifs(python, top):
 def memory(python):
     if path := data_path("power_gap.npz"):
         header("All of power_gap, window 1,000", "Time, with start-up", "Peak memory")
-        for top in (1, 10):
+        for top in (1, 3):
             code = f"import mspp_dask; mspp_dask.find_motifs({str(path)!r}, window=1000, top={top})"
             seconds, peak = in_process(code)
             row(f"top {top}", f"{seconds:.1f} s", f"{peak / 1e9:.2f} GB")

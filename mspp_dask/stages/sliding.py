@@ -8,7 +8,7 @@ import numpy as np
 from scipy import fft
 
 from mspp_dask.kernels.encode import projection_error
-from mspp_dask.kernels.rows import COMPLETE
+from mspp_dask.kernels.rows import COMPLETE, INCOMPLETE, LARGEST
 from mspp_dask.stages.encoders import (
     PIECE_VALUES,
     PRINT,
@@ -59,7 +59,10 @@ def encode_windows(
         # Windows with equal steps differ by a constant, which a correlation ignores.
         series = np.diff(windows.series) if measure.unit else windows.series
         prints = _fingerprints(series, width - measure.unit)
-    records[:, STATE] = COMPLETE
+    records[:, STATE], records[:, PRINT] = COMPLETE, prints.view(np.uint32)
+    if measure.settings.missing == "skip" and not np.any(np.abs(windows.series) > LARGEST):
+        gapped = window_sums(np.isnan(windows.series), width) > 0  # Nobody reads their sketches.
+        records[gapped, STATE], sure[gapped] = INCOMPLETE, True
     others, step = np.flatnonzero(~sure), max(1, PIECE_VALUES // width)
     for start in range(0, len(others), step):
         some = others[start : start + step]
