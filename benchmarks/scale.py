@@ -219,7 +219,8 @@ def billion(one, ten, cut, points=10**9, count=100, budget=2e9):
     )
     rounds = round(plan["rounds"] * now / then)
     # As the engine cuts the codes: into pieces by row, and each piece into partitions by key.
-    pieces, parts = count * ceil(points * 832 / budget / count), ceil(points * 192 / budget)
+    parts = ceil(points * 2 * (plan["code_bits"] // 4 + 32) / budget)
+    pieces = count * ceil(parts / count)
     tasks = pieces * (parts + 1) + parts
     per_task = (cut.own_seconds - ten.own_seconds) / (cut.tasks - ten.tasks)
     encode, each_round = (

@@ -29,16 +29,21 @@ class Codes:
 
     def __init__(self, points: Points, encoded: Encoded, ids: np.ndarray) -> None:
         assert encoded.encoder is not None
-        self.runner, self.count = points.runner, len(ids)
-        size = len(ids) * (8 * encoded.encoder.words + 32)
-        self.parts = points.measure.settings.partitions or ceil(2 * size / self.runner.task_memory)
+        runner, words = points.runner, encoded.encoder.words
+        self.runner, self.count = runner, len(ids)
+        size = len(ids) * (8 * words + 32)
+        self.parts = points.measure.settings.partitions or ceil(2 * size / runner.task_memory)
         # Each round under way makes a copy of the codes, but a few at once hide their transfer.
-        room = self.runner.workers * self.runner.memory // (2 * size)
-        self.at_once = ceil(self.runner.slots / self.parts) * min(max(room, 1), 4)
-        self.pieces = self.runner.spread(encoded.codes(ids))
+        room = runner.workers * runner.memory // (2 * size)
+        self.at_once = ceil(runner.slots / self.parts) * min(max(room, 1), 4)
+        pieces = encoded.codes(ids)
         if self.parts == 1:  # One copy each: Dask would keep the tasks by a large shared input.
-            copies = [task(join_codes, self.pieces) for _ in range(self.runner.workers)]
-            self.pieces = self.runner.spread(copies)
+            joins = [runner.spread(pieces)] * runner.workers
+        else:  # Few and large, as every piece and part make a task in every round.
+            count = runner.slots * ceil(2 * size / runner.task_memory / runner.slots)
+            step = ceil(len(pieces) / count)
+            joins = [pieces[start : start + step] for start in range(0, len(pieces), step)]
+        self.pieces = runner.spread([task(join_codes, each) for each in joins])
 
     def queue(self, rounds: Rounds, first: int) -> np.ndarray:
         """The queue of the rounds from `first` on, in order."""

@@ -63,4 +63,6 @@ def _since_last_run(run: Run, folder: Path, inputs: dict[str, Any]) -> str:
 
 
 def _text(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
     return f"{value:,}" if isinstance(value, int) else str(value)

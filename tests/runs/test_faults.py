@@ -46,18 +46,19 @@ def slow_input(tmp_path_factory):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("method", "stage"),
+    ("method", "stage", "partitions"),
     [
-        ("hash", "pilot"),
-        ("hash", "encode"),
-        ("hash", "rounds"),
-        ("hash", "rerank"),
-        ("scan", "scan"),
-        ("exact", "exact"),
+        ("hash", "pilot", None),
+        ("hash", "encode", None),
+        ("hash", "rounds", None),
+        ("hash", "rounds", 3),
+        ("hash", "rerank", None),
+        ("scan", "scan", None),
+        ("exact", "exact", None),
     ],
 )
-def test_a_worker_killed_in_any_stage_leaves_the_table_the_same(store, method, stage):
-    options = {"top": 200, "method": method, "memory": "32MB"}
+def test_a_worker_killed_in_any_stage_leaves_the_table_the_same(store, method, stage, partitions):
+    options = {"top": 200, "method": method, "memory": "32MB", "partitions": partitions}
     expected = list(mspp_dask.find_pairs(store, **options))
     with local_client(2, 1) as client:
         victim = min(client.run(os.getpid).values())
