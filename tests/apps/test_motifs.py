@@ -110,3 +110,12 @@ def test_offsets_count_the_gaps_of_a_real_series(real_data):
     start = max(0, np.flatnonzero(np.isnan(series))[0] - 700)
     found = check(series[start : start + 2000], 60, 3)
     assert found.report.left_out["windows that touch a gap"]
+
+
+@pytest.mark.slow
+def test_long_real_series_give_the_motifs_that_pyattimo_finds(real_data):
+    power, ecg = (np.load(real_data(f"{name}.npz"))["x"] for name in ("power_gap", "ecg"))
+    found = find_motifs(power[:500_000], window=600, top=1)
+    assert list(found) == [(338481, 341278, pytest.approx(3.089441))]
+    found = find_motifs(ecg[np.isfinite(ecg)][:1_000_000], window=1000, top=1)
+    assert list(found) == [(723776, 796052, pytest.approx(0.4335138))]
