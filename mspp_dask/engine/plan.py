@@ -33,6 +33,8 @@ SLIDE_POINT, SLIDE_COLUMN = 150, 6  # Per window, and per coordinate of its sket
 SHIFTS = 4  # Shifts of a window crowd its group, unseen by the pilot, and slow rounds this much.
 ROUND = 60_000
 QUEUE_PAIR = 400
+MEETING = 80  # Each time that a round groups a pair within the cut.
+EXACT_FAVOUR = 0.8  # An exact search misses nothing, and its price errs upwards.
 DEEP_PILOT = 3e5  # Per attribute.
 WAVE = 6e6
 MASKED = 8 * MULTIPLY  # Per value and pair with missing values.
@@ -169,7 +171,7 @@ class Planner:
         fixed = encode + self.points * (
             SORT_POINT + 3 * sketch.words + sketch.coarse * sketch.depth
         )
-        return Plan("exact", sketch, fixed + self.pairs * (sift + score * self._looseness))
+        return Plan("exact", sketch, EXACT_FAVOUR * (fixed + self.pairs * (sift + score * self._looseness)))
 
     def passing(self, bits: Bits, cut: int) -> np.ndarray:
         """At each of the pilot's distances, the share of pairs within `cut`."""
@@ -199,7 +201,7 @@ class Planner:
     def round_cost(self, length: int, comparisons: Any = None) -> Any:
         comparisons = 16 * self.points if comparisons is None else comparisons
         sort = self.points * (ROUND_POINT + ROUND_BIT * length)
-        return ROUND + sort + 1.3 * comparisons * length * COMPARE
+        return ROUND + sort + 2 * comparisons * length * COMPARE
 
     @property
     def _looseness(self) -> float:
@@ -247,7 +249,8 @@ class Planner:
             return
         size, each, grouped = self.key_size(bits, p)
         rounds = self.settings.rounds or guarantee.rounds_needed(p, length, size, self.miss / 2, [])
-        met = np.minimum(rounds * np.maximum(grouped, (1 - cut / length) ** size), 1)
-        work = rounds * each + profile.mean(passing * met) * (self.score_cost + QUEUE_PAIR)
+        meetings = rounds * np.maximum(grouped, (1 - cut / length) ** size)
+        close = np.minimum(meetings, 1) * (self.score_cost + QUEUE_PAIR) + meetings * MEETING
+        work = rounds * each + profile.mean(passing * close)
         work *= SHIFTS if self.windowed else 1
         yield Plan("hash", bits, fixed + work * self._looseness, size, rounds)

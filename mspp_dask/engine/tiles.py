@@ -107,11 +107,12 @@ class Tiles:
         runner, answer = self.points.runner, self.answer
         work = list(self._work(start, stop))
         wanted = max(runner.slots, runner.slots * int(cost / TASK_COST / runner.slots))
+        each = ceil(wanted / max(len(work), 1)) if self.resident else 1
         worst = {p: shared(answer.worst(p.ids)) for _, panels in work for p in panels}
         waiting = deque(
             (wave, [p.built for p in panels], [worst[p] for p in panels], slice(k, None, parts), 0)
             for wave, panels in work
-            if (parts := min(panels[0].tiles, ceil(wanted / len(work)) if self.resident else 1))
+            if (parts := min(max(p.tiles for p in panels), each))
             for k in range(parts)
         )
         # Results come here a batch at a time, unless they can be merged on the way.
@@ -124,7 +125,7 @@ class Tiles:
                 tasks = runner.spread(tasks)
             if answer.top and len(tasks) > 2 * runner.slots:
                 merge = partial(merge_best, measure=answer.measure, size=answer.top)
-                answer.add(runner.reduce([task(getitem, each, 0) for each in tasks], merge))
+                answer.add(runner.reduce([task(getitem, one, 0) for one in tasks], merge))
                 continue
             for job, (found, unit) in zip(jobs, runner.compute(tasks), strict=True):
                 answer.add(found)

@@ -95,11 +95,12 @@ class _PerPoint:
 def _visits(wave: Wave, panels: list[Panel], share: slice, reach: float) -> np.ndarray:
     """The pairs of tiles to look at. Where tiles have boxes, nearest first and within `reach`."""
     left, right, band = panels[0], panels[-1], wave.band
-    mine = np.arange(left.tiles)[share, None]
+    few = left.tiles < 8 * share.step  # Too few to be dealt out evenly, so their visits are.
+    mine = np.arange(left.tiles)[slice(None) if few else share, None]
     apart = np.arange(right.tiles) - mine
     inside = band.holds(apart + right.first_tile - left.first_tile)
     a, b = np.nonzero(inside & ((apart >= 0) | (len(panels) > 1)))
-    visits = np.column_stack([mine[a, 0], b])
+    visits = np.column_stack([mine[a, 0], b])[share if few else slice(None)].copy()
     if left.tile_boxes is None:
         return visits
     gaps, usual = tile_gaps(left.tile_boxes, right.tile_boxes, visits, wave.measure.mirrored)
@@ -110,7 +111,7 @@ def _visits(wave: Wave, panels: list[Panel], share: slice, reach: float) -> np.n
 def search_tiles(
     wave: Wave, panels: list[Panel], worst: list[np.ndarray], share: slice, unit: int
 ) -> tuple[Found, int | None]:
-    """Search a `share` of the left tiles, within one panel or between two, from `unit` on.
+    """Search a `share` of the tiles, within one panel or between two, from `unit` on.
 
     `worst` bounds the cost for each panel: one value, or one per point for neighbours.
     Returns the pairs kept, and the unit to go on from if the task stopped early.

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 SCRIPT = """
-import naive, samples
+import naive, samples, test_sketches
 from mspp_dask import find_pairs
 from mspp_dask.kernels import vectors
 
@@ -22,14 +22,17 @@ for method in samples.METHODS:
         assert pairs.report.method == method
         naive.check(pairs, x[6:], top=900, **options)
 naive.check(find_pairs(x[:80], neighbors=2), x[:80], neighbors=2)
+for kind in ("spiky", "parallel"):
+    test_sketches.test_close_pairs_pass_and_far_ones_do_not(True, 601, kind, True)
 """
 BUILDS = {"generic": ""}
 if platform.machine() == "x86_64":
-    BUILDS["haswell"] = "+avx2,+fma,+bmi,+bmi2,+popcnt"
+    BUILDS["haswell"] = "+ssse3,+avx2,+fma,+bmi,+bmi2,+popcnt"
 
 
 def test_builds_without_wide_vectors_match_the_oracle(tmp_path):
-    shared = {"PYTHONPATH": str(Path(__file__).parents[1]), "NUMBA_CACHE_DIR": str(tmp_path)}
+    folders = os.pathsep.join(map(str, Path(__file__).parents[:3]))
+    shared = {"PYTHONPATH": folders, "NUMBA_CACHE_DIR": str(tmp_path)}
     runs = {
         name: subprocess.Popen(
             [sys.executable, "-c", SCRIPT],
