@@ -13,7 +13,16 @@ from mspp_dask.engine.answers import Answer
 from mspp_dask.engine.journal import Journal
 from mspp_dask.engine.plan import MASKED, Plan, Planner
 from mspp_dask.engine.points import Encoded, Points
-from mspp_dask.engine.tiles import Join, Tiles, between, count_pairs, fits, panel_bytes, within
+from mspp_dask.engine.tiles import (
+    Join,
+    Tiles,
+    between,
+    count_pairs,
+    fits,
+    panel_bytes,
+    panel_points,
+    within,
+)
 from mspp_dask.kernels.tiles import TILE
 from mspp_dask.stages import guarantee
 from mspp_dask.stages.encoders import Bits, Encoder, Frame, Masked, Sketch
@@ -59,14 +68,20 @@ class Course:
     def follow(self, plan: Plan) -> None:
         self.method, self.plan = plan.method, plan.describe()
 
-    def tiles(self, sieve: Sieve, joins: list[Join]) -> Tiles:
-        return Tiles(self.points, self.encode(sieve.encoder), sieve, joins, self.answer)
+    def tiles(self, sieve: Sieve, joins: list[Join], most: int | None = None) -> Tiles:
+        most = most or self._panel_points(sieve)
+        return Tiles(self.points, self.encode(sieve.encoder), sieve, joins, self.answer, most)
+
+    def _panel_points(self, sieve: Sieve) -> int:
+        return panel_points(self.points, sieve.encoder.words, self.answer.neighbors)
 
     def sweep(
         self, stage: str, sieve: Sieve, joins: list[Join], cost: float
     ) -> Callable[[list[float]], list[float]]:
         """A function that searches the bands between given edges, and returns each new radius."""
-        tiles = cache(partial(self.tiles, sieve, joins))  # Not built for waves that are replayed.
+        # Sketches are sorted by panel, so a band's pairs depend on the panels' size.
+        most = self.journal.settle(self._panel_points(sieve))
+        tiles = cache(partial(self.tiles, sieve, joins, most))  # Not built for replayed waves.
 
         def band(start: float, stop: float) -> float:
             with self.points.runner.stage(stage):

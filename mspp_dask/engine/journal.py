@@ -25,20 +25,27 @@ class Journal:
     def __init__(self, answer: Answer, checkpoint: Checkpoint | None) -> None:
         self.answer, self.checkpoint = answer, checkpoint
         self.notes: list[Any] = []
-        self.position = 0
+        self.position = self.replayed = 0
         self.queue = NO_QUEUE  # What waves have queued, and left for a later one to score.
         if checkpoint is not None and (saved := checkpoint.load()) is not None:
             self.notes = json.loads(saved["notes"].tobytes())
             answer.restore(Found(saved["keys"], saved["scores"]))
             self.queue = saved["queue"]
-        self.replayed = len(self.notes)
+
+    def settle(self, value: Any) -> Any:
+        """`value`, or what it was at this point of the search that is being resumed."""
+        if self.position == len(self.notes):
+            self.notes.append(value)
+        self.position += 1
+        return self.notes[self.position - 1]
 
     def wave(self, work: Callable[[], Any]) -> Any:
         """Do `work`, unless it was done before, and return its note, which JSON must hold."""
-        if self.position == len(self.notes):
-            self.notes.append(work())
-            if self.checkpoint is not None and (found := self.answer.so_far()) is not None:
-                notes = np.frombuffer(json.dumps(self.notes).encode(), np.uint8)
-                self.checkpoint.save({"notes": notes, "queue": self.queue, **found._asdict()})
-        self.position += 1
-        return self.notes[self.position - 1]
+        if self.position < len(self.notes):
+            self.replayed += 1
+            return self.settle(None)
+        note = self.settle(work())
+        if self.checkpoint is not None and (found := self.answer.so_far()) is not None:
+            notes = np.frombuffer(json.dumps(self.notes).encode(), np.uint8)
+            self.checkpoint.save({"notes": notes, "queue": self.queue, **found._asdict()})
+        return note

@@ -37,6 +37,9 @@ MEETING = 80  # Each time that a round groups a pair within the cut.
 EXACT_FAVOUR = 0.8  # An exact search misses nothing, and its price errs upwards.
 DEEP_PILOT = 3e5  # Per attribute.
 WAVE = 6e6
+# With neighbours, so many times more work than the final bounds would cause. Bounds start loose,
+# a wave of codes cannot tighten them, and one cell width does not suit every point.
+LOOSENESS = {"exact": 4, "scan": 25, "hash": 3}
 MASKED = 8 * MULTIPLY  # Per value and pair with missing values.
 
 
@@ -84,7 +87,7 @@ class Planner:
 
     @property
     def score_cost(self) -> float:
-        return 30 + self.measure.attributes * (0.1 + 0.03 * self.measure.dtype.itemsize)
+        return 60 + self.measure.attributes * (0.1 + 0.03 * self.measure.dtype.itemsize)
 
     @property
     def queue_size(self) -> int:
@@ -171,7 +174,11 @@ class Planner:
         fixed = encode + self.points * (
             SORT_POINT + 3 * sketch.words + sketch.coarse * sketch.depth
         )
-        return Plan("exact", sketch, EXACT_FAVOUR * (fixed + self.pairs * (sift + score * self._looseness)))
+        return Plan(
+            "exact",
+            sketch,
+            EXACT_FAVOUR * (fixed + self.pairs * (sift + score * self._looseness("exact"))),
+        )
 
     def passing(self, bits: Bits, cut: int) -> np.ndarray:
         """At each of the pilot's distances, the share of pairs within `cut`."""
@@ -203,10 +210,8 @@ class Planner:
         sort = self.points * (ROUND_POINT + ROUND_BIT * length)
         return ROUND + sort + 2 * comparisons * length * COMPARE
 
-    @property
-    def _looseness(self) -> float:
-        """Bounds per point start loose, so more passes than the final ones would let."""
-        return 3 if self.settings.neighbors else 1
+    def _looseness(self, method: str) -> float:
+        return LOOSENESS[method] if self.settings.neighbors else 1
 
     def _encode_cost(self, columns: int) -> float:
         return self.read_cost + self.points * columns * (self.measure.attributes * MULTIPLY + 0.2)
@@ -240,7 +245,7 @@ class Planner:
         length, profile = bits.length, self.pilot.distances
         p = float(bits.flips(radius))
         cut = int(guarantee.least_cut(p, length, self.miss / 2))
-        passing = self.passing(bits, cut) * self.pairs * self._looseness
+        passing = self.passing(bits, cut) * self.pairs * self._looseness("scan")
         fixed = encode + self.read_cost / 2 + 3 * WAVE
         if "scan" in methods:
             work = self.pairs * length * COMPARE + profile.mean(passing) * self.score_cost
@@ -253,4 +258,4 @@ class Planner:
         close = np.minimum(meetings, 1) * (self.score_cost + QUEUE_PAIR) + meetings * MEETING
         work = rounds * each + profile.mean(passing * close)
         work *= SHIFTS if self.windowed else 1
-        yield Plan("hash", bits, fixed + work * self._looseness, size, rounds)
+        yield Plan("hash", bits, fixed + work * self._looseness("hash"), size, rounds)

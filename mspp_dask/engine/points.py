@@ -9,7 +9,6 @@ from math import ceil
 from operator import getitem
 from typing import Any
 
-import dask
 import dask.array as da
 import numpy as np
 from dask.delayed import Delayed
@@ -98,9 +97,7 @@ class Points:
             return matrix
         spans = list(pairwise([*range(0, count, height), count]))
         cut = getattr(values, "part", partial(read_rows, values))  # Some rows travel compactly.
-        # In the graph, unlike scattered, they outlive a worker. Dask would warn of its size.
-        quiet = {"distributed.admin.large-graph-warning-threshold": "1 PB"}
-        with self.runner.stage("send"), dask.config.set(quiet):
+        with self.runner.stage("send"):  # In the graph, unlike scattered, they outlive a worker.
             parts = self.runner.persist([shared(cut(*span)) for span in spans])
         blocks = [
             da.from_delayed(task(getitem, part, slice(None)), (stop - start, width), values.dtype)

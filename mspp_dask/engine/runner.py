@@ -20,6 +20,8 @@ from mspp_dask.engine.graph import task
 Progress = Callable[[str, int, int], None]
 
 FAN_IN = 8
+# Arrays in memory travel in the graph, and a user could do nothing about Dask's warning.
+ANY_SIZE = {"distributed.admin.large-graph-warning-threshold": "1 PB"}
 
 
 def active_client() -> Any:
@@ -76,7 +78,8 @@ class Runner:
         """Bring the results of `tasks` here."""
         if self.client is None:
             return list(dask.compute(*tasks, scheduler=self._on_threads, optimize_graph=False))
-        futures = self.client.compute(list(tasks), optimize_graph=False)
+        with dask.config.set(ANY_SIZE):
+            futures = self.client.compute(list(tasks), optimize_graph=False)
         self._watch(futures)
         return self.client.gather(futures)
 
@@ -87,7 +90,8 @@ class Runner:
             return list(dask.persist(*collections, scheduler=partial(self._on_threads)))
         from distributed import futures_of
 
-        held = self.client.persist(list(collections))
+        with dask.config.set(ANY_SIZE):
+            held = self.client.persist(list(collections))
         self._watch(futures_of(held))
         return held
 

@@ -45,7 +45,8 @@ class Sample:
         points = self.points
         with points.runner.stage("pilot"):
             held = [points.hold(np.sort(ids[: rows_needed(deepest)])) for ids in self.ids]
-            study = task(run_pilot, held, points.measure, points.count, deepest, near_share)
+            asked = deepest, near_share, len(points.matrices) > 1
+            study = task(run_pilot, held, points.measure, points.count, *asked)
             return points.runner.compute([study])[0]
 
 

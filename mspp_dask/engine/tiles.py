@@ -52,6 +52,12 @@ def panel_bytes(points: Points, words: int, neighbors: int | None) -> int:
     return points.held_bytes + 4 * words + 48 + 40 * (neighbors or 0)
 
 
+def panel_points(points: Points, words: int, neighbors: int | None) -> int:
+    """The most that a panel may have."""
+    fitting = points.runner.task_memory // (6 * panel_bytes(points, words, neighbors))
+    return max(1, min(MOST_PANEL_POINTS, fitting) // TILE) * TILE
+
+
 def fits(points: Points, size: int) -> bool:
     """Whether the workers can keep `size` bytes beside their tasks."""
     return size <= points.runner.memory * points.runner.workers / 3
@@ -69,15 +75,20 @@ class _Panel:
 
 
 class Tiles:
-    """Panels of the sets in `joins`. If they do not all fit, each wave builds them as it goes."""
+    """Panels of up to `most` points. If they do not all fit, each wave builds them as it goes."""
 
     def __init__(
-        self, points: Points, encoded: Encoded, sieve: Sieve, joins: list[Join], answer: Answer
+        self,
+        points: Points,
+        encoded: Encoded,
+        sieve: Sieve,
+        joins: list[Join],
+        answer: Answer,
+        most: int,
     ) -> None:
         self.points, self.sieve, self.answer = points, sieve, answer
         runner = points.runner
         size = panel_bytes(points, sieve.encoder.words, answer.neighbors)
-        most = max(1, min(MOST_PANEL_POINTS, runner.task_memory // (6 * size)) // TILE) * TILE
         sets: dict[tuple[int, int, int], list[_Panel]] = {}
 
         def panels(ids: np.ndarray) -> list[_Panel]:

@@ -46,6 +46,41 @@ def insert_nearest(
 
 
 @kernel
+def keep_least(least: np.ndarray, slots: np.ndarray, values: np.ndarray) -> None:
+    """Offer `values` to the rows `slots` of `least`, each a heap with its largest value first."""
+    size = least.shape[1]
+    for p in range(len(slots)):
+        slot, value, place = slots[p], values[p], 0
+        if value >= least[slot, 0]:
+            continue
+        while 2 * place + 1 < size:
+            child = 2 * place + 1
+            child += least[slot, min(child + 1, size - 1)] > least[slot, child]
+            if least[slot, child] <= value:
+                break
+            least[slot, place], place = least[slot, child], child
+        least[slot, place] = value
+
+
+@kernel
+def within_limits(
+    pairs: np.ndarray, values: np.ndarray, mine: np.ndarray, theirs: np.ndarray
+) -> np.ndarray:
+    """The columns of `pairs` whose value is within the limit of either point.
+
+    Their values are made infinite, so that a later call leaves them out.
+    """
+    chosen, count = np.empty((2, len(values) + 1), np.int32), 0
+    for p in range(len(values)):
+        a, b, value = pairs[0, p], pairs[1, p], values[p]
+        chosen[0, count], chosen[1, count] = a, b
+        within = (value <= max(mine[a], theirs[b])) & (value < np.inf)
+        values[p] = np.inf if within else value
+        count += within
+    return chosen[:, :count]
+
+
+@kernel
 def expand_pairs(
     members: np.ndarray,
     spans: np.ndarray,

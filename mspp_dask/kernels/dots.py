@@ -121,6 +121,7 @@ def rough_product(typing: Any, x: Any, y: Any, length: Any, maps: Any) -> Any:
 def mark_near_sketches(
     typing: Any, left: Any, rows: Any, row_reach: Any, first: Any, right: Any, leaf: Any,
     reach: Any, depth: Any, rest: Any, tails: Any, tail: Any, mirrored: Any, marks: Any,
+    squares: Any,
 ) -> Any:  # fmt: skip
     """Set bit c of `marks[r]` if half the squared distance of two sketches is within a limit.
 
@@ -129,12 +130,13 @@ def mark_near_sketches(
     `rest` further on come the norm of the rest and half the squared norm. `row_reach[first + r]`
     and `reach[:, c]` hold a radius and an error. The limit is the square of the larger radius plus
     both errors. If `mirrored`, the negated sketch counts too.
+    The half squares go to `squares[r, c]`.
     """
 
     def generate(context: Any, b: Any, signature: Any, args: Any) -> None:
         v = Vectors(context, b, signature, args, STRIP)
         left, rows, row_reach, first, right, leaf, reach, depth, rest = v.args[:9]
-        tails, (mirrored, marks) = v.at(*v.args[9:11]), v.args[11:]
+        tails, (mirrored, marks, squares) = v.at(*v.args[9:11]), v.args[11:]
         starts = [v.at(left, v.scalar(rows, first, r)) for r in range(DOT_ROWS)]
         keep = v.splat(b.lshr(I32(-1), b.trunc(mirrored, I32)))  # All bits, or all but the sign.
         for column in range(0, LEAF, STRIP):
@@ -150,8 +152,9 @@ def mark_near_sketches(
                 theirs = v.load(reach, column)
                 limit = b.select(b.fcmp_ordered(">", mine, theirs), mine, theirs)
                 limit = b.fadd(limit, b.fadd(error, v.load(reach, LEAF + column)))
-                most = v.call("fmuladd", limit, limit, v.call("fmuladd", *rests, dot))
-                v.mark(b.fcmp_ordered("<=", halves, most), v.at(marks, r), column)
+                square = b.fsub(halves, v.call("fmuladd", *rests, dot))
+                v.store(square, v.at(squares, r * LEAF + column))
+                v.mark(b.fcmp_ordered("<=", square, b.fmul(limit, limit)), v.at(marks, r), column)
 
     places = left, rows, row_reach, first, right, leaf, reach, depth, rest
-    return types.void(*places, tails, tail, mirrored, marks), generate
+    return types.void(*places, tails, tail, mirrored, marks, squares), generate

@@ -130,6 +130,7 @@ def filter_sketches(
     left_boxes: np.ndarray,
     right_boxes: np.ndarray,
     fine: int,
+    lower: np.ndarray,
     left_radii: np.ndarray,
     right_radii: np.ndarray,
     mirrored: bool,
@@ -142,7 +143,7 @@ def filter_sketches(
     """Pass the pairs whose sketches are within the radius of either point.
 
     A sketch is `fine` coordinates, the norm of the rest, half its squared norm, any runs of coarse
-    coordinates, and its error.
+    coordinates, and its error. Unless `lower` is empty, it gets a bound on each pair's distance.
     """
     words, count, loaded = left.shape[1], 0, -1
     size, marks = words * LEAF, np.zeros(DOT_ROWS, np.int64)
@@ -151,8 +152,9 @@ def filter_sketches(
     rows, starts = np.zeros(TILE + DOT_ROWS, np.int64), np.zeros(TILE + DOT_ROWS, np.int64)
     reach, near = np.zeros((TILE + DOT_ROWS, 2), np.float32), np.zeros(LEAF, np.int32)
     tail_step = LEAF if words > min(fine, SLAB) + 3 else 0  # Without tails, one block of zeros.
-    tails = np.zeros(TILE * tail_step + (DOT_ROWS + 1) * LEAF, np.float32)
+    tails = np.zeros(TILE * tail_step + (2 * DOT_ROWS + 1) * LEAF, np.float32)
     tails = tails[-np.int64(tails.ctypes.data) // 4 % 16 :]  # Starts on a cache line.
+    squares, tails = tails[: DOT_ROWS * LEAF], tails[DOT_ROWS * LEAF :]
     while unit < len(visits) * LEAVES and count < enough:
         first, stop, leaf = open_unit(visits, unit, len(left), same)
         unit += 1
@@ -208,10 +210,16 @@ def filter_sketches(
         for p in range(0, held, DOT_ROWS):
             mark_near_sketches(
                 left, starts, reach, p, right, column, theirs, min(fine, SLAB), fine * LEAF,
-                tails, p * tail_step, mirrored, marks,
+                tails, p * tail_step, mirrored, marks, squares,
             )  # fmt: skip
             for r in range(min(DOT_ROWS, held - p)):
-                count = emit(marks[r], rows[p + r], leaf * LEAF, same, out, count)
+                if not marks[r]:
+                    continue
+                before, count = count, emit(marks[r], rows[p + r], leaf * LEAF, same, out, count)
+                for e in range(before, count if len(lower) else 0):
+                    c = out[1, e] % LEAF
+                    distance = np.sqrt(max(squares[r * LEAF + c], np.float32(0)))
+                    lower[e] = (distance - reach[p + r, 1] - theirs[1, c]) / HALVING
     return unit, count
 
 

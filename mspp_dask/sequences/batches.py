@@ -1,6 +1,5 @@
 """Many queries on Dask. Every task sees the whole collection, and takes a range of the queries."""
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
@@ -55,8 +54,7 @@ def share(collection: Collection, saved: Saved | None, runner: Runner) -> Any:
         return Held(collection)
     if saved is not None:
         return Held(saved)
-    with warnings.catch_warnings(), runner.stage("send"):
-        warnings.filterwarnings("ignore", "Sending large graph")
+    with runner.stage("send"):
         task = delayed(_same)(Held(collection), dask_key_name=f"index-{uuid4().hex}")
         return runner.persist([task])[0]
 

@@ -48,8 +48,11 @@ class Sieve(Protocol):
     def bounds(self, radii: np.ndarray) -> np.ndarray:
         """Radii in the filter's own terms."""
 
-    def filter(self, left: Panel, right: Panel, measure: Measure) -> Any:
-        """A function of both sides' bounds, then as `kernels.tiles` says from `mirrored` on."""
+    def filter(self, left: Panel, right: Panel, measure: Measure, lower: np.ndarray) -> Any:
+        """A function of both sides' bounds, then as `kernels.tiles` says from `mirrored` on.
+
+        One of sketches also fills `lower`, if that has room, with lower bounds in its own terms.
+        """
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,7 @@ class CodeSieve:
         cuts = guarantee.least_cut(bits.flips(radii), bits.length, self.miss)
         return np.where(radii < np.inf, cuts, bits.length).astype(np.int32)
 
-    def filter(self, left: Panel, right: Panel, measure: Measure) -> Any:
+    def filter(self, left: Panel, right: Panel, measure: Measure, lower: np.ndarray) -> Any:
         return partial(tiles.filter_codes, left.leaves, right.leaves)
 
 
@@ -78,12 +81,12 @@ class SketchSieve:
         with np.errstate(over="ignore"):
             return np.clip(radii * self.encoder.frame.gain, 1e-17, 1e19).astype(np.float32)
 
-    def filter(self, left: Panel, right: Panel, measure: Measure) -> Any:
+    def filter(self, left: Panel, right: Panel, measure: Measure, lower: np.ndarray) -> Any:
         leaves = left.leaves, right.leaves
         if isinstance(self.encoder, Masked):
             return partial(filter_masked, *leaves, measure.kind, measure.min_overlap)
         boxes = left.leaf_boxes, right.leaf_boxes
-        return partial(tiles.filter_sketches, *leaves, *boxes, self.encoder.fine)
+        return partial(tiles.filter_sketches, *leaves, *boxes, self.encoder.fine, lower)
 
 
 def kd_order(points: np.ndarray) -> np.ndarray:

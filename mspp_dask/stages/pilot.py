@@ -159,7 +159,12 @@ def _trials(sketch: Sketch, heads: np.ndarray, boxes: Profile, bounds: Profile) 
 
 
 def run_pilot(
-    samples: list[Held], measure: Measure, points: int, deepest: int, near_share: float | None
+    samples: list[Held],
+    measure: Measure,
+    points: int,
+    deepest: int,
+    near_share: float | None,
+    two_sets: bool,
 ) -> Pilot:
     """Study a sample from either side of the pairs, with sketches up to `deepest` coordinates.
 
@@ -179,7 +184,7 @@ def run_pilot(
         sides.append(np.empty((np.count_nonzero(complete), measure.attributes), np.float32))
         frame.place(read_only(values[complete]), shapes[complete], sides[-1])
     with _blas().limit(limits=1):  # More threads would spin on after, and may round differently.
-        return _study(sides, frame, measure, points, deepest, near_share)
+        return _study(sides, frame, measure, points, deepest, near_share, two_sets)
 
 
 def _study(
@@ -189,6 +194,7 @@ def _study(
     points: int,
     deepest: int,
     near_share: float | None,
+    two_sets: bool,
 ) -> Pilot:
     # Directions look too good on the rows that they came from, so probes are other rows.
     probes = [side[: min(PROBES, (len(side) + 1) // 2)] for side in sides]
@@ -200,7 +206,8 @@ def _study(
     squares = _squares(left, right, mirrored, 8 * ROUNDING)
     scale, usual = np.ones((1, 1), np.float32), 1.0
     if near_share is not None and squares.size:
-        mine, theirs = _neighbourhoods(squares, near_share), _neighbourhoods(squares.T, near_share)
+        mine = _neighbourhoods(squares, near_share)
+        theirs = 0 if two_sets else _neighbourhoods(squares.T, near_share)
         usual = float(np.median(mine))
         scale = usual / np.maximum(np.maximum(mine[:, None], theirs), usual * 1e-6)
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mspp_dask.kernels.answers import keep_least, within_limits
 from mspp_dask.kernels.scope import Scope, keys_in_scope
 from mspp_dask.kernels.tiles import LEAVES, TILE, tile_gaps
 from mspp_dask.kernels.vectors import LEAF
@@ -11,6 +12,7 @@ from mspp_dask.stages.keepers import Found, Nearest, Pool
 from mspp_dask.stages.measure import Measure, Scorer
 from mspp_dask.stages.panels import Panel, Sieve
 
+WIDE = 32  # With fewer attributes, a score costs less than a shortlist.
 BATCH = 2**15  # Candidates scored at a time.
 
 
@@ -92,13 +94,42 @@ class _PerPoint:
         return Found.join([table.found(panel.ids) for table, panel in both])
 
 
+class _Shortlist:
+    """Each point's least lower bounds. Scoring those pairs first spares scoring most others."""
+
+    def __init__(self, wave: Wave, panels: list[Panel]) -> None:
+        self.batch = min(max(wave.most, BATCH), 8 * BATCH)
+        self.counts = [len(panel.ids) for panel in (panels[0], panels[-1])]
+        least = [np.full((len(p.ids), wave.neighbors or 0), np.inf, np.float32) for p in panels]
+        for table, panel in zip(least, panels, strict=True):
+            table[panel.ids >= wave.scope.left_stop] = -np.inf  # A second set has no lists.
+        self.least = least[0], least[-1]
+
+    def likeliest(self, pairs: np.ndarray, lower: np.ndarray) -> np.ndarray:
+        ends = pairs[:, : len(lower)]
+        for side, count in zip(ends, self.counts, strict=True):
+            lower[side >= count] = np.inf  # Padding.
+            np.minimum(side, count - 1, out=side)
+        for table, side in zip(self.least, ends, strict=True):
+            keep_least(table, side, lower)
+        return within_limits(pairs, lower, *(table[:, 0] for table in self.least))
+
+
 def _visits(wave: Wave, panels: list[Panel], share: slice, reach: float) -> np.ndarray:
     """The pairs of tiles to look at. Where tiles have boxes, nearest first and within `reach`."""
     left, right, band = panels[0], panels[-1], wave.band
     few = left.tiles < 8 * share.step  # Too few to be dealt out evenly, so their visits are.
     mine = np.arange(left.tiles)[slice(None) if few else share, None]
-    apart = np.arange(right.tiles) - mine
-    inside = band.holds(apart + right.first_tile - left.first_tile)
+    theirs, start = np.arange(right.tiles), right.first_tile - left.first_tile
+    if len(panels) > 1 and left.tile_boxes is not None and right.tile_boxes is not None:
+        # Turn each row of the grid so that, if it meets the diagonal, its nearest tile lies there.
+        middles = left.tile_boxes[mine[:, 0], 0], right.tile_boxes[:, 0]
+        nearest = np.array(
+            [np.square(middles[1] - at).sum(axis=1).argmin() for at in middles[0]], int
+        )
+        theirs = (theirs - nearest[:, None] + (mine - start) % band.tiles) % right.tiles
+    apart = theirs - mine
+    inside = band.holds(apart + start)
     a, b = np.nonzero(inside & ((apart >= 0) | (len(panels) > 1)))
     visits = np.column_stack([mine[a, 0], b])[share if few else slice(None)].copy()
     if left.tile_boxes is None:
@@ -125,22 +156,27 @@ def search_tiles(
         a, b, keys = keys_in_scope(a, b, left.ids, right.ids, wave.scope)
         keeper.add(a, b, Found(keys, score(a, b, keeper.worst_of(a, b))))
 
-    if same and wave.neighbors and sieve.exact and wave.band.start == 0:
+    worthwhile = wave.neighbors and left.tile_boxes is not None and measure.attributes >= WIDE
+    shortlist = _Shortlist(wave, panels) if worthwhile else None
+    enough, batch = (256, BATCH) if shortlist is None else (shortlist.batch, shortlist.batch)
+    if same and wave.neighbors and sieve.exact and shortlist is None and wave.band.start == 0:
         # A first bound for every point, from those next to it, spares most of its own tile.
-        places = np.arange(len(left.ids), dtype=np.int32)
+        places, batch = np.arange(len(left.ids), dtype=np.int32), batch // 4
         places = places[np.isin(places // TILE, np.arange(left.tiles)[share])]
         for step in range(1, min(wave.neighbors + 4, TILE)):
             offer(places.copy(), places // TILE * TILE + (places + step) % TILE)
-
-    sift = sieve.filter(left, right, measure)
-    visits = _visits(wave, panels, share, max(float(side.max()) for side in keeper.bounds))
-    # Batches are small while they still tighten the bounds.
-    enough, batch = 256, BATCH // 4 if wave.neighbors and wave.band.start == 0 else BATCH
     out = np.empty((2, batch + TILE * LEAF), np.int32)
+    lower = np.empty(0 if shortlist is None else out.shape[1], np.float32)
+    sift = sieve.filter(left, right, measure, lower)
+    visits = _visits(wave, panels, share, max(float(side.max()) for side in keeper.bounds))
     while unit < len(visits) * LEAVES:
         if isinstance(keeper, _Pooled) and not wave.top and keeper.best.count >= wave.most:
             return keeper.found(), unit
         unit, count = sift(*keeper.bounds, measure.mirrored, same, visits, unit, out, enough)
-        offer(out[0, :count], out[1, :count])
-        enough = min(2 * enough, batch)
+        if shortlist is None:
+            offer(out[0, :count], out[1, :count])
+        else:
+            offer(*shortlist.likeliest(out, lower[:count]))
+            offer(*within_limits(out, lower[:count], *keeper.bounds))
+        enough = min(2 * enough, batch)  # Batches are small while they still tighten the bounds.
     return keeper.found(), None

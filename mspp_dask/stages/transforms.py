@@ -14,4 +14,4 @@ def log1p(values: np.ndarray) -> np.ndarray:
 
 
 def ranks(values: np.ndarray) -> np.ndarray:
-    return average_ranks(values, np.argsort(values, axis=1))
+    return average_ranks(values, np.argsort(values, axis=1, stable=values.itemsize == 1))

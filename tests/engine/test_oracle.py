@@ -40,6 +40,18 @@ def test_answers_match_the_oracle(method, metric, question, two_sets):
     naive.check(pairs, x, against=y, **metric, **asked)
 
 
+@pytest.mark.parametrize("memory", [None, "16MB"])
+@pytest.mark.parametrize("split", [None, 300, 1700])
+def test_neighbours_among_wide_points_match_the_oracle(split, memory):
+    both = np.random.default_rng(0).normal(size=(2000, 300)).astype(np.float32)
+    x, y = (both[:split], both[split:]) if split else (both, None)
+    asked = {"metric": "cosine", "absolute": True, "neighbors": 4}
+
+    pairs = find_pairs(x, against=y, method="exact", memory=memory, **asked)
+
+    naive.check(pairs, x, against=y, **asked)
+
+
 @st.composite
 def small_searches(draw):
     """Few distinct values, so that ties, equal rows, constant rows and gaps are all common."""

@@ -92,6 +92,19 @@ def test_a_search_resumes_after_any_wave(method, question):
     assert list(pairs) == reference(method, question)
 
 
+def test_a_search_resumes_under_another_budget():
+    x = structured(4000, 200)
+    settings, saves = SearchSettings(method="exact", top=20_000), Saves()
+    for _ in range(2):
+        with pytest.raises(Interrupted):
+            Search(open_matrix(x), settings, Runner(memory=16 * 10**6), checkpoint=saves).collect()
+    saves.save = lambda arrays: None
+
+    pairs = Search(open_matrix(x), settings, Runner(), checkpoint=saves).collect()
+
+    assert list(pairs) == list(find_pairs(x, method="exact", top=20_000))
+
+
 @every_search
 def test_appended_rows_are_merged_with_the_known_answer(method, question):
     x = structured(90, 10, missing=0.01)

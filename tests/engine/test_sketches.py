@@ -23,19 +23,20 @@ def rows(kind, attributes):
     return read_only(x.astype(np.float32))
 
 
-def passing(x, coarse, radii, mirrored):
+def lower_bounds(x, coarse, radii, mirrored):
+    """Those of the pairs that pass, and infinity for the others."""
     attributes, ids = x.shape[1], np.arange(COUNT, dtype=np.int32)
     sketch = Sketch(Frame(np.zeros(attributes)), None, attributes, coarse=coarse)
     records = np.empty((COUNT, sketch.words + 1), np.uint32)[:, 1:]
     sketch.encode(x, np.tile([0.0, 0.0, 1.0], (COUNT, 1)), records)
     panel, sieve = build_panel([(ids, records)], Held(x, ids), sketch, 0), SketchSieve(sketch)
     bounds, out = sieve.bounds(radii[panel.order]), np.empty((2, 2**18), np.int32)
-    sift = sieve.filter(panel, panel, None)
+    sift = sieve.filter(panel, panel, None, lower := np.empty(2**18, np.float32))
     count = sift(bounds, bounds, mirrored, True, np.zeros((1, 2), np.int64), 0, out, 2**17)[1]
-    passed = np.eye(COUNT, dtype=bool)
-    a, b = panel.ids[out[:, :count][:, out[1, :count] < COUNT]]
-    passed[a, b] = passed[b, a] = True
-    return passed
+    least, real = np.where(np.eye(COUNT), 0, np.inf), np.flatnonzero(out[1, :count] < COUNT)
+    a, b = panel.ids[out[:, real]]
+    least[a, b] = least[b, a] = lower[real]
+    return least
 
 
 @pytest.mark.parametrize("mirrored", [False, True])
@@ -47,8 +48,10 @@ def test_close_pairs_pass_and_far_ones_do_not(coarse, attributes, kind, mirrored
     distances = np.minimum(cdist(x, x), cdist(x, -x)) if mirrored else cdist(x, x)
     radii = np.sort(distances, axis=1)[:, 5] * (1 + 1e-9)
 
-    passed = passing(x, coarse, radii, mirrored)
+    least = lower_bounds(x, coarse, radii, mirrored)
 
+    passed = least < np.inf
+    assert np.all(least[passed] <= distances[passed])
     beyond = distances - np.maximum(radii[:, None], radii)
     assert passed[beyond <= 0].all()
     norms = np.linalg.norm(x, axis=1)
