@@ -48,7 +48,8 @@ def peer(python, code, series, window, top=1):
     with tempfile.TemporaryDirectory() as folder:
         np.save(path := Path(folder, "series.npy"), series.astype(np.float64))
         given = f"series, window, top = numpy.load({str(path)!r}), {window}, {top}"
-        command = [python, "-c", f"import json, time, numpy\n{given}\n{code}"]
+        there = f"os.chdir({folder!r})"  # pyattimo leaves a file in the working folder.
+        command = [python, "-c", f"import json, os, time, numpy\n{there}\n{given}\n{code}"]
         try:
             done = subprocess.run(command, capture_output=True, check=True, timeout=PATIENCE)
         except subprocess.TimeoutExpired:
