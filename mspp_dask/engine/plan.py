@@ -132,9 +132,11 @@ class Planner:
     def scouting(self, radius: float) -> Plan:
         """Rounds that would soon find pairs that stand out, which a sample cannot show."""
         near = min(radius, self.pilot.distances.quantile(1e-3) / 4)
+        # The unluckiest of very many true pairs would be lost among a short code's chance pairs.
+        crowded = (self.settings.top or 0) > 2**16 and self.pairs > 1e10
         plans = [
             plan
-            for bits in self._codes(LENGTHS[0], near, 0)
+            for bits in self._codes(LENGTHS[crowded], near, 0)
             for plan in self._on_bits(bits, near, self._bits_cost(bits), ("hash",))
         ]
         return min(plans, key=lambda plan: plan.cost)
