@@ -59,7 +59,10 @@ def closest(x, metric="euclidean", top=None, radius=np.inf):
         for column, tile in tiles(start):
             if column == start:
                 tile = np.where(upper[: len(tile), : len(tile)], tile, -np.inf)
-            rows = np.flatnonzero(tile.max(axis=1) > floor)
+            peaks = tile.max(axis=1)
+            if top is not None and top < len(peaks):  # Each row's peak is a pair of its own.
+                floor = max(floor, np.nextafter(np.partition(peaks, -top)[-top], -np.inf))
+            rows = np.flatnonzero(peaks > floor)
             a, b = np.nonzero(tile[rows] > floor)
             parts.append((tile[rows[a], b], np.column_stack([start + rows[a], column + b])))
             if top is not None and sum(len(values) for values, _ in parts) > top:
