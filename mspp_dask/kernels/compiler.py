@@ -45,9 +45,8 @@ def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     """Compile `function` on first call. `options` go to `numba.njit`."""
     if function is None:
         return lambda function: kernel(function, **options)
-    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(
-        function
-    )
+    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, **options}
+    compiled = numba.njit(**options)(function)
     with contextlib.suppress(RuntimeError):  # No folder is writable.
         compiled._cache = _FolderCache(function)
     return compiled
