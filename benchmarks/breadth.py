@@ -168,9 +168,8 @@ def main():
         if not any(word in name for word in arguments.words):
             continue
         x = make(np.random.default_rng(arguments.seed), points, attributes)
+        find_pairs(x, **options)  # The first call pays for fresh memory, whatever its method.
         auto, pairs = timed(partial(find_pairs, x, **options))
-        if auto < 0.5:
-            auto = min(auto, timed(partial(find_pairs, x, **options))[0])
         forced, best = min((time_method(x, each, 1.3 * auto, options), each) for each in METHODS)
         peer, seconds = time_peer(x, **options)
         row(
