@@ -23,6 +23,11 @@ POLL_SECONDS = 1
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
 # A terminal sends Ctrl-C to the workers too, but it is for the client to close them.
 IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
+# A busy worker may outlive its scheduler for a moment, and would log that with a traceback.
+QUIET_ENDING = (
+    "import logging\n"
+    "logging.getLogger('distributed.worker').addFilter(lambda r: 'heartbeat' not in str(r.msg))"
+)
 
 
 @contextmanager
@@ -55,7 +60,7 @@ def local_client(workers: int, threads: int | None = None) -> Iterator[Any]:
             n_workers=workers,
             threads_per_worker=threads or max(1, CPU_COUNT // workers),
             silence_logs=logging.ERROR,
-            preload=[IGNORE_CTRL_C],
+            preload=[IGNORE_CTRL_C, QUIET_ENDING],
             **LOOPBACK,
         ) as cluster,
         Client(cluster) as client,

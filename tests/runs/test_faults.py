@@ -85,6 +85,7 @@ def test_a_killed_client_resumes_and_leaves_no_worker(mspp, launch, eventually, 
     assert process.stdout.readline() == "saved\n"
     children = process.children(recursive=True)
     process.kill()
+    process.wait()
     eventually(lambda: not alive(children), seconds=10)
     assert names() == {"state"}
     assert "Resuming" in mspp(f"{job} --state state -o pairs.csv").stderr

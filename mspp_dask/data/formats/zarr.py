@@ -62,7 +62,8 @@ def _read_node(node: Any, path: str | None, options: ReadSettings) -> Matrix:
     names = {}
     keys = zip(("names", "attribute_names"), axes or (None, None), array.shape, strict=False)
     for key, axis, size in keys:
-        found = arrays.get(key, arrays.get(axis))
+        # AnnData keeps an index that may have gaps as a group.
+        found = arrays.get(key, arrays.get(axis, arrays.get(f"{axis}/values")))
         if found is not None and found.shape == (size,):
             names[key] = as_text(found[:])
     notes = (f"Read the array {chosen!r}.", *matrix.notes)
