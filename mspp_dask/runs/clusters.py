@@ -26,7 +26,8 @@ IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
 # A busy worker may outlive its scheduler for a moment, and would log that with a traceback.
 QUIET_ENDING = (
     "import logging\n"
-    "logging.getLogger('distributed.worker').addFilter(lambda r: 'heartbeat' not in str(r.msg))"
+    "logging.getLogger('distributed.worker').addFilter(\n"
+    "    lambda record: 'with scheduler during heartbeat' not in str(record.msg))"
 )
 
 
