@@ -20,7 +20,9 @@ from mspp_dask.runs.options import Cluster
 
 def test_a_scheduler_gives_the_table_of_threads(mspp, client, points):
     zarr.create_array("points.zarr", data=points, chunks=(100, 32))
-    client.write_scheduler_file("scheduler.json")
+    # Not `write_scheduler_file`: JSON cannot hold the metrics of workers that have been busy.
+    identity = client.scheduler_info() | {"workers": {}}
+    Path("scheduler.json").write_text(json.dumps(identity))
     table = mspp("pairs points.zarr").stdout
     before = client.cluster.scheduler.transition_counter
     assert mspp(f"pairs points.zarr --scheduler {client.scheduler.address}").stdout == table
