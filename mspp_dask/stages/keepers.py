@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mspp_dask.kernels.answers import insert_nearest
+from mspp_dask.kernels.layout import LOW
 from mspp_dask.stages.measure import Measure
 
-LOW = 2**32 - 1
 NOBODY = 2**31 - 1
 
 
