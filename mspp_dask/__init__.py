@@ -1,5 +1,6 @@
 """The most similar pairs among millions of points, with guaranteed recall, on Dask."""
 
+from mspp_dask.apps import APPS
 from mspp_dask.lazy import loader
 
 __version__ = "0.1.0"
@@ -13,21 +14,14 @@ _HOMES = {
     "Report": "engine.result",
     "SearchSettings": "settings",
     "SequenceIndex": "sequences.index",
-    "find_clusters": "apps.cluster",
-    "find_differential": "apps.differential",
-    "find_duplicates": "apps.dedup",
-    "find_motifs": "apps.motifs",
-    "find_network": "apps.network",
-    "find_outliers": "apps.outliers",
     "find_pairs": "engine.api",
     "ingest": "data.ingest",
     "open_matrix": "data.inputs",
-    "prune_features": "apps.prune",
     "similarity": "sequences.scores",
     "stream_pairs": "engine.api",
     "write_store": "data.stores",
-}
-__all__ = list(_HOMES)
+} | {app.function: f"apps.{app.name}" for app in APPS}
+__all__ = sorted(_HOMES)
 __getattr__ = loader(__name__, _HOMES)
 
 

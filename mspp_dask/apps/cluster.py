@@ -3,24 +3,24 @@
 import warnings
 from dataclasses import dataclass, field, replace
 from functools import cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csc_array
 from threadpoolctl import ThreadpoolController
 
-from mspp_dask.apps.options import ClusterSettings
+from mspp_dask.apps.base import Application, AppSettings, Call, same
 from mspp_dask.apps.pool import Pool
 from mspp_dask.apps.result import Table, counted, names_of
-from mspp_dask.data.inputs import open_matrix
 from mspp_dask.data.matrix import Matrix
-from mspp_dask.data.options import ReadSettings
-from mspp_dask.engine.api import sort_options
+from mspp_dask.data.writers import check_output, write_table
 from mspp_dask.engine.graph import shared, task
-from mspp_dask.engine.runner import Progress, Runner
+from mspp_dask.engine.runner import Progress
 from mspp_dask.engine.search import Search
 from mspp_dask.errors import InputError
 from mspp_dask.kernels.rows import COMPLETE, INCOMPLETE
+from mspp_dask.settings import EngineSettings, Options, option
 from mspp_dask.stages.encoders import mapped_rows
 from mspp_dask.stages.measure import Measure
 
@@ -30,6 +30,26 @@ STARTS = 6
 LEAST_GAIN = 1e-3  # A pass that lowers the inertia by less than this share is the last.
 PIECE_VALUES = 2**16
 CENTROID_BITS = 30
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClusterSettings(AppSettings, EngineSettings):
+    clusters: int = option(8, int, "Clusters to form.", least=1)
+    published: bool = option(
+        False, bool, "Follow the paper: the closest pairs of all points, and no refinement."
+    )
+    sample: int | None = option(
+        None, int, "Points among which pairs are sought; by default from clusters.", least=2
+    )
+    passes: int = option(10, int, "Most passes over all points to refine centroids.", least=0)
+    metric: str = same("metric")
+    missing: str = same("missing")
+    log1p: bool = same("log1p")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClusterFiles(Options):
+    centroids: str | None = option(None, Path, "Also write the centroids to this table.")
 
 
 @dataclass(frozen=True)
@@ -61,12 +81,23 @@ def find_clusters(
     >>> find_clusters([[0], [1], [10], [11], [12]], clusters=2).centroids.tolist()
     [[11.0], [0.5]]
     """
-    settings, reading = sort_options(options, ClusterSettings, ReadSettings)
-    return cluster(open_matrix(data, reading), settings, Runner(client, settings.budget, progress))
+    return _cluster(APP.call(data, client, progress, options))
 
 
-def cluster(matrix: Matrix, settings: ClusterSettings, runner: Runner) -> Clusters:
-    pool, k = Pool(matrix, settings, runner), settings.clusters
+def _command(call: Call[ClusterSettings]) -> Clusters:
+    check_output(path := call.files.get("centroids"))
+    found, names = _cluster(call), call.matrix.attribute_names
+    if path is not None:
+        # A row for each attribute, as their names may repeat or look like formulas.
+        table = {"attribute": np.arange(call.matrix.shape[1]) if names is None else names}
+        table |= {f"cluster_{k}": centroid for k, centroid in enumerate(found.centroids)}
+        write_table([table], path)
+    return found
+
+
+def _cluster(call: Call[ClusterSettings]) -> Clusters:
+    matrix, settings = call.matrix, call.settings
+    pool, k = Pool(matrix, settings, call.runner), settings.clusters
     usual = max(min(USUAL_SAMPLE, SAMPLE_VALUES // max(pool.width, 1)), SAMPLE_PER_CLUSTER * k)
     drawn = pool.draw(pool.usable, settings.sample or (pool.count if settings.published else usual))
     if len(drawn) < k:
@@ -222,3 +253,6 @@ def _usable_values(block: np.ndarray, measure: Measure) -> np.ndarray:
     states = measure.describe(measure.prepare(block))[0]
     worst = COMPLETE if measure.settings.missing == "skip" else INCOMPLETE
     return (block == block) & (states <= worst)[:, None]
+
+
+APP = Application(ClusterSettings, _command, Call.shape, ClusterFiles, writes=("centroids",))

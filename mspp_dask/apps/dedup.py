@@ -1,19 +1,36 @@
 """Groups of near-duplicate rows, and which row of each to keep."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from mspp_dask.apps.base import Application, AppSettings, Call, same
 from mspp_dask.apps.graphs import Components, choose_leaders
-from mspp_dask.apps.labels import rank_priorities
-from mspp_dask.apps.options import DedupSettings
+from mspp_dask.apps.labels import PriorityFile, rank_priorities
 from mspp_dask.apps.pool import Pool
 from mspp_dask.apps.result import Table, counted, names_of
-from mspp_dask.data.inputs import open_matrix
-from mspp_dask.data.matrix import Matrix
-from mspp_dask.data.options import ReadSettings
-from mspp_dask.engine.api import sort_options
-from mspp_dask.engine.runner import Progress, Runner
+from mspp_dask.engine.runner import Progress
+from mspp_dask.settings import METRICS, EngineSettings, option
+
+
+@dataclass(frozen=True, kw_only=True)
+class DedupSettings(AppSettings, EngineSettings):
+    threshold: float | None = option(
+        None, float, "How close duplicates are; by default a distance of 0, or a score of 0.99."
+    )
+    chains: bool = option(
+        True, bool, "Join rows through others. Without, each is close to the row that is kept."
+    )
+    metric: str = same("metric")
+    absolute: bool = same("absolute")
+    missing: str = same("missing")
+    min_overlap: int | None = same("min_overlap")
+    log1p: bool = same("log1p")
+
+    def implied(self) -> dict[str, Any]:
+        usual = 0.0 if METRICS[self.metric].compares == "distance" else 0.99
+        return {"threshold": usual if self.threshold is None else self.threshold}
 
 
 def find_duplicates(
@@ -33,13 +50,12 @@ def find_duplicates(
     >>> find_duplicates([[0, 0], [5, 5], [0, 0.1]], threshold=0.2).kept_i.tolist()
     [0, 1, 0]
     """
-    settings, reading = sort_options(options, DedupSettings, ReadSettings)
-    runner = Runner(client, settings.budget, progress)
-    return dedup(open_matrix(data, reading), settings, runner, priorities)
+    return _dedup(APP.call(data, client, progress, options, priorities=priorities))
 
 
-def dedup(matrix: Matrix, settings: DedupSettings, runner: Runner, priorities: Any) -> Table:
-    pool = Pool(matrix, settings, runner)
+def _dedup(call: Call[DedupSettings]) -> Table:
+    matrix, settings, priorities = call.matrix, call.settings, call.files.get("priorities")
+    pool = Pool(matrix, settings, call.runner)
     ranked = np.argsort(rank_priorities(priorities, pool, "rows"), kind="stable")
     if settings.chains:
         leaders, scores = _by_chains(pool, ranked)
@@ -77,3 +93,6 @@ def _by_chains(pool: Pool, ranked: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     unequal = np.flatnonzero(equals != equals[leaders])
     scores[unequal] = pool.scores(unequal, leaders[unequal])
     return leaders, scores
+
+
+APP = Application(DedupSettings, _dedup, files=PriorityFile)

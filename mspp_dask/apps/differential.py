@@ -6,39 +6,86 @@ the difference of their two correlations, so this is one absolute join.
 
 import logging
 import os
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy.special import ndtr
 
-from mspp_dask.apps.genes import genes_as_points, least_samples, shared_samples, times_seen, turned
+from mspp_dask.apps.base import Application, AppSettings, Call, same
+from mspp_dask.apps.genes import (
+    genes_as_points,
+    least_samples,
+    min_samples_option,
+    shared_samples,
+    times_seen,
+    turned,
+)
 from mspp_dask.apps.labels import line_up, read_groups
-from mspp_dask.apps.options import DEFAULT_MAF, DifferentialSettings
 from mspp_dask.apps.pool import Pool
 from mspp_dask.apps.result import Outcome, Table, counted, names_of
-from mspp_dask.data.inputs import open_matrix
 from mspp_dask.data.matrix import Matrix
-from mspp_dask.data.options import ReadSettings
 from mspp_dask.engine.answers import PAIR_BYTES, too_large
-from mspp_dask.engine.api import sort_options
 from mspp_dask.engine.graph import task
-from mspp_dask.engine.runner import Progress, Runner
+from mspp_dask.engine.runner import Progress
 from mspp_dask.engine.search import Search
 from mspp_dask.errors import InputError, unknown
 from mspp_dask.kernels.rows import INCOMPLETE
-from mspp_dask.settings import SearchSettings
+from mspp_dask.settings import (
+    EngineSettings,
+    Options,
+    SearchSettings,
+    option,
+)
 from mspp_dask.stages.encoders import mapped_rows
 from mspp_dask.stages.measure import Held, Measure
 
 logger = logging.getLogger("mspp_dask")
 
+DEFAULT_MAF = 0.05
 LEAST_GROUP = 4  # Fisher's z has a variance of 1 / (n - 3).
 NO_GROUP = ("", "nan", "None", "NA", "<NA>", "?")
 SLACK = 1e-9  # More than rounding moves a difference between the join and the final score.
 TILE_ROWS = 1024
 SLOW_PRODUCTS = 2 * 10**10  # Pairs times samples that take a core some seconds.
+
+
+@dataclass(frozen=True, kw_only=True)
+class DifferentialSettings(AppSettings, EngineSettings):
+    top: int | None = same("top")
+    threshold: float | None = option(
+        None, float, "Return every pair whose correlations differ by this much.", least=0, most=2
+    )
+    group_by: str | None = option(
+        None, str, "The label that gives each sample's group: in the input, or a column of groups."
+    )
+    compare: str | tuple[Any, ...] | None = option(
+        None, str, "The two groups, in order, as A,B. Other samples are left out."
+    )
+    maf: float | None = option(
+        None,
+        float,
+        f"Least minor allele frequency in each group; {DEFAULT_MAF} for genotypes.",
+        least=0,
+        most=0.5,
+    )
+    min_samples: int | None = min_samples_option()
+    missing: str = same("missing")
+    log1p: bool = same("log1p")
+
+    def implied(self) -> dict[str, Any]:
+        """The cosine of the joined rows is half the difference."""
+        half = None if self.threshold is None else self.threshold / 2
+        return {"metric": "cosine", "absolute": True, "threshold": half, "maf": 0, "log1p": False}
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupFile(Options):
+    groups: str | None = option(
+        None, Path, "A table of sample names and their groups, or of groups in the input's order."
+    )
 
 
 def find_differential(
@@ -55,20 +102,18 @@ def find_differential(
     `group_by` names a label of the input. The table has `i`, `j`, `score` (`r_1 - r_2`), `r_1`,
     `r_2` and `p_value`. `options` are the fields of `DifferentialSettings` and `ReadSettings`.
     """
-    settings, reading = sort_options(options, DifferentialSettings, ReadSettings)
-    runner = Runner(client, settings.budget, progress)
-    return differential(open_matrix(data, reading), groups, settings, reading, runner)
+    return _differential(APP.call(data, client, progress, options, groups=groups))
 
 
-def differential(
-    matrix: Matrix,
-    groups: Any,
-    settings: DifferentialSettings,
-    reading: ReadSettings,
-    runner: Runner,
-) -> Table:
-    matrix, columns = split_samples(matrix, groups, settings, reading)
-    asked = settings.search()
+def _plan(call: Call[DifferentialSettings]) -> dict[str, Any]:
+    matrix, columns = _split_samples(call)
+    sizes = {f"samples in {name}": len(own) for name, own in columns.items()}
+    return {"points": matrix.shape[0]} | sizes
+
+
+def _differential(call: Call[DifferentialSettings]) -> Table:
+    matrix, columns = _split_samples(call)
+    settings, asked, runner = call.settings, call.settings.search(), call.runner
     plain = SearchSettings(metric="pearson", missing=settings.missing, log1p=settings.log1p)
     whole = Pool(matrix, settings, runner, plain)
     blocks = whole.points.matrices[0].blocks(whole.height)
@@ -100,12 +145,10 @@ def differential(
     return Table(table | {"r_1": r_1, "r_2": r_2, "p_value": p_values}, report)
 
 
-def split_samples(
-    matrix: Matrix, groups: Any, settings: DifferentialSettings, reading: ReadSettings
-) -> tuple[Matrix, dict[str, np.ndarray]]:
+def _split_samples(call: Call[DifferentialSettings]) -> tuple[Matrix, dict[str, np.ndarray]]:
     """The matrix with the samples as its attributes, and the positions of those of each group."""
-    matrix = genes_as_points(matrix, reading)
-    if groups is None and reading.points is None and settings.group_by in matrix.labels:
+    matrix, groups, settings = genes_as_points(call), call.files.get("groups"), call.settings
+    if groups is None and call.reading.points is None and settings.group_by in matrix.labels:
         matrix = turned(matrix, f"The points are the columns, as {settings.group_by} labels rows.")
     return matrix, _two_groups(_labels(matrix, groups, settings.group_by), settings.compare)
 
@@ -304,3 +347,6 @@ def _p_values(r_1: np.ndarray, r_2: np.ndarray, n_1: np.ndarray, n_2: np.ndarray
     """Two-sided, by Fisher's z. A perfect correlation counts as the nearest number below 1."""
     z_1, z_2 = np.arctanh(np.clip([r_1, r_2], np.nextafter(-1, 0), np.nextafter(1, 0)))
     return 2 * ndtr(-np.abs(z_1 - z_2) / np.sqrt(1 / (n_1 - 3) + 1 / (n_2 - 3)))
+
+
+APP = Application(DifferentialSettings, _differential, _plan, GroupFile)

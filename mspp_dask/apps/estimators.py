@@ -16,10 +16,9 @@ from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from mspp_dask.apps.cluster import Tally, assign, cluster
-from mspp_dask.apps.options import ClusterSettings, PruneSettings
+from mspp_dask.apps.cluster import ClusterSettings, Tally, assign, find_clusters
 from mspp_dask.apps.pool import Pool
-from mspp_dask.apps.prune import prune
+from mspp_dask.apps.prune import prune_features
 from mspp_dask.data.inputs import open_matrix
 from mspp_dask.data.matrix import Matrix, is_a
 from mspp_dask.engine.runner import Runner
@@ -74,10 +73,9 @@ class DropCorrelated(SelectorMixin, BaseEstimator):
         self.priorities = priorities
 
     def fit(self, X: Any, y: Any = None) -> "DropCorrelated":
-        settings = PruneSettings(threshold=self.threshold, metric=self.metric)
         matrix = _open(self, X, reset=True, ensure_all_finite="allow-nan").transposed()
         matrix = matrix.with_values(matrix.values, names=getattr(self, "feature_names_in_", None))
-        found = prune(matrix, settings, Runner(), self.priorities)
+        found = prune_features(matrix, points="rows", **self.get_params())
         self.kept_for_, self.correlations_, self.report_ = found.kept_i, found.score, found.report
         return self
 
@@ -119,7 +117,8 @@ class PairKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
 
     def fit(self, X: Any, y: Any = None) -> "PairKMeans":
         seed = self.random_state
-        settings = ClusterSettings(
+        found = find_clusters(
+            _open(self, X, reset=True),
             clusters=self.n_clusters,
             sample=self.sample,
             passes=self.passes,
@@ -128,7 +127,6 @@ class PairKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
                 seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)
             ),
         )
-        found = cluster(_open(self, X, reset=True), settings, Runner())
         self.cluster_centers_, self.labels_ = found.centroids, found.cluster
         self.inertia_, self.n_iter_, self.report_ = found.inertia, found.passes, found.report
         self.seeds_, self._n_features_out = found.seeds, self.n_clusters

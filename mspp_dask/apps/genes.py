@@ -1,22 +1,35 @@
 """What the analyses of genes share: which axis they are on, and which are seen often enough."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from mspp_dask.apps.base import Call
 from mspp_dask.data.matrix import Matrix
-from mspp_dask.data.options import ReadSettings
+from mspp_dask.settings import option
 
 ENOUGH_SAMPLES = 10
+
+
+def min_samples_option() -> Any:
+    return option(
+        None,
+        int,
+        f"Leave out genes seen in fewer samples; by default {ENOUGH_SAMPLES}, "
+        "or half if that is less.",
+        least=0,
+    )
 
 
 def turned(matrix: Matrix, note: str) -> Matrix:
     return replace(matrix.transposed(), notes=(*matrix.notes, note))
 
 
-def genes_as_points(matrix: Matrix, reading: ReadSettings) -> Matrix:
+def genes_as_points(call: Call) -> Matrix:
     """Follow the format, unless the user has said which axis holds the points."""
-    if reading.points is None and matrix.genes == "attributes":
+    matrix = call.matrix
+    if call.reading.points is None and matrix.genes == "attributes":
         return turned(matrix, "The points are the columns, which this format says are genes.")
     return matrix
 

@@ -3,6 +3,8 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,8 +14,16 @@ from mspp_dask.data.inputs import open_matrix, read_text_column
 from mspp_dask.data.matrix import is_a, read_rows
 from mspp_dask.data.options import ReadSettings
 from mspp_dask.errors import InputError
+from mspp_dask.settings import Options, option
 
 LEADING_COLUMNS = 4  # Of a table of groups, those that may hold the samples' names.
+
+
+@dataclass(frozen=True, kw_only=True)
+class PriorityFile(Options):
+    priorities: str | None = option(
+        None, Path, "A table of names and numbers. Those with higher numbers are kept first."
+    )
 
 
 def line_up(given: Any, names: np.ndarray | None, count: int, what: str, of: str) -> list[Any]:

@@ -1,27 +1,55 @@
 """Motifs: the closest pairs of windows of a time series, none overlapping another."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mspp_dask.apps.options import MotifSettings
+from mspp_dask.apps.base import Application, AppSettings, Call
+from mspp_dask.apps.plots import check_plot, plot_motifs
 from mspp_dask.apps.result import Outcome, counted
-from mspp_dask.data.inputs import open_series
-from mspp_dask.data.matrix import Matrix
-from mspp_dask.data.options import ReadSettings
+from mspp_dask.apps.series import Series
 from mspp_dask.engine.answers import PAIR_BYTES
-from mspp_dask.engine.api import sort_options
 from mspp_dask.engine.result import Pairs
 from mspp_dask.engine.runner import Progress, Runner
 from mspp_dask.engine.search import Search
 from mspp_dask.errors import InputError
-from mspp_dask.kernels.rows import LARGEST, PEARSON, row_shape
-from mspp_dask.settings import SearchSettings
-from mspp_dask.stages.windows import Windows, window_sums
+from mspp_dask.settings import (
+    EngineSettings,
+    Options,
+    SearchSettings,
+    option,
+)
 
 PAIRS_PER_MOTIF = 256
 MOST_PAIRS = 2**19
+
+
+@dataclass(frozen=True, kw_only=True)
+class MotifSettings(AppSettings, EngineSettings):
+    window: int = option(None, int, "Values in a window. Required.", least=2)
+    top: int = option(3, int, "Motifs to find.", least=1)
+    raw: bool = option(False, bool, "Compare windows as they are, without z-normalising them.")
+
+    def implied(self) -> dict[str, Any]:
+        if self.window is None:
+            raise InputError("Motifs need a window. Give its length in values, as --window 100.")
+        # The choice is right if every motif is found, so they share the chance of a miss.
+        recall = 1 - (1 - self.recall) / self.top
+        metric = "euclidean" if self.raw else "pearson"
+        return {"metric": metric, "missing": "skip", "recall": recall}
+
+
+@dataclass(frozen=True, kw_only=True)
+class MotifFiles(Options):
+    against: str | None = option(None, Path, "A second series: j is an offset in this one.")
+    plot: str | None = option(None, Path, "Draw the motifs to this .png, .svg or .pdf file.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.plot is not None:
+            check_plot(self.plot)
 
 
 def find_motifs(
@@ -42,58 +70,36 @@ def find_motifs(
     >>> list(find_motifs([1, 5, 2, 0, 0, 3, 1, 5, 2], window=3, top=1))
     [(0, 6, 0.0)]
     """
-    settings, reading = sort_options(options, MotifSettings, ReadSettings)
-    given = [series] if against is None else [series, against]
-    sides = [Series(each, reading, settings.window) for each in given]
-    return search_motifs(sides, settings, Runner(client, settings.budget, progress))
+    call = APP.call(series, client, progress, options, against=against)
+    return _motifs(_sides(call), call.settings, call.runner)
 
 
-class Series:
-    """A series, and which of its windows can still be part of a motif."""
-
-    def __init__(self, data: Any, reading: ReadSettings, window: int) -> None:
-        column = open_series(data, reading)
-        self.values = values = np.ascontiguousarray(column.values).ravel()
-        self.window, self.source, self.notes = window, column.source, column.notes
-        if len(values) < window:
-            raise InputError(
-                f"window={window:,} is longer than the {len(values):,} values of {self.source}. "
-                "Shorten it."
-            )
-        if len(wild := np.flatnonzero(np.abs(values) > LARGEST)):
-            raise InputError(
-                f"The value at offset {wild[0]} of {self.source} is infinite. "
-                "Make it a gap (NaN), or correct it."
-            )
-        self.gapped = window_sums(np.isnan(values), window) > 0
-        self.flat = window_sums(values[1:] != values[:-1], window - 1) == 0
-        self.free = ~self.gapped & ~self.flat
-
-    @property
-    def matrix(self) -> Matrix:
-        windows = Windows(self.values, self.window)
-        return Matrix(windows, source=self.source, notes=self.notes, in_memory=True)
-
-    def take(self, offset: int) -> None:
-        self.free[max(0, offset - self.window + 1) : offset + self.window] = False
-
-    def shape_at(self, offset: int, raw: bool) -> np.ndarray:
-        """A window as it is compared."""
-        values = self.values[offset : offset + self.window]
-        if raw:
-            return values
-        shift, mean, scale = row_shape(values.copy(), PEARSON)
-        return ((values - shift) - mean) * scale * np.sqrt(self.window)
+def _command(call: Call[MotifSettings]) -> Pairs:
+    motifs = _motifs(sides := _sides(call), call.settings, call.runner)
+    if plot := call.files.get("plot"):
+        plot_motifs(sides, motifs, call.settings.raw, plot)
+    return motifs
 
 
-def free_pairs(sides: list[Series], asked: SearchSettings, runner: Runner) -> Search:
+def _plan(call: Call[MotifSettings]) -> dict[str, Any]:
+    search = _free_pairs(_sides(call), call.settings.search(), call.runner)
+    return {"windows": search.count} | search.preview()
+
+
+def _sides(call: Call[MotifSettings]) -> list[Series]:
+    against = call.files.get("against")
+    given = [call.data] if against is None else [call.data, against]
+    return [Series(each, call.reading, call.settings.window) for each in given]
+
+
+def _free_pairs(sides: list[Series], asked: SearchSettings, runner: Runner) -> Search:
     """The search among the windows that are still free."""
     against, gap = (sides[1].matrix, 0) if len(sides) > 1 else (None, sides[0].window)
     skip = np.flatnonzero(~np.concatenate([side.free for side in sides]))
     return Search(sides[0].matrix, asked, runner, against, gap=gap, skip=skip)
 
 
-def search_motifs(sides: list[Series], settings: MotifSettings, runner: Runner) -> Pairs:
+def _motifs(sides: list[Series], settings: MotifSettings, runner: Runner) -> Pairs:
     first, last = sides[0], sides[-1]
     report = Outcome.begin(first.matrix, settings, runner)
     if len(sides) > 1:
@@ -109,7 +115,7 @@ def search_motifs(sides: list[Series], settings: MotifSettings, runner: Runner) 
     per_motif, missed = float(PAIRS_PER_MOTIF), 0.0
     while (wanted := settings.top - len(motifs)) and first.free.any() and last.free.any():
         top = min(1 + int((wanted - 1) * per_motif), most)
-        pairs = free_pairs(sides, replace(settings.search(), top=top), runner).collect()
+        pairs = _free_pairs(sides, replace(settings.search(), top=top), runner).collect()
         chosen = _choose(pairs, first, last, wanted, settings.raw)
         motifs += chosen
         report.absorb(pairs.report)
@@ -143,3 +149,6 @@ def _choose(
             if len(chosen) == wanted:
                 break
     return chosen
+
+
+APP = Application(MotifSettings, _command, _plan, MotifFiles, writes=("plot",))

@@ -2,27 +2,53 @@
 
 import re
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy.special import betainc
 
-from mspp_dask.apps.genes import genes_as_points, least_samples, shared_samples, times_seen
-from mspp_dask.apps.options import NetworkSettings
+from mspp_dask.apps.base import Application, AppSettings, Call
+from mspp_dask.apps.genes import (
+    genes_as_points,
+    least_samples,
+    min_samples_option,
+    shared_samples,
+    times_seen,
+)
 from mspp_dask.apps.pool import Edges, Pool
 from mspp_dask.apps.result import Columns, Table, counted, names_of
 from mspp_dask.data.files import Where, atomic_file
-from mspp_dask.data.inputs import open_matrix
 from mspp_dask.data.matrix import Matrix
-from mspp_dask.data.options import ReadSettings
-from mspp_dask.engine.api import sort_options
-from mspp_dask.engine.runner import Progress, Runner
+from mspp_dask.data.writers import check_output, write_table
+from mspp_dask.engine.runner import Progress
 from mspp_dask.errors import InputError
+from mspp_dask.settings import METRICS, Options, PointSettings, option
 
 # Louvain's method takes seconds on this many edges. Of more, it sees each gene's strongest.
 MOST_MODULE_EDGES, STRONGEST = 50_000, 10
 SHOWN = 5
+DEFAULT_EDGES = 1000
+GRAPH_SUFFIX = ".graphml"
+# Those for which Student's t gives a p-value.
+TESTABLE = tuple(name for name in METRICS if METRICS[name].compares in ("correlation", "ranks"))
 NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkSettings(AppSettings, PointSettings):
+    top: int | None = option(None, int, "Keep this many best edges; 1,000 by default.", least=1)
+    threshold: float | None = option(None, float, "Keep every edge at least this correlated.")
+    metric: str = option("pearson", str, "The correlation.", choices=TESTABLE)
+    min_samples: int | None = min_samples_option()
+
+    def implied(self) -> dict[str, Any]:
+        return {"top": DEFAULT_EDGES} if self.top is None and self.threshold is None else {}
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkFiles(Options):
+    nodes: str | None = option(None, Path, "Also write each gene's degree and module here.")
 
 
 @dataclass(frozen=True)
@@ -65,12 +91,21 @@ def find_network(
     Edges have `i`, `j`, `score`, `samples`, `p_value` and `q_value`; nodes have `i`, `degree`,
     `strength` and `module`. `options` are the fields of `NetworkSettings` and `ReadSettings`.
     """
-    settings, reading = sort_options(options, NetworkSettings, ReadSettings)
-    matrix = genes_as_points(open_matrix(data, reading), reading)
-    return build_network(matrix, settings, Runner(client, settings.budget, progress))
+    return _network(APP.call(data, client, progress, options))
 
 
-def build_network(matrix: Matrix, settings: NetworkSettings, runner: Runner) -> Network:
+def _command(call: Call[NetworkSettings]) -> Network:
+    check_output(nodes := call.files.get("nodes"))
+    network, output = _network(call), call.files.get("output", "")
+    if nodes is not None:
+        write_table([network.nodes.table], nodes)
+    if output.lower().endswith(GRAPH_SUFFIX):
+        network.write_graphml(output)
+    return network
+
+
+def _network(call: Call[NetworkSettings]) -> Network:
+    matrix, settings, runner = genes_as_points(call), call.settings, call.runner
     pool = Pool(matrix, settings, runner)
     if pool.count and pool.width < 3:
         raise InputError(
@@ -151,3 +186,13 @@ def _modules(edges: Edges, count: int, seed: int) -> np.ndarray:
     for number, members in enumerate(sorted(found, key=lambda each: (-len(each), min(each)))):
         modules[list(members)] = number
     return modules
+
+
+APP = Application(
+    NetworkSettings,
+    _command,
+    lambda call: call.preview(genes_as_points(call)),
+    NetworkFiles,
+    writes=("nodes",),
+    own_formats=(GRAPH_SUFFIX,),
+)

@@ -1,22 +1,29 @@
 """Outliers: the points farthest from their k-th nearest neighbour."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from mspp_dask.apps.options import OutlierSettings
+from mspp_dask.apps.base import Application, AppSettings, Call
 from mspp_dask.apps.pool import EXACT, Pool
 from mspp_dask.apps.result import Table, counted, names_of
-from mspp_dask.data.inputs import open_matrix
-from mspp_dask.data.matrix import Matrix
-from mspp_dask.data.options import ReadSettings
 from mspp_dask.engine.answers import PAIR_BYTES
-from mspp_dask.engine.api import sort_options
-from mspp_dask.engine.runner import Progress, Runner
+from mspp_dask.engine.runner import Progress
 from mspp_dask.errors import InputError
+from mspp_dask.settings import PointSettings, option
 
 FIRST_SAMPLE, GROWTH = 256, 8
 FEW_FINALISTS = 256
+
+
+@dataclass(frozen=True, kw_only=True)
+class OutlierSettings(AppSettings, PointSettings):
+    top: int = option(10, int, "Outliers to find.", least=1)
+    neighbors: int = option(5, int, "Judge a point by its k-th nearest; this is k.", least=1)
+
+    def implied(self) -> dict[str, Any]:
+        return {"top": None}
 
 
 def find_outliers(
@@ -30,15 +37,15 @@ def find_outliers(
     >>> find_outliers([[0], [1], [2], [9]], neighbors=2, top=1).score.tolist()
     [8.0]
     """
-    settings, reading = sort_options(options, OutlierSettings, ReadSettings)
-    return outliers(open_matrix(data, reading), settings, Runner(client, settings.budget, progress))
+    return _outliers(APP.call(data, client, progress, options))
 
 
-def outliers(matrix: Matrix, settings: OutlierSettings, runner: Runner) -> Table:
+def _outliers(call: Call[OutlierSettings]) -> Table:
     """The k-th nearest in a sample is never nearer than the true one, nor is it if a search misses
     some. So growing samples rule out the points that cannot beat the finalists checked so far.
     """
-    pool, k, top = Pool(matrix, settings, runner), settings.neighbors, settings.top
+    matrix, settings = call.matrix, call.settings
+    pool, k, top = Pool(matrix, settings, call.runner), settings.neighbors, settings.top
     everyone = left = pool.usable
     if 0 < len(everyone) <= k:
         raise InputError(
@@ -92,3 +99,6 @@ def _kth(
         places = np.searchsorted(rows, i[kth])
         partners[places], scores[places] = j[kth], score[kth]
     return partners, scores
+
+
+APP = Application(OutlierSettings, _outliers, plan=Call.shape)

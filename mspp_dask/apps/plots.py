@@ -5,13 +5,20 @@ from pathlib import Path
 
 import numpy as np
 
-from mspp_dask.apps.motifs import Series
+from mspp_dask.apps.series import Series
 from mspp_dask.data.files import atomic_file, need
 from mspp_dask.engine.result import Pairs
+from mspp_dask.errors import InputError
 
 MOST_MOTIFS = 9
 PER_ROW = 3
 MOST_STEPS = 2000
+
+
+def check_plot(path: str) -> None:
+    if not path.lower().endswith((".png", ".svg", ".pdf")):
+        raise InputError(f"plot {path} names no format. End it in .png, .svg or .pdf.")
+    need("matplotlib", "plot")
 
 
 def plot_motifs(sides: list[Series], motifs: Pairs, raw: bool, path: str) -> None:

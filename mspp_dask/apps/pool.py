@@ -10,7 +10,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from mspp_dask.apps.options import AppSettings
+from mspp_dask.apps.base import AppSettings
 from mspp_dask.apps.result import Outcome
 from mspp_dask.data.matrix import Matrix, RowSource, read_rows
 from mspp_dask.engine.graph import shared, task

@@ -1,23 +1,52 @@
 """Dimension reduction (the paper's section 4.2): keep features of which no two are correlated."""
 
+import math
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from mspp_dask.apps.base import Application, AppSettings, Call, same
 from mspp_dask.apps.genes import turned
 from mspp_dask.apps.graphs import choose_leaders
-from mspp_dask.apps.labels import rank_priorities
-from mspp_dask.apps.options import PruneSettings
+from mspp_dask.apps.labels import PriorityFile, rank_priorities
 from mspp_dask.apps.pool import Pool
 from mspp_dask.apps.result import Table, counted, names_of
-from mspp_dask.data.inputs import open_matrix
+from mspp_dask.data.files import atomic_file, is_stream, suffixes
 from mspp_dask.data.matrix import Matrix
-from mspp_dask.data.options import ReadSettings
-from mspp_dask.engine.api import sort_options
-from mspp_dask.engine.runner import Progress, Runner
+from mspp_dask.engine.runner import Progress
+from mspp_dask.errors import InputError
+from mspp_dask.settings import METRICS, option
 from mspp_dask.stages.measure import RARE, Measure
 
 VARIANCE_BITS = 20
+CORRELATIONS = tuple(name for name, metric in METRICS.items() if metric.compares != "distance")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PruneSettings(AppSettings):
+    threshold: float | None = option(
+        None, float, "No two kept features reach this absolute correlation; 0.9 by default."
+    )
+    r2: float | None = option(None, float, "The threshold squared, as for LD.", least=0, most=1)
+    metric: str = option("pearson", str, "The correlation.", choices=CORRELATIONS)
+    missing: str = option(
+        "pairwise",
+        str,
+        "Correlate on the samples that both features have, or stop.",
+        choices=("pairwise", "error"),
+    )
+    min_overlap: int | None = same("min_overlap")
+    maf: float = same("maf")
+    log1p: bool = same("log1p")
+    memory: str | int | None = same("memory")
+
+    def implied(self) -> dict[str, Any]:
+        if self.threshold is not None and self.r2 is not None:
+            raise InputError("threshold and r2 say the same thing. Give one of them.")
+        threshold = self.threshold if self.r2 is None else math.sqrt(self.r2)
+        return {"threshold": 0.9 if threshold is None else threshold, "absolute": True, "recall": 1}
 
 
 def prune_features(
@@ -39,19 +68,47 @@ def prune_features(
     >>> prune_features([[1, 2, 5], [2, 4, 1], [3, 6, 4]], threshold=0.9).kept_i.tolist()
     [1, 1, 2]
     """
-    settings, reading = sort_options(options, PruneSettings, ReadSettings)
-    matrix = features_as_points(open_matrix(data, reading), reading)
-    return prune(matrix, settings, Runner(client, settings.search().budget, progress), priorities)
+    return _prune(APP.call(data, client, progress, options, priorities=priorities))
 
 
-def features_as_points(matrix: Matrix, reading: ReadSettings) -> Matrix:
-    if reading.points is not None or matrix.genotypes or matrix.genes == "points":
+def _command(call: Call[PruneSettings]) -> Table:
+    found = _prune(call)
+    if call.matrix.genotypes and "name" in found.table:
+        output = call.files.get("output")
+        beside = output if output and not is_stream(output) else Path(call.data).name
+        call.written += _write_variants(found, beside.rstrip("/"))
+    return found
+
+
+def _write_variants(found: Table, beside: str) -> list[str]:
+    """The lists that PLINK's --extract and --exclude take."""
+    stem = beside[: beside.lower().rindex(suffixes(beside)[0])]
+    lists = {
+        f"{stem}.prune.in": found.name[found.keep],
+        f"{stem}.prune.out": found.name[~found.keep],
+    }
+    for target, names in lists.items():
+        with atomic_file(target) as file:
+            file.write("".join(f"{name}\n" for name in names).encode())
+    found.report.findings.append(f"Wrote {' and '.join(lists)}.")
+    if both := set.intersection(*map(set, lists.values())):
+        found.report.findings.append(
+            f"Variants share IDs, so both lists hold {counted(len(both), 'ID')}, such as "
+            f"{min(both)}. PLINK cannot tell those apart: make the IDs unique, or use column i."
+        )
+    return list(lists)
+
+
+def _features(call: Call) -> Matrix:
+    matrix = call.matrix
+    if call.reading.points is not None or matrix.genotypes or matrix.genes == "points":
         return matrix
     return turned(matrix, "The features are the columns; for rows, give --points rows.")
 
 
-def prune(matrix: Matrix, settings: PruneSettings, runner: Runner, priorities: Any) -> Table:
-    pool = Pool(matrix, settings, runner)
+def _prune(call: Call[PruneSettings]) -> Table:
+    matrix, priorities = _features(call), call.files.get("priorities")
+    pool = Pool(matrix, call.settings, call.runner)
     priority, usable = rank_priorities(priorities, pool, "features"), pool.usable
     gaps, variance, content = pool.per_row("encode", _describe, pool.measure)
     names = np.zeros(pool.count) if matrix.names is None else matrix.names.astype(str)
@@ -84,3 +141,6 @@ def _describe(block: np.ndarray, measure: Measure) -> tuple[np.ndarray, ...]:
         digits, exponents = np.frexp(np.square(values, out=values).sum(axis=1) / counts)
         variance = np.ldexp(np.rint(digits * 2**VARIANCE_BITS), exponents - VARIANCE_BITS)
     return values.shape[1] - counts, variance, measure.plain_fingerprints(block)[:, 0]
+
+
+APP = Application(PruneSettings, _command, lambda call: call.preview(_features(call)), PriorityFile)

@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from mspp_dask import __version__
-from mspp_dask.runs.commands import COMMANDS, COMMON, GROUPS, Command
+from mspp_dask.runs.commands import COMMANDS, COMMON, GROUPS, ROWS
 from mspp_dask.runs.job import Job
 from mspp_dask.runs.options import Output
 
@@ -23,6 +23,22 @@ class Listed(click.Group):
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
+
+
+class Tabled(click.Command):
+    """A row of the table. Its options are looked up once it is chosen, as that may load Dask."""
+
+    def __init__(self, row: str) -> None:
+        about = ROWS[row].help
+        super().__init__(row.split()[-1], None, partial(_run_command, row), [], about, None, about)
+        self.row = row
+
+    def get_params(self, ctx: click.Context) -> list[click.Parameter]:
+        if not self.params:
+            command = COMMANDS[self.row]
+            self.params += [click.Argument([name]) for name in command.arguments]
+            self.params += _options(command.fields.values(), but=command.arguments)
+        return super().get_params(ctx)
 
 
 def placeholder(each: Field[Any]) -> str:
@@ -62,19 +78,14 @@ def _execute(job: Job, dated: bool = False) -> None:
         execute(job, screen)
 
 
-def _run_command(command: Command, /, **values: Any) -> None:
-    _execute(Job.build(command, _given(values)))
+def _run_command(row: str, /, **values: Any) -> None:
+    _execute(Job.build(COMMANDS[row], _given(values)))
 
 
 def _run_file(file: str, day: datetime | None, **overrides: Any) -> None:
     from mspp_dask.runs.jobfiles import load_job
 
     _execute(load_job(file, _given(overrides), day.date() if day else date.today()), dated=True)
-
-
-def _command(name: str, callback: Any, params: list[click.Parameter], about: str) -> click.Command:
-    """Click would cut the line that lists it short."""
-    return click.Command(name, None, callback, params, about, short_help=about)
 
 
 def _build() -> click.Group:
@@ -84,14 +95,12 @@ def _build() -> click.Group:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
     click.version_option(__version__, message="mspp %(version)s")(root)
-    for command in COMMANDS.values():
-        group, _, name = command.name.rpartition(" ")
+    for row in ROWS:
+        group = row.rpartition(" ")[0]
         parent: Any = root
         if group:
             parent = root.commands.setdefault(group, Listed(group, help=GROUPS[group]))
-        params: list[click.Parameter] = [click.Argument([name]) for name in command.arguments]
-        params += _options(command.fields.values(), but=command.arguments)
-        parent.add_command(_command(name, partial(_run_command, command), params, command.help))
+        parent.add_command(Tabled(row))
     day = click.Option(
         ["--date", "day"],
         type=click.DateTime(["%Y-%m-%d"]),
@@ -100,7 +109,7 @@ def _build() -> click.Group:
     )
     params = [click.Argument(["file"]), day, *_options(COMMON)]
     about = "Run the job that a YAML file describes. Options given here override the file's."
-    root.add_command(_command("run", _run_file, params, about))
+    root.add_command(click.Command("run", None, _run_file, params, about, short_help=about))
     return root
 
 

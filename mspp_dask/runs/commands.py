@@ -2,13 +2,15 @@
 
 To add a command, add a row and write its function, which takes a `Run` and returns an `Answer`.
 Import only `Options` classes here, from modules that load nothing heavy: `mspp --help` loads this.
+An application needs no row here, as it has one in `apps.APPS`.
 """
 
+from collections.abc import Iterator, Mapping
 from dataclasses import Field, dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from mspp_dask.apps import options as apps
+from mspp_dask.apps import APPS, App
 from mspp_dask.data.options import ReadSettings
 from mspp_dask.runs.options import Against, Cluster, Demo, Input, Output, Page
 from mspp_dask.sequences import options as seq
@@ -55,7 +57,7 @@ def _generation(kind: type, name: str) -> int:
 COMMON = fields(Output) + fields(Cluster)
 GROUPS = {"seq": "Score, search and pair sequences by contextual similarity."}
 
-_ROWS = [
+_ROWS: list[Command | App] = [
     Command(
         "demo",
         "Find planted pairs in a generated store, on a local cluster.",
@@ -80,59 +82,7 @@ _ROWS = [
         arguments=("input", "output"),
         own_formats=("",),
     ),
-    Command(
-        "motifs",
-        "Find the closest pairs of windows in a time series, or between two.",
-        "apps:run_motifs",
-        (Input, Against, apps.MotifFiles, apps.MotifSettings, ReadSettings),
-        writes=("plot",),
-        plan="apps:plan_motifs",
-    ),
-    Command(
-        "network",
-        "Build a co-expression network, as a table of edges or, with -o X.graphml, as GraphML.",
-        "apps:run_network",
-        (Input, apps.NetworkFiles, apps.NetworkSettings, ReadSettings),
-        writes=("nodes",),
-        own_formats=(apps.GRAPH_SUFFIX,),
-        plan="apps:plan_network",
-    ),
-    Command(
-        "prune",
-        "Keep features (columns, or PLINK's variants) of which no two are correlated.",
-        "apps:run_prune",
-        (Input, apps.PriorityFile, apps.PruneSettings, ReadSettings),
-        plan="apps:plan_prune",
-    ),
-    Command(
-        "dedup",
-        "Group near-duplicate rows, and say which of them to keep.",
-        "apps:run_dedup",
-        (Input, apps.PriorityFile, apps.DedupSettings, ReadSettings),
-        plan="apps:plan_dedup",
-    ),
-    Command(
-        "cluster",
-        "Cluster the points by k-means, starting from close pairs.",
-        "apps:run_cluster",
-        (Input, apps.ClusterFiles, apps.ClusterSettings, ReadSettings),
-        writes=("centroids",),
-        plan="apps:plan_points",
-    ),
-    Command(
-        "outliers",
-        "Find the points that are farthest from their k-th nearest neighbor.",
-        "apps:run_outliers",
-        (Input, apps.OutlierSettings, ReadSettings),
-        plan="apps:plan_points",
-    ),
-    Command(
-        "differential",
-        "Find the pairs whose correlation differs most between two groups of samples.",
-        "apps:run_differential",
-        (Input, apps.GroupFile, apps.DifferentialSettings, ReadSettings),
-        plan="apps:plan_differential",
-    ),
+    *APPS,
     Command(
         "seq score",
         "Score how much of QUERY occurs in TEXT. Each is a file, or else the sequence itself.",
@@ -163,4 +113,33 @@ _ROWS = [
         own_formats=("",),
     ),
 ]
-COMMANDS = {row.name: row for row in _ROWS}
+ROWS = {row.name: row for row in _ROWS}
+
+
+class _Commands(Mapping[str, Command]):
+    """Looking up an application loads its module, which declares its options."""
+
+    def __getitem__(self, name: str) -> Command:
+        if isinstance(row := ROWS[name], Command):
+            return row
+        from mspp_dask.runs.apps import application
+
+        app = application(name)
+        return Command(
+            name,
+            row.help,
+            "apps:run_app",
+            (Input, app.files, app.settings, ReadSettings),
+            writes=app.writes,
+            own_formats=app.own_formats,
+            plan="apps:plan_app",
+        )
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(ROWS)
+
+    def __len__(self) -> int:
+        return len(ROWS)
+
+
+COMMANDS = _Commands()

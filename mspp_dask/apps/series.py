@@ -1,0 +1,50 @@
+"""A time series as the windows that motifs are chosen from."""
+
+from typing import Any
+
+import numpy as np
+
+from mspp_dask.data.inputs import open_series
+from mspp_dask.data.matrix import Matrix
+from mspp_dask.data.options import ReadSettings
+from mspp_dask.errors import InputError
+from mspp_dask.kernels.rows import LARGEST, PEARSON, row_shape
+from mspp_dask.stages.windows import Windows, window_sums
+
+
+class Series:
+    """A series, and which of its windows can still be part of a motif."""
+
+    def __init__(self, data: Any, reading: ReadSettings, window: int) -> None:
+        column = open_series(data, reading)
+        self.values = values = np.ascontiguousarray(column.values).ravel()
+        self.window, self.source, self.notes = window, column.source, column.notes
+        if len(values) < window:
+            raise InputError(
+                f"window={window:,} is longer than the {len(values):,} values of {self.source}. "
+                "Shorten it."
+            )
+        if len(wild := np.flatnonzero(np.abs(values) > LARGEST)):
+            raise InputError(
+                f"The value at offset {wild[0]} of {self.source} is infinite. "
+                "Make it a gap (NaN), or correct it."
+            )
+        self.gapped = window_sums(np.isnan(values), window) > 0
+        self.flat = window_sums(values[1:] != values[:-1], window - 1) == 0
+        self.free = ~self.gapped & ~self.flat
+
+    @property
+    def matrix(self) -> Matrix:
+        windows = Windows(self.values, self.window)
+        return Matrix(windows, source=self.source, notes=self.notes, in_memory=True)
+
+    def take(self, offset: int) -> None:
+        self.free[max(0, offset - self.window + 1) : offset + self.window] = False
+
+    def shape_at(self, offset: int, raw: bool) -> np.ndarray:
+        """A window as it is compared."""
+        values = self.values[offset : offset + self.window]
+        if raw:
+            return values
+        shift, mean, scale = row_shape(values.copy(), PEARSON)
+        return ((values - shift) - mean) * scale * np.sqrt(self.window)
