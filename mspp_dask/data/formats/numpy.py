@@ -105,4 +105,4 @@ def read_matrix_market(path: str, options: ReadSettings) -> Matrix:
     from scipy.io import mmread
 
     with open_binary(path) as file:
-        return from_array(mmread(file), path)
+        return from_array(mmread(file, spmatrix=False), path)
