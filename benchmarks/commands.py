@@ -6,12 +6,15 @@ A row runs if its name holds one of the words.
 """
 
 import argparse
+import json
+import subprocess
 import sys
 import time
 from collections.abc import Callable
 from contextlib import chdir, suppress
 from functools import partial
 from pathlib import Path
+from select import select
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
@@ -26,6 +29,14 @@ from benchmarks.common import figure, header, row, timed
 from mspp_dask.data.writers import write_table
 from mspp_dask.runs.clusters import LOOPBACK
 from mspp_dask.sequences import read_sequences
+
+COMMAND_LOOP = """
+import sys
+from mspp_dask.cli.parser import mspp
+for line in sys.stdin:
+    mspp(line.split(), standalone_mode=False)
+    print(flush=True)
+"""
 
 # Each of these writes an input of some size, and returns the options that name its files.
 
@@ -78,9 +89,11 @@ def titles(size, random):
 
 
 def queried_titles(size, random):
-    titles(size // 10, random)
-    Path("titles.txt").rename("queries.txt")
-    return titles(size, random) | {"queries": "queries.txt"}
+    """One line in eleven is taken out, to be a query."""
+    lines = Path(titles(size + size // 10, random)["input"]).read_text().split("\n")
+    Path("titles.txt").write_text("\n".join(lines[:size]))
+    Path("queries.txt").write_text("\n".join(lines[size:]))
+    return {"input": "titles.txt", "queries": "queries.txt"}
 
 
 def genomes(size, random):
@@ -130,7 +143,7 @@ class Case(NamedTuple):
     make: Callable
     size: int  # The usual one.
     unit: str
-    needs: str  # How the work grows with the size.
+    needs: str  # What ten times the size must cost.
     output: str = "out.csv"
 
     @property
@@ -138,22 +151,22 @@ class Case(NamedTuple):
         return f"`{' '.join([self.command, *flags(self.options)])}`"
 
 
-LINEAR, HASHED, ALL_PAIRS = "linear", "between: rounds get dearer", "quadratic: no gap to hash by"
+LINEAR, HASHED, ALL_PAIRS = "10×", "over 10×", "up to 100×"
 ROWS, GENES, LINES, QUERIED = "× 64", "× 100", "lines", "lines, a tenth as many queries"
 CASES = [
     Case("pairs", {"top": 1000}, mspp.find_pairs, embeddings, 200_000, ROWS, HASHED),
     Case("pairs", {"threshold": 0.3}, mspp.find_pairs, embeddings, 200_000, ROWS, HASHED),
-    Case("pairs", {"neighbors": 5}, mspp.find_pairs, embeddings, 20_000, ROWS, ALL_PAIRS),
+    Case("pairs", {"neighbors": 5}, mspp.find_pairs, embeddings, 15_000, ROWS, ALL_PAIRS),
     Case("ingest", {}, ingest, table, 100_000, "× 64, CSV", LINEAR, "out.zarr"),
     Case("motifs", {"window": 200}, mspp.find_motifs, walk, 50_000, "values", HASHED),
-    Case("network", {"threshold": 0.8}, mspp.find_network, genes, 20_000, GENES, HASHED),
-    Case("prune", {"threshold": 0.8}, mspp.prune_features, genes, 15_000, GENES, ALL_PAIRS),
+    Case("network", {"threshold": 0.8}, mspp.find_network, genes, 15_000, GENES, HASHED),
+    Case("prune", {"threshold": 0.8}, mspp.prune_features, genes, 10_000, GENES, ALL_PAIRS),
     Case("dedup", {"threshold": 0.3}, mspp.find_duplicates, embeddings, 200_000, ROWS, HASHED),
     Case("cluster", {"clusters": 20}, mspp.find_clusters, embeddings, 200_000, ROWS, LINEAR),
-    Case("outliers", {}, mspp.find_outliers, embeddings, 50_000, ROWS, HASHED),
-    Case("differential", {}, mspp.find_differential, grouped_genes, 10_000, GENES, ALL_PAIRS),
+    Case("outliers", {}, mspp.find_outliers, embeddings, 30_000, ROWS, ALL_PAIRS),
+    Case("differential", {}, mspp.find_differential, grouped_genes, 7_000, GENES, ALL_PAIRS),
     Case("seq score", {}, score, genomes, 2_000_000, "bases", LINEAR),
-    Case("seq search", {}, search, queried_titles, 20_000, QUERIED, ALL_PAIRS),
+    Case("seq search", {}, search, queried_titles, 10_000, QUERIED, ALL_PAIRS),
     Case("seq pairs", {"threshold": 0.3}, sequence_pairs, titles, 20_000, LINES, HASHED),
     Case("seq index", {}, save_index, titles, 50_000, LINES, LINEAR, "out.seqindex"),
 ]
@@ -170,16 +183,21 @@ def command_line(case, files):
     return [*case.command.split(), *placed, *output, *flags(options)]
 
 
-def run(*words):
-    """Seconds, and the most megabytes that the process and its children held together."""
-    start, peak = time.perf_counter(), 0
-    with psutil.Popen([sys.executable, "-m", "mspp_dask.cli", *words, "--quiet"]) as process:
-        while process.poll() is None:
-            with suppress(psutil.Error):
-                family = process.children(recursive=True) if "--workers" in words else []
-                peak = max(peak, sum(each.memory_info().rss for each in (process, *family)))
-            time.sleep(0.02)
-    if process.returncode:
+def run(words):
+    """The seconds of a whole process."""
+    line = [sys.executable, "-m", "mspp_dask.cli", *words, "--quiet"]
+    return timed(partial(subprocess.run, line, check=True))[0]
+
+
+def run_in(process, words):
+    """Seconds, and the most megabytes that `process` and its children held together."""
+    start, peak, watched = time.perf_counter(), 0, psutil.Process(process.pid)
+    print(*words, "--quiet", file=process.stdin, flush=True)
+    while not select([process.stdout], [], [], 0.01)[0]:
+        with suppress(psutil.Error):
+            family = watched.children(recursive=True) if "--workers" in words else []
+            peak = max(peak, sum(each.memory_info().rss for each in (watched, *family)))
+    if not process.stdout.readline():
         sys.exit(f"mspp {' '.join(words)} failed.")
     return time.perf_counter() - start, peak / 1e6
 
@@ -231,7 +249,7 @@ def interfaces(cases, seed, workers):
                 if words is kept and case.command == "seq score":  # It keeps no state of files.
                     seconds += [None, None]
                     continue
-                seconds += [run(*words)[0] for _ in range(1 + (words is kept))]
+                seconds += [run(words) for _ in range(1 + (words is kept))]
                 tables.append(take(case.output))
             same = "yes" if all(map(tables[0].equals, tables)) else "**no**"
             cells = ("" if each is None else f"{each:.2f}" for each in seconds)
@@ -239,20 +257,24 @@ def interfaces(cases, seed, workers):
 
 
 def growth(cases, seed, workers):
-    """The ratios leave out the cost of a process, which is that of a run at a fiftieth the size."""
-    spans = "Seconds: start-up, usual, tenfold", "Ratio", "Peak MB, likewise", "Ratio"
-    header("Command", "Usual input", *spans, "Its time needs")
+    """Commands run in a process that has run them before, or start-up would hide their growth."""
+    spans = "Seconds", "Tenfold", "Ratio", "Peak MB", "Tenfold", "Ratio"
+    header("Command", "Usual input", *spans, "Method", "Its job needs")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     for case in each_in_a_folder(cases):
-        measured = []
-        for size in (case.size // 50, case.size, 10 * case.size):
-            line = command_line(case, case.make(size, np.random.default_rng(seed)))
-            line += flags({"workers": workers} if workers else {})
-            measured.append(min(run(*line) for _ in range(1 + (size < case.size))))
+        measured, methods = [], []
+        with subprocess.Popen([sys.executable, "-c", COMMAND_LOOP], **pipes) as process:
+            for size, repeats in ((case.size, 3), (10 * case.size, 1)):
+                line = command_line(case, case.make(size, np.random.default_rng(seed)))
+                line += flags({"workers": workers} if workers else {})
+                measured.append(min(run_in(process, line) for _ in range(repeats)))
+                report = json.loads(Path(f"{case.output}.report.json").read_text())
+                methods.append(report.get("method", ""))
         cells = []
-        for least, usual, tenfold in zip(*measured, strict=True):
-            ratio = f"{(tenfold - least) / (usual - least):.1f}×" if usual > least else ""
-            cells += [", ".join(map(figure, (least, usual, tenfold))), ratio]
-        row(case.name, f"{case.size:,} {case.unit}", *cells, case.needs)
+        for usual, tenfold in zip(*measured, strict=True):
+            cells += [figure(usual), figure(tenfold), f"{tenfold / usual:.1f}×"]
+        chosen = ", then ".join(dict.fromkeys(methods))
+        row(case.name, f"{case.size:,} {case.unit}", *cells, chosen, case.needs)
 
 
 if __name__ == "__main__":
