@@ -11,6 +11,7 @@ import click
 
 from mspp_dask import __version__
 from mspp_dask.runs.commands import COMMANDS, COMMON, GROUPS, ROWS
+from mspp_dask.runs.imports import importing
 from mspp_dask.runs.job import Job
 from mspp_dask.runs.options import Output
 
@@ -35,10 +36,17 @@ class Tabled(click.Command):
 
     def get_params(self, ctx: click.Context) -> list[click.Parameter]:
         if not self.params:
-            command = COMMANDS[self.row]
+            with importing():
+                command = COMMANDS[self.row]
             self.params += [click.Argument([name]) for name in command.arguments]
             self.params += _options(command.fields.values(), but=command.arguments)
         return super().get_params(ctx)
+
+
+def flag(each: Field[Any]) -> str:
+    name = each.name.replace("_", "-")
+    deniable = each.metadata["kind"] is bool and each.default is not False
+    return f"--{name}/--no-{name}" if deniable else f"--{name}"
 
 
 def placeholder(each: Field[Any]) -> str:
@@ -47,11 +55,8 @@ def placeholder(each: Field[Any]) -> str:
 
 def _option(each: Field[Any]) -> click.Option:
     """Values stay text, and absent ones None: `Job.build` parses, checks and fills them in."""
-    about, flag = each.metadata, each.name.replace("_", "-")
-    names = [*SHORT.get(each.name, []), f"--{flag}", each.name]
+    about, names = each.metadata, [*SHORT.get(each.name, []), flag(each), each.name]
     if about["kind"] is bool:
-        if each.default is not False:
-            names[-2] += f"/--no-{flag}"
         return click.Option(names, is_flag=True, default=None, help=about["help"])
     notes = [" | ".join(about["choices"])] if about["choices"] else []
     notes += [f"default: {each.default}"] if each.default not in (None, ()) else []

@@ -7,7 +7,7 @@ from dataclasses import Field
 from pathlib import Path
 from typing import Any
 
-from mspp_dask.cli.parser import placeholder
+from mspp_dask.cli.parser import flag, placeholder
 from mspp_dask.runs.commands import COMMANDS, COMMON
 
 MARKER = "<!-- The rest is written by: python -m mspp_dask.cli.reference docs/commands.md -->\n"
@@ -24,15 +24,11 @@ def reference() -> str:
         if own := [each for each in options if uses[each] == 1]:
             parts.append(_table(own))
         if shared := [each for each in options if uses[each] > 1 and each not in COMMON]:
-            parts.append(f"Shared options: {', '.join(f'`{_flag(each)}`' for each in shared)}.")
+            parts.append(f"Shared options: {', '.join(f'`{flag(each)}`' for each in shared)}.")
     shared = [each for each in uses if uses[each] > 1 and each not in COMMON]
     parts += ["### Options of every command", _table(COMMON)]
     parts += ["### Shared options", _table(each for each in shared if each.name != "input")]
     return "\n" + "\n\n".join(parts) + "\n"
-
-
-def _flag(each: Field[Any]) -> str:
-    return "--" + each.name.replace("_", "-")
 
 
 def _table(options: Iterable[Field[Any]]) -> str:
@@ -43,7 +39,7 @@ def _table(options: Iterable[Field[Any]]) -> str:
             f" One of {choices}." * bool(choices)
         )
         default = "" if each.default is None or each.default is False else f"`{each.default}`"
-        rows.append(f"| `{f'{_flag(each)} {placeholder(each)}'.strip()}` | {meaning} | {default} |")
+        rows.append(f"| `{f'{flag(each)} {placeholder(each)}'.strip()}` | {meaning} | {default} |")
     return "\n".join(rows)
 
 

@@ -1,5 +1,6 @@
 """What a person or a log sees. Results go to standard output, all else to standard error."""
 
+import io
 import logging
 import sys
 import time
@@ -92,8 +93,10 @@ class Log(Quiet):
 
     def say(self, text: str) -> None:
         now = f"{datetime.now().astimezone().isoformat(timespec='seconds')} " * self.dated
-        for line in hide(text).splitlines():
-            sys.stderr.write(f"{now}{line}\n")
+        try:
+            sys.stderr.writelines(f"{now}{line}\n" for line in hide(text).splitlines())
+        except OSError:  # The job goes on without its log.
+            sys.stderr = io.StringIO()
 
     def progress(self, stage: str, done: int, known: int) -> None:
         if time.monotonic() - self.last >= LOG_SECONDS:

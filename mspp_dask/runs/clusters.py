@@ -4,15 +4,21 @@ from __future__ import annotations
 
 import json
 import logging
+import os
+import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mspp_dask import __version__
 from mspp_dask.errors import InputError
+from mspp_dask.runs.imports import importing
 from mspp_dask.runs.options import Cluster
 
 if TYPE_CHECKING:
@@ -21,14 +27,6 @@ if TYPE_CHECKING:
 POLL_SECONDS = 1
 # Dask's defaults open the dashboard to every interface.
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-# A terminal sends Ctrl-C to the workers too, but it is for the client to close them.
-IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
-# A busy worker may outlive its scheduler for a moment, and would log that with a traceback.
-QUIET_ENDING = (
-    "import logging\n"
-    "logging.getLogger('distributed.worker').addFilter(\n"
-    "    lambda record: 'with scheduler during heartbeat' not in str(record.msg))"
-)
 
 
 @contextmanager
@@ -53,20 +51,49 @@ def connect(options: Cluster, say: Callable[[str], None]) -> Iterator[Any]:
 @contextmanager
 def local_client(workers: int, threads: int | None = None) -> Iterator[Any]:
     """Start worker processes that listen on loopback only."""
-    from dask.system import CPU_COUNT
-    from distributed import Client, LocalCluster
+    with importing():
+        from dask.system import CPU_COUNT
+        from distributed import Client, LocalCluster
 
-    with (
-        LocalCluster(
+    def start() -> Any:
+        _block_ctrl_c()
+        cluster = LocalCluster(
             n_workers=workers,
             threads_per_worker=threads or max(1, CPU_COUNT // workers),
             silence_logs=logging.ERROR,
-            preload=[IGNORE_CTRL_C, QUIET_ENDING],
+            scheduler_kwargs={"dashboard": False},  # Nobody is told its port, and Bokeh is slow.
             **LOOPBACK,
-        ) as cluster,
-        Client(cluster) as client,
-    ):
+        )
+        return started.enter_context(cluster)
+
+    with ExitStack() as started:
+        # A signal interrupts only the main thread, so no cluster is ever left half started.
+        with ThreadPoolExecutor(1) as aside:
+            cluster = aside.submit(start).result()
+        client = started.enter_context(Client(cluster))
+        loaded = [name for name in list(sys.modules) if name.startswith("mspp_dask.")]
+        client.run(_prepare_worker, loaded)
         yield client
+
+
+def _block_ctrl_c() -> None:
+    """Hold for the processes that this thread starts: it is for the client to close them."""
+    if os.name == "posix":
+        from multiprocessing import resource_tracker
+
+        resource_tracker.ensure_running()  # Starting it later would lift the block.
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+
+
+def _prepare_worker(modules: list[str]) -> None:
+    """Left to their first tasks, workers would import one after the other."""
+    with importing():
+        for name in modules:
+            import_module(name)
+    # A busy worker may outlive its scheduler for a moment, and would log that with a traceback.
+    logging.getLogger("distributed.worker").addFilter(
+        lambda record: "with scheduler during heartbeat" not in str(record.msg)
+    )
 
 
 def _join(options: Cluster) -> Any:

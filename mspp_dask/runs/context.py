@@ -73,10 +73,6 @@ class Run:
         path = self.job.sources[name]
         return path if self[Cluster].scheduler is None else absolute(path)
 
-    def matrix(self, name: str = "input", options: ReadSettings | None = None) -> Matrix:
-        """Open the matrix that option `name` gives."""
-        return self.open(self.path(name), options or self[ReadSettings])
-
     def open(self, path: str, options: ReadSettings | None = None) -> Matrix:
         """Open a matrix, and make sure that the workers can too."""
         from mspp_dask.data.inputs import open_matrix

@@ -1,13 +1,11 @@
 """Carries out a job: checks first, then the command's function, then the results."""
 
-from __future__ import annotations
-
 from contextlib import ExitStack
 from datetime import datetime
 from itertools import chain
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mspp_dask.data.files import is_stream
 from mspp_dask.data.fingerprints import fingerprint
@@ -16,14 +14,22 @@ from mspp_dask.errors import InputError
 from mspp_dask.runs import outputs, page, plans, reports
 from mspp_dask.runs.context import Answer, Run, Screen
 from mspp_dask.runs.glimpse import Glimpse
+from mspp_dask.runs.imports import importing
 from mspp_dask.runs.job import Job
 from mspp_dask.runs.options import Output
-
-if TYPE_CHECKING:
-    from mspp_dask.runs.state import State
+from mspp_dask.runs.state import State, identify, locked
 
 
 def execute(job: Job, screen: Screen) -> None:
+    try:
+        _execute(job, screen)
+    except BrokenPipeError as error:
+        if job[Output].dry_run or reports.report_path(job[Output].output) is None:
+            raise  # The reader has seen enough.
+        raise ConnectionError(f"A connection broke ({error}). Run the job again.") from error
+
+
+def _execute(job: Job, screen: Screen) -> None:
     asked = job[Output]
     outputs.refuse_overwriting(job)
     inputs = _fingerprints(job) if asked.output or asked.state or asked.dry_run else {}
@@ -36,8 +42,6 @@ def execute(job: Job, screen: Screen) -> None:
         elif asked.state is None:
             _compute(run, inputs)
         else:
-            from mspp_dask.runs.state import State, identify, locked
-
             cleanup.enter_context(locked(Path(asked.state)))
             run.state = State(Path(asked.state), identify(job, inputs), screen.say)
             if _reuse(run, run.state):
@@ -48,7 +52,9 @@ def execute(job: Job, screen: Screen) -> None:
 
 
 def _call(function: str, run: Run) -> Any:
-    return resolve_name(f"{__package__}.{function}")(run)
+    with importing():
+        work = resolve_name(f"{__package__}.{function}")
+    return work(run)
 
 
 def _fingerprints(job: Job, by_rows: bool = False) -> dict[str, Any]:

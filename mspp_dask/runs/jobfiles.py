@@ -10,7 +10,8 @@ from typing import Any
 import yaml
 
 from mspp_dask.errors import InputError, unknown
-from mspp_dask.runs.commands import COMMANDS
+from mspp_dask.runs.commands import COMMANDS, ROWS
+from mspp_dask.runs.imports import importing
 from mspp_dask.runs.job import Job
 from mspp_dask.runs.options import Cluster
 
@@ -27,9 +28,10 @@ def load_job(path: str, overrides: Mapping[str, Any], day: date) -> Job:
         if not given.get("command"):
             raise InputError(f"There is no command. Add one of: {', '.join(COMMANDS)}.")
         name = " ".join(str(given.pop("command")).split())
-        if name not in COMMANDS:
+        if name not in ROWS:
             raise unknown("command", name, COMMANDS)
-        command = COMMANDS[name]
+        with importing():
+            command = COMMANDS[name]
         for key in (*given, *overrides):
             if key not in command.fields:
                 raise unknown("key", key, ("command", *command.fields))

@@ -65,7 +65,7 @@ def check(job: Job) -> None:
             if job[Output].dry_run:
                 continue
             with writing(path):
-                Path(path).parent.mkdir(parents=True)
+                Path(path).parent.mkdir(parents=True, exist_ok=True)
         if name == "output" and is_table(job):
             check_output(path)
         elif name != "output" and Path(path).is_dir() and Path(path).suffix != ".zarr":

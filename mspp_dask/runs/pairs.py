@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from mspp_dask.data.matrix import Matrix
+from mspp_dask.data.options import ReadSettings
 from mspp_dask.engine.result import Pairs, Report
 from mspp_dask.engine.search import Search
 from mspp_dask.runs.context import Answer, Run, Table
@@ -39,19 +40,16 @@ def run_pairs(run: Run) -> Answer:
 
 def plan_pairs(run: Run) -> dict[str, Any]:
     matrix, against = _open(run)
-    return preview(run, matrix, run[SearchSettings], against)
-
-
-def preview(
-    run: Run, matrix: Matrix, settings: SearchSettings, against: Matrix | None = None
-) -> dict[str, Any]:
-    """What a dry run says of a search."""
+    settings = run[SearchSettings]
     facts = Search(matrix, settings, run.runner(settings.budget), against).preview()
     return {"points": matrix.shape[0], "attributes": matrix.shape[1]} | facts
 
 
 def _open(run: Run) -> tuple[Matrix, Matrix | None]:
-    return run.matrix(), run.matrix("against") if run[Against].against else None
+    matrix = run.open(run.path(), run[ReadSettings])
+    if run[Against].against is None:
+        return matrix, None
+    return matrix, run.open(run.path("against"), run[ReadSettings])
 
 
 def _join_reports(report: Report, earlier: Report) -> None:

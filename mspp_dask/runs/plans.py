@@ -7,6 +7,7 @@ from typing import Any
 from mspp_dask.runs.context import Run
 from mspp_dask.runs.options import Output
 from mspp_dask.runs.secrets import hide
+from mspp_dask.runs.state import State, identify
 
 
 def _bytes(count: int) -> str:
@@ -50,8 +51,6 @@ def describe(run: Run, facts: Mapping[str, Any], inputs: dict[str, Any]) -> str:
 
 
 def _since_last_run(run: Run, folder: Path, inputs: dict[str, Any]) -> str:
-    from mspp_dask.runs.state import State, identify
-
     change = State(folder, identify(run.job, inputs), run.screen.say).change
     if change is None:
         return "which has no answer yet"

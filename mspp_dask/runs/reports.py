@@ -4,9 +4,7 @@ import json
 import math
 import platform
 from collections.abc import Mapping
-from dataclasses import asdict
 from datetime import datetime
-from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -26,9 +24,11 @@ def report_path(output: str | None) -> str | None:
 
 def compose(run: Run, answer: Answer, inputs: Mapping[str, Any], start: datetime) -> dict[str, Any]:
     """What the command reports of itself, and the circumstances of the run."""
+    from importlib.metadata import version
+
     own: Any = answer.report
     report = {"format": FORMAT, "command": run.job.command.name}
-    report |= {"summary": own} if isinstance(own, str) else {"summary": own.summary()} | asdict(own)
+    report |= {"summary": own} if isinstance(own, str) else {"summary": own.summary()} | vars(own)
     report |= {
         "started": start.isoformat(timespec="seconds"),
         "wall_seconds": (datetime.now().astimezone() - start).total_seconds(),

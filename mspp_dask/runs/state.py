@@ -4,6 +4,8 @@ Each file is replaced atomically and carries a checksum. All of it can be worked
 whatever is damaged or out of date is passed over, with a word on why.
 """
 
+from __future__ import annotations
+
 import hashlib
 import json
 import shutil
@@ -12,23 +14,23 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import locket
 import numpy as np
-import pyarrow.parquet as pq
 
 from mspp_dask import __version__
 from mspp_dask.data.files import atomic_file, writing
 from mspp_dask.data.fingerprints import Change, compare
 from mspp_dask.data.writers import write_table
-from mspp_dask.engine.shelf import Shelf
 from mspp_dask.runs.context import Table
 from mspp_dask.runs.failures import StateInUse
 from mspp_dask.runs.job import Job
 from mspp_dask.runs.options import STATE_FILES
 from mspp_dask.runs.reports import plain, write_json
-from mspp_dask.stages.encoders import Bits
+
+if TYPE_CHECKING:
+    from mspp_dask.engine.shelf import Shelf
 
 FORMAT = 1
 BATCH_ROWS = 2**20
@@ -152,6 +154,10 @@ class State:
 
     def shelf(self, grown: bool) -> Shelf:
         """A folder of codes for this very input and job. If `grown`, it has the last answer's."""
+        # Imported late, so that an unchanged job loads neither Numba nor Dask.
+        from mspp_dask.engine.shelf import Shelf
+        from mspp_dask.stages.encoders import Bits
+
         root = self._path.with_name(STATE_FILES["codes"]).absolute()
         folder, code = root / _checksum(plain(self.identity))[:16], None
         if grown and (given := self.record["code"]):
@@ -173,11 +179,14 @@ class State:
 
     def batches(self) -> Iterator[Table]:
         """The kept table, in at least one batch."""
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
         with pq.ParquetFile(self.table) as file:
-            empty = [] if file.metadata.num_rows else [file.schema_arrow.empty_table()]
-            for batch in empty or file.iter_batches(BATCH_ROWS):
-                columns = (column.to_numpy(zero_copy_only=False) for column in batch.columns)
-                yield dict(zip(batch.schema.names, columns, strict=True))
+            if not file.metadata.num_rows:
+                yield {each.name: _to_numpy(pa.nulls(0, each.type)) for each in file.schema_arrow}
+            for batch in file.iter_batches(BATCH_ROWS):
+                yield dict(zip(batch.schema.names, map(_to_numpy, batch.columns), strict=True))
 
     def commit(self, has_table: bool, page: bytes | None, **facts: Any) -> None:
         """Record the answer as finished, with the table from `keep` if it has one."""
@@ -197,6 +206,15 @@ class State:
     def update(self, **facts: Any) -> None:
         self.record |= plain(facts)
         write_json(self.record | {"checksum": _checksum(self.record)}, str(self._path))
+
+
+def _to_numpy(column: Any) -> np.ndarray:
+    """Arrow's own conversion imports pandas, which takes longer than most of these tables do."""
+    import pyarrow as pa
+
+    if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
+        return np.from_dlpack(column)
+    return np.array(column.to_pylist(), bool if pa.types.is_boolean(column.type) else object)
 
 
 def _checksum(record: dict[str, Any]) -> str:

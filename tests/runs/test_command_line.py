@@ -19,6 +19,8 @@ from mspp_dask.runs.glimpse import MOST_SCORES, Glimpse
 from mspp_dask.runs.planted import Planted
 from mspp_dask.runs.secrets import hide, remember
 
+TELL_MODULES = "import atexit, sys; atexit.register(lambda: print(*sys.modules, file=sys.stderr))"
+
 
 def test_piped_output_is_csv_and_the_summary_stays_apart(mspp, points, closest):
     result = mspp("pairs points.npy --top 12")
@@ -119,9 +121,15 @@ def test_a_hard_link_does_not_hide_an_input(mspp):
         mspp("pairs a.csv -o b.csv")
 
 
+def test_an_unchanged_job_loads_no_engine(mspp, launch, points):
+    mspp(job := "pairs points.npy -o pairs.csv --state state")
+    err = launch(job, first=TELL_MODULES).communicate()[1]
+    assert "up to date" in err
+    assert not {"dask", "numba", "pandas"} & set(err.split())
+
+
 def test_help_loads_nothing_heavy(launch):
-    tell = "import atexit, sys; atexit.register(lambda: print(*sys.modules, file=sys.stderr))"
-    out, err = launch("--help", first=tell).communicate()
+    out, err = launch("--help", first=TELL_MODULES).communicate()
     assert all(name.split()[0] in out for name in COMMANDS)
     assert not {"numpy", "dask", "numba", "pandas", "rich"} & set(err.split())
 

@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -118,6 +119,35 @@ def test_a_signal_ends_everything_and_spares_the_earlier_output(
     assert "Traceback" not in said
     assert names() == {"pairs.csv"}
     assert Path("pairs.csv").read_text() == "earlier"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("delay", [0.05, 0.4])
+def test_ctrl_c_while_workers_start_is_quiet(launch, eventually, slow_input, delay):
+    process = launch(f"pairs {slow_input} --method exact --workers 2")
+    eventually(lambda: len(process.children()) == 3)  # With the tracker of semaphores.
+    time.sleep(delay)
+    children = process.children()
+    os.killpg(process.pid, signal.SIGINT)
+    assert process.communicate(timeout=20) == ("", "Stopped by SIGINT.\n")
+    assert process.returncode == 130
+    eventually(lambda: not alive(children), seconds=5)
+
+
+def test_a_job_outlives_the_reader_of_its_log(launch, points):
+    process = launch("pairs points.npy -o pairs.csv", first=TALKATIVE)
+    process.stderr.close()
+    assert process.wait() == 0
+    assert Path("pairs.csv").read_text().count("\n") == 101
+
+
+def test_a_broken_connection_is_not_taken_for_a_reader_who_has_left(mspp, points, monkeypatch):
+    def upload(batches, path):
+        raise BrokenPipeError
+
+    monkeypatch.setattr("mspp_dask.runs.outputs.write_table", upload)
+    with pytest.raises(ConnectionError, match="Run the job again"):
+        mspp("pairs points.npy -o pairs.csv")
 
 
 @pytest.mark.slow
