@@ -1,7 +1,6 @@
 import io
 import json
 import os
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -118,16 +117,16 @@ def test_tls_comes_from_the_configuration_of_dask(
     Path("dask.json").write_text(json.dumps({"distributed": {"comm": comm}}))
     monkeypatch.setenv("DASK_CONFIG", "dask.json")
 
-    local = launch("pairs points.npy --workers 1")
-    assert local.communicate()[0] == table
+    out, err = launch("pairs points.npy --workers 1").communicate()
+    assert out == table, err
 
     words = "--host 127.0.0.1 --dashboard-address 127.0.0.1:0 --scheduler-file at.json"
     running = [
-        spawn(sys.executable, "-m", "dask", *f"{part} {words}".split(), stderr=subprocess.DEVNULL)
+        spawn(sys.executable, "-m", "dask", *f"{part} {words}".split(), stderr=None)
         for part in ("scheduler --port 0", "worker --nthreads 1")
     ]
     eventually(lambda: Path("at.json").exists() and "tls://" in Path("at.json").read_text())
-    out, err = launch("pairs points.npy --scheduler at.json --wait 30").communicate()
+    out, err = launch("pairs points.npy --scheduler at.json").communicate()
     assert out == table, err
     assert listening(*running) == {"127.0.0.1"}
 

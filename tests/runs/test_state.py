@@ -98,6 +98,17 @@ def test_an_empty_answer_is_kept_too(mspp, points):
     assert mspp(job).stdout == mspp(job).stdout == "i,j,score\n"
 
 
+@pytest.mark.parametrize("rows", [0, 2])
+def test_the_kept_table_reads_back_with_its_types(rows):
+    columns = {"i": [3, 4], "score": [0.1, np.inf], "keep": [True, False], "name": ["=é", None]}
+    table = {name: np.array(values)[:rows] for name, values in columns.items()}
+    kept = state.State(Path(), {}, print)
+    kept.keep([table])
+    (batch,) = kept.batches()
+    for name, column in table.items():
+        assert (batch[name].dtype, batch[name].tolist()) == (column.dtype, column.tolist())
+
+
 def test_a_command_with_an_output_of_its_own_is_skipped_or_redone(mspp, points):
     mspp("ingest points.npy a.zarr --state state")
     assert "up to date" in mspp("ingest points.npy a.zarr --state state").stderr
