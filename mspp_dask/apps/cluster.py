@@ -1,16 +1,14 @@
 """Clustering (the paper's section 4.1): centroids from close pairs, then every point assigned."""
 
-import warnings
 from dataclasses import dataclass, field, replace
-from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from scipy.sparse import csc_array
-from threadpoolctl import ThreadpoolController
 
 from mspp_dask.apps.base import Application, AppSettings, Call, same
+from mspp_dask.apps.centroids import Tally, added, assign_block, start_from
+from mspp_dask.apps.numerics import euclidean_rows, one_blas_thread, rounded
 from mspp_dask.apps.pool import Pool
 from mspp_dask.apps.result import Table, counted, names_of
 from mspp_dask.data.matrix import Matrix
@@ -19,16 +17,12 @@ from mspp_dask.engine.graph import shared, task
 from mspp_dask.engine.runner import Progress
 from mspp_dask.engine.search import Search
 from mspp_dask.errors import InputError
-from mspp_dask.kernels.rows import COMPLETE, INCOMPLETE
 from mspp_dask.settings import EngineSettings, Options, option
-from mspp_dask.stages.encoders import mapped_rows
-from mspp_dask.stages.measure import Measure
 
 USUAL_SAMPLE, SAMPLE_PER_CLUSTER = 4000, 100
 SAMPLE_VALUES = 2**24  # Wide points make the usual sample smaller.
 STARTS = 6
 LEAST_GAIN = 1e-3  # A pass that lowers the inertia by less than this share is the last.
-PIECE_VALUES = 2**16
 CENTROID_BITS = 30
 
 
@@ -60,15 +54,6 @@ class Clusters(Table):
     inertia: float
     seeds: np.ndarray = field(repr=False)  # The points of the pairs that gave the first centroids.
     passes: int
-
-
-class Tally(NamedTuple):
-    """Points at their nearest centroids. `pulls` are the sums of their offsets from those."""
-
-    labels: np.ndarray
-    squares: np.ndarray
-    pulls: np.ndarray
-    counts: np.ndarray
 
 
 def find_clusters(
@@ -115,11 +100,7 @@ def _cluster(call: Call[ClusterSettings]) -> Clusters:
             break
         moves = tally.pulls / np.maximum(tally.counts, 1)
         # Sums differ in their last bits from one cut into blocks to another, and answers must not.
-        digits, exponents = np.frexp(moves)
-        centroids = centroids + np.ldexp(
-            np.rint(digits * 2**CENTROID_BITS), exponents - CENTROID_BITS
-        )
-        passes += 1
+        centroids, passes = centroids + rounded(moves, CENTROID_BITS), passes + 1
 
     sizes = np.bincount(tally.labels[pool.usable], minlength=k)
     order = np.argsort(-sizes, kind="stable")
@@ -159,7 +140,7 @@ def _from_sample(pool: Pool, drawn: np.ndarray, k: int) -> tuple[np.ndarray, np.
 
 def _filled(pool: Pool, rows: np.ndarray) -> np.ndarray:
     """Mapped rows, with each missing value replaced by its attribute's mean."""
-    values = _mapped(pool.gather(rows), pool.measure).astype(np.float64, copy=False)
+    values = euclidean_rows(pool.gather(rows), pool.measure).astype(np.float64, copy=False)
     gaps = np.isnan(values)
     if not gaps.any():
         return values
@@ -167,92 +148,18 @@ def _filled(pool: Pool, rows: np.ndarray) -> np.ndarray:
     return np.where(gaps, means, values)
 
 
-def _mapped(block: np.ndarray, measure: Measure) -> np.ndarray:
-    """Rows where the metric is Euclidean distance."""
-    values = measure.prepare(block)
-    return mapped_rows(values, measure.describe(values)[1]) if measure.unit else values
-
-
-@cache
-def _libraries() -> ThreadpoolController:
-    import sklearn.cluster  # noqa: F401 (it loads the OpenMP library that is to be limited)
-
-    return ThreadpoolController()
-
-
 def _k_means(pool: Pool, sample: np.ndarray, seeds: np.ndarray | slice, k: int) -> np.ndarray:
-    """Cluster the seeds, settle those centroids on the whole sample, and keep the best start."""
-    from sklearn.exceptions import ConvergenceWarning  # Of too few different points.
-
+    """The best of a few starts."""
     states, points = pool.random.integers(2**31, size=STARTS).tolist(), shared(sample)
-    quiet = warnings.catch_warnings(action="ignore", category=ConvergenceWarning)
-    with pool.runner.stage("centroids"), _libraries().limit(limits=1), quiet:
-        starts = pool.runner.compute([task(_start, points, seeds, k, state) for state in states])
+    with pool.runner.stage("centroids"), one_blas_thread():
+        starts = pool.runner.compute([task(start_from, points, seeds, k, each) for each in states])
     return min(starts, key=lambda start: start[0])[1]
-
-
-def _start(
-    sample: np.ndarray, seeds: np.ndarray | slice, k: int, state: int
-) -> tuple[float, np.ndarray]:
-    from sklearn.cluster import KMeans
-
-    with _libraries().limit(limits=1, user_api="openmp"):
-        first = KMeans(k, n_init=1, random_state=state).fit(sample[seeds]).cluster_centers_
-        model = KMeans(k, init=first, n_init=1).fit(sample)
-    return model.inertia_, model.cluster_centers_
 
 
 def assign(pool: Pool, centroids: np.ndarray) -> Tally:
     """One pass over all points."""
-    with _libraries().limit(limits=1):
-        return pool.reduce("assign", _assign_block, _added, pool.measure, centroids)
-
-
-def _added(parts: list[Tally]) -> Tally:
-    labels, squares, pulls, counts = zip(*parts, strict=True)
-    return Tally(np.hstack(labels), np.hstack(squares), np.sum(pulls, 0), np.sum(counts, 0))
-
-
-def _assign_block(block: np.ndarray, measure: Measure, centroids: np.ndarray) -> Tally:
-    """A point with missing values is judged on the attributes that it has."""
-    (count, width), k = block.shape, len(centroids)
-    tally = Tally(np.empty(count, np.int64), np.empty(count), *np.zeros((2, k, width)))
-    middle = centroids.mean(axis=0)
-    centred = centroids - middle
-    halves, turned = np.square(centred) / 2, np.ascontiguousarray(centred.T)
-    lengths, step = halves.sum(axis=1), max(64, PIECE_VALUES // width)
-    for start in range(0, count, step):
-        rows = slice(start, start + step)
-        values = _mapped(block[rows], measure) - middle
-        products = values @ turned
-        complete = np.isfinite(products[:, 0]).all() and not measure.unit
-        if complete:
-            labels = np.argmax(np.subtract(products, lengths, out=products), axis=1)
-            values -= centred[labels]
-            squares = np.einsum("ij,ij->i", values, values)
-            tally.counts[:] += np.bincount(labels, minlength=k)[:, None]
-        else:
-            present = _usable_values(block[rows], measure)
-            values[~present] = 0
-            labels = np.argmax(values @ turned - present @ halves.T, axis=1)
-            values -= centred[labels] * present
-            with np.errstate(invalid="ignore"):
-                squares = np.einsum("ij,ij->i", values, values) * width / present.sum(axis=1)
-        members = csc_array(
-            (np.ones(len(labels)), labels, np.arange(len(labels) + 1)), (k, len(labels))
-        )
-        tally.pulls[:] += members @ values
-        if not complete:
-            tally.counts[:] += members @ present
-        tally.labels[rows], tally.squares[rows] = np.where(squares == squares, labels, -1), squares
-    return tally
-
-
-def _usable_values(block: np.ndarray, measure: Measure) -> np.ndarray:
-    """Which values are there, in the rows that take part."""
-    states = measure.describe(measure.prepare(block))[0]
-    worst = COMPLETE if measure.settings.missing == "skip" else INCOMPLETE
-    return (block == block) & (states <= worst)[:, None]
+    with one_blas_thread():
+        return pool.reduce("assign", assign_block, added, pool.measure, centroids)
 
 
 APP = Application(ClusterSettings, _command, Call.shape, ClusterFiles, writes=("centroids",))

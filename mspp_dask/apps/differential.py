@@ -24,6 +24,7 @@ from mspp_dask.apps.genes import (
     turned,
 )
 from mspp_dask.apps.labels import line_up, read_groups
+from mspp_dask.apps.numerics import euclidean_rows, one_blas_thread
 from mspp_dask.apps.pool import Pool
 from mspp_dask.apps.result import Outcome, Table, counted, names_of
 from mspp_dask.data.matrix import Matrix
@@ -116,11 +117,7 @@ def _differential(call: Call[DifferentialSettings]) -> Table:
     settings, asked, runner = call.settings, call.settings.search(), call.runner
     plain = SearchSettings(metric="pearson", missing=settings.missing, log1p=settings.log1p)
     whole = Pool(matrix, settings, runner, plain)
-    blocks = whole.points.matrices[0].blocks(whole.height)
-    pools = [
-        Pool(matrix.with_values(blocks[:, own], in_memory=False), settings, runner, plain)
-        for own in columns.values()
-    ]
+    pools = [Pool(_group(whole, own), settings, runner, plain) for own in columns.values()]
     report = whole.report
     sizes = [f"{name} ({len(own):,} samples)" for name, own in columns.items()]
     report.notes.append(f"Group 1 is {sizes[0]}, and group 2 is {sizes[1]}.")
@@ -197,6 +194,12 @@ def _two_groups(labels: list[str], compare: Any) -> dict[str, np.ndarray]:
     return columns
 
 
+def _group(whole: Pool, own: np.ndarray) -> Matrix:
+    pick = partial(np.take, indices=own, axis=1)
+    group = whole.mapped(np.arange(whole.count), pick, len(own), whole.matrix.values.dtype)
+    return replace(group, names=whole.matrix.names)
+
+
 def _describe(block: np.ndarray) -> tuple[np.ndarray, ...]:
     """Each row's times seen, minor allele frequency, whether it counts alleles, and its gaps."""
     present = block == block
@@ -239,12 +242,10 @@ def _filter(
 
 
 def _standardised(
-    block: np.ndarray, measure: Measure, columns: list[np.ndarray], sign: int
+    measure: Measure, columns: list[np.ndarray], sign: int, block: np.ndarray
 ) -> np.ndarray:
-    sides = [measure.prepare(block[:, own]) for own in columns]
     first, second = (
-        mapped_rows(side, replace(measure, attributes=side.shape[1]).describe(side)[1])
-        for side in sides
+        euclidean_rows(block[:, own], replace(measure, attributes=len(own))) for own in columns
     )
     return np.hstack([first, sign * second])
 
@@ -256,12 +257,8 @@ def _join(
     rows = np.flatnonzero(chosen)
     if len(rows) < 2:
         return np.empty((2, 0), np.int64)
-    blocks, meta = whole.subset(rows).blocks(whole.height), np.empty((0, 0))
-    chunks = blocks.chunks[0], (sum(map(len, columns)),)
-    mapping = partial(_standardised, measure=whole.measure, columns=columns)
-    left, right = (
-        Matrix(blocks.map_blocks(mapping, sign=sign, chunks=chunks, meta=meta)) for sign in (1, -1)
-    )
+    mapping, width = partial(_standardised, whole.measure, columns), sum(map(len, columns))
+    left, right = (whole.mapped(rows, partial(mapping, sign), width, float) for sign in (1, -1))
     if asked.threshold is not None:
         asked = replace(asked, threshold=max(0, asked.threshold - SLACK))
     pairs = Search(left, asked, whole.runner, right, gap=1).collect()
@@ -288,7 +285,7 @@ def _with_gaps(
     report.notes.append(note)
     slow = pairs * sum(pool.width for pool in pools) > SLOW_PRODUCTS * runner.slots
     logger.log(logging.WARNING if slow else logging.INFO, note)
-    with runner.stage("missing values"):
+    with runner.stage("missing values"), one_blas_thread():
         own, others = cut(gappy), cut(np.setdiff1d(usable, gappy))
         tasks = [
             task(_tile, measures, asked, *own[a], *right)

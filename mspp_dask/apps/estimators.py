@@ -16,7 +16,8 @@ from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from mspp_dask.apps.cluster import ClusterSettings, Tally, assign, find_clusters
+from mspp_dask.apps.centroids import Tally
+from mspp_dask.apps.cluster import ClusterSettings, assign, find_clusters
 from mspp_dask.apps.pool import Pool
 from mspp_dask.apps.prune import prune_features
 from mspp_dask.data.inputs import open_matrix

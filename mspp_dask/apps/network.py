@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_matrix
 from scipy.special import betainc
 
 from mspp_dask.apps.base import Application, AppSettings, Call
@@ -25,7 +26,7 @@ from mspp_dask.engine.runner import Progress
 from mspp_dask.errors import InputError
 from mspp_dask.settings import METRICS, Options, PointSettings, option
 
-# Louvain's method takes seconds on this many edges. Of more, it sees each gene's strongest.
+# Of more edges than this, Louvain's method sees each gene's strongest.
 MOST_MODULE_EDGES, STRONGEST = 50_000, 10
 SHOWN = 5
 DEFAULT_EDGES = 1000
@@ -125,7 +126,7 @@ def _network(call: Call[NetworkSettings]) -> Network:
     table = {"i": i, "j": j, "score": score, **names_of(matrix, name_i=i, name_j=j)}
     table |= {"samples": samples, "p_value": p_values, "q_value": _q_values(p_values, tested)}
     with runner.stage("modules"):
-        nodes = Table(_nodes(matrix, edges, settings.seed), report)
+        nodes = Table(_nodes(matrix, edges), report)
 
     report.nouns, report.result = ("genes", "samples"), f"Found {counted(len(i), 'edge')}"
     if len(i):
@@ -158,7 +159,7 @@ def _q_values(p_values: np.ndarray, tested: int) -> np.ndarray:
     return q_values
 
 
-def _nodes(matrix: Matrix, edges: Edges, seed: int) -> Columns:
+def _nodes(matrix: Matrix, edges: Edges) -> Columns:
     i, j, score = edges
     ends, weights = np.column_stack([i, j]).ravel(), np.repeat(np.abs(score), 2)
     degree, strength = np.bincount(ends), np.bincount(ends, weights)
@@ -168,23 +169,25 @@ def _nodes(matrix: Matrix, edges: Edges, seed: int) -> Columns:
         order = np.argsort(ends, kind="stable")
         ranks = np.arange(len(ends)) - np.repeat(np.cumsum(degree) - degree, degree)
         chosen = np.unique(order[ranks < STRONGEST] // 2)
-    modules = _modules((i[chosen], j[chosen], score[chosen]), len(degree), seed)
+    modules = _modules((i[chosen], j[chosen], score[chosen]), len(degree))
     columns = {"degree": degree, "strength": strength, "module": modules}
     return {"i": genes, **names_of(matrix, name=genes)} | {
         name: column[genes] for name, column in columns.items()
     }
 
 
-def _modules(edges: Edges, count: int, seed: int) -> np.ndarray:
+def _modules(edges: Edges, count: int) -> np.ndarray:
     """Louvain communities, numbered from the largest."""
-    import networkx as nx
+    from sknetwork.clustering import Louvain
 
-    (i, j, score), graph, modules = edges, nx.Graph(), np.zeros(count, np.int64)
-    weights = np.abs(score) + 1e-12  # Modularity divides by their sum.
-    graph.add_weighted_edges_from(zip(i.tolist(), j.tolist(), weights.tolist(), strict=True))
-    found = nx.community.louvain_communities(graph, seed=seed)
-    for number, members in enumerate(sorted(found, key=lambda each: (-len(each), min(each)))):
-        modules[list(members)] = number
+    (i, j, score), modules = edges, np.zeros(count, np.int64)
+    if len(i):
+        genes, ends = np.unique(np.r_[i, j], return_inverse=True)
+        weights = np.tile(np.abs(score) + 1e-12, 2)  # Modularity divides by their sum.
+        graph = csr_matrix((weights, (ends, np.roll(ends, len(i)))), (len(genes),) * 2)
+        found = Louvain(sort_clusters=False, return_probs=False, return_aggregate=False)
+        _, firsts, labels, sizes = np.unique_all(found.fit_predict(graph))
+        modules[genes] = np.argsort(np.lexsort((firsts, -sizes)))[labels]
     return modules
 
 

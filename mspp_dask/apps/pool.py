@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import pairwise
 from math import ceil, sqrt
 from typing import Any
+from uuid import uuid4
 
 import dask.array as da
 import numpy as np
@@ -111,6 +112,18 @@ class Pool:
         indexable = isinstance(values, da.Array) or type(values) is np.ndarray
         values = values[rows] if indexable else Chosen(values, rows, self.height)
         return Matrix(values, source=matrix.source, in_memory=matrix.in_memory)
+
+    def mapped(
+        self, rows: np.ndarray, function: Callable[..., np.ndarray], width: int, dtype: Any
+    ) -> Matrix:
+        """What `function` makes of each block of some rows: at once if it is small, else lazily."""
+        blocks, runner = self.subset(rows).blocks(self.height), self.runner
+        chunks, meta = (blocks.chunks[0], (width,)), np.empty((0, 0), dtype)
+        values = blocks.map_blocks(function, name=f"map-{uuid4().hex}", chunks=chunks, meta=meta)
+        if small := runner.client is None and 16 * values.nbytes < runner.memory:
+            with runner.stage("encode"):
+                values = np.concatenate(runner.compute(list(values.to_delayed().ravel())))
+        return Matrix(values, source=self.matrix.source, in_memory=small)
 
     def gather(self, rows: np.ndarray) -> np.ndarray:
         """The raw values of some rows, brought here."""

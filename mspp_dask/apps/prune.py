@@ -11,6 +11,7 @@ from mspp_dask.apps.base import Application, AppSettings, Call, same
 from mspp_dask.apps.genes import turned
 from mspp_dask.apps.graphs import choose_leaders
 from mspp_dask.apps.labels import PriorityFile, rank_priorities
+from mspp_dask.apps.numerics import rounded
 from mspp_dask.apps.pool import Pool
 from mspp_dask.apps.result import Table, counted, names_of
 from mspp_dask.data.files import atomic_file, is_stream, suffixes
@@ -138,8 +139,7 @@ def _describe(block: np.ndarray, measure: Measure) -> tuple[np.ndarray, ...]:
         values[gaps] = 0
         values -= (values.sum(axis=1) / counts)[:, None]
         values[gaps] = 0
-        digits, exponents = np.frexp(np.square(values, out=values).sum(axis=1) / counts)
-        variance = np.ldexp(np.rint(digits * 2**VARIANCE_BITS), exponents - VARIANCE_BITS)
+        variance = rounded(np.square(values, out=values).sum(axis=1) / counts, VARIANCE_BITS)
     return values.shape[1] - counts, variance, measure.plain_fingerprints(block)[:, 0]
 
 
