@@ -1,5 +1,6 @@
 """Paths and URLs: finding them, and writing them whole or not at all."""
 
+import io
 import os
 import shlex
 import shutil
@@ -81,6 +82,24 @@ def open_binary(path: str) -> IO[bytes]:
         return compr[compression](pipe, mode="rb") if compression else pipe
     system, inner = locate(path)
     return system.open(inner, "rb", compression=compression)
+
+
+@contextmanager
+def open_text(path: str, encoding: str | None, newline: str | None = None) -> Iterator[IO[str]]:
+    """The same for text, which is UTF-8 unless `encoding` says otherwise."""
+    with decoding(path, encoding), open_binary(path) as file:
+        yield io.TextIOWrapper(file, encoding or "utf-8-sig", newline=newline)
+
+
+@contextmanager
+def decoding(path: str, encoding: str | None) -> Iterator[None]:
+    try:
+        yield
+    except UnicodeError:
+        raise InputError(
+            f"{path} is not {encoding or 'UTF-8'} text throughout. "
+            "Give the right --encoding, such as cp1252 or utf-16 for a file from Windows."
+        ) from None
 
 
 def listing(folder: str) -> list[str]:

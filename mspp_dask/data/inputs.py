@@ -45,6 +45,7 @@ FORMATS = {
     ".bed .bim .fam": Format("plink", "read_plink"),
 }
 BY_SUFFIX = {suffix: row for key, row in FORMATS.items() for suffix in key.split()}
+PARQUET_SUFFIXES = tuple(suffix for suffix, row in BY_SUFFIX.items() if row.module == "parquet")
 _DEFAULTS = ReadSettings()
 
 
@@ -111,10 +112,7 @@ def stream_matrix(data: Any, options: ReadSettings | None = None) -> Iterator[Ma
                 for piece in row.function(row.stream)(path, options):
                     yield replace(piece, source=os.fspath(data))
                 return
-    matrix = open_matrix(data, options)
-    matrix, height = replace(matrix, labels=dict(matrix.labels)), matrix.height()
-    for start in range(0, max(1, matrix.shape[0]), height):
-        yield matrix.part(start, start + height)
+    yield from open_matrix(data, options).parts()
 
 
 def _open(data: Any, options: ReadSettings) -> Matrix:
@@ -160,7 +158,7 @@ def _format_of(path: str) -> Format:
     if system.isdir(inner):
         if any(system.exists(f"{inner}/{name}") for name in ("zarr.json", ".zarray", ".zgroup")):
             return BY_SUFFIX[".zarr"]
-        if any(BY_SUFFIX.get(suffixes(name)[0]) == BY_SUFFIX[".pq"] for name in listing(path)):
+        if any(name.lower().endswith(PARQUET_SUFFIXES) for name in listing(path)):
             return BY_SUFFIX[".parquet"]
         raise InputError(f"{path} is a folder, but not of Zarr or Parquet. Give a file in it.")
     raise InputError(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Protocol
 from uuid import uuid4
@@ -104,6 +104,12 @@ class Matrix:
             labels={key: column[start:stop] for key, column in self.labels.items()},
             in_memory=True,
         )
+
+    def parts(self) -> Iterator[Matrix]:
+        """All the points, as one or more consecutive parts of a block each."""
+        whole, height = replace(self, labels=dict(self.labels)), self.height()
+        for start in range(0, max(1, self.shape[0]), height):
+            yield whole.part(start, start + height)
 
     def height(self, most_values: int = BLOCK_VALUES) -> int:
         """Rows per block: whole chunks where they fit in a few times `most_values`."""

@@ -11,32 +11,21 @@ _HEADERS = {"yes": "yes", "true": "yes", "no": "no", "false": "no"}
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReadSettings(Options):
-    """Every field may be left unset, and is then taken from the input itself."""
+class TextSettings(Options):
+    """How a table was saved. Whatever is left unset is taken from the file itself."""
 
-    points: str | None = option(
-        None, str, "Whether points are rows (the default) or columns.", choices=("rows", "columns")
-    )
-    columns: str | int | tuple[str | int, ...] | None = option(
-        None, str, "Use only these columns: names, patterns or positions from 0, as a,b*,4:9."
-    )
-    skip_columns: str | int | tuple[str | int, ...] | None = option(
-        None, str, "Leave these columns out of the matrix."
-    )
-    name_column: str | int | None = option(None, str, "The column that names the rows.")
-    array: str | None = option(
-        None, str, "Which array, sheet or layer to read, where the input holds several."
-    )
     header: str | int | None = option(
         None, str, "Whether a line names a table's columns: yes, no, or its number from 1."
     )
     separator: str | None = option(None, str, "The character between cells, or tab or space.")
-    decimal: str | None = option(None, str, "The decimal mark in text.", choices=(".", ","))
+    quotes: str | None = option(
+        None, str, "Whether quotes enclose cells, or are plain text.", choices=("enclose", "plain")
+    )
     encoding: str | None = option(None, str, "The encoding of text, such as cp1252.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in ("array", "header", "separator", "encoding"):
+        for name in ("header", "separator", "encoding"):
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, str(getattr(self, name)))
         if self.header is not None and not str(self.header).isdecimal():
@@ -45,9 +34,6 @@ class ReadSettings(Options):
                     f"header={self.header!r} is unknown. Give yes, no or a line's number."
                 )
             object.__setattr__(self, "header", header)
-        for name in ("columns", "skip_columns"):
-            if isinstance(given := getattr(self, name), Iterable) and not isinstance(given, str):
-                object.__setattr__(self, name, tuple(given))
         if self.separator is not None:
             object.__setattr__(self, "separator", _SEPARATORS.get(self.separator, self.separator))
             if len(str(self.separator).encode()) != 1 or self.separator in '"\r\n':
@@ -69,3 +55,31 @@ class ReadSettings(Options):
         if self.header is None or self.header == "yes":
             return None
         return 0 if self.header == "no" else int(self.header)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadSettings(TextSettings):
+    """Every field may be left unset, and is then taken from the input itself."""
+
+    decimal: str | None = option(None, str, "The decimal mark in text.", choices=(".", ","))
+    points: str | None = option(
+        None, str, "Whether points are rows (the default) or columns.", choices=("rows", "columns")
+    )
+    columns: str | int | tuple[str | int, ...] | None = option(
+        None, str, "Use only these columns: names, patterns or positions from 0, as a,b*,4:9."
+    )
+    skip_columns: str | int | tuple[str | int, ...] | None = option(
+        None, str, "Leave these columns out of the matrix."
+    )
+    name_column: str | int | None = option(None, str, "The column that names the rows.")
+    array: str | None = option(
+        None, str, "Which array, sheet or layer to read, where the input holds several."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.array is not None:
+            object.__setattr__(self, "array", str(self.array))
+        for name in ("columns", "skip_columns"):
+            if isinstance(given := getattr(self, name), Iterable) and not isinstance(given, str):
+                object.__setattr__(self, name, tuple(given))

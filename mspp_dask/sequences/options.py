@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from mspp_dask.data.options import TextSettings
 from mspp_dask.errors import InputError
 from mspp_dask.settings import DEFAULT_TOP, Options, option
 
@@ -100,7 +101,7 @@ class PairSettings(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class FileSettings(Options):
+class FileSettings(TextSettings):
     """How to find the sequences in a file."""
 
     format: str | None = option(
@@ -111,8 +112,3 @@ class FileSettings(Options):
     )
     name_column: str | int | None = option(None, str, "The column of a table that names them.")
     sheet: str | None = option(None, str, "The sheet of a workbook.")
-    header: str | int | None = option(
-        None, str, "Whether a line names a table's columns: yes, no, or its number from 1."
-    )
-    separator: str | None = option(None, str, "The character between cells, or tab or space.")
-    encoding: str | None = option(None, str, "The encoding of text, if not UTF-8, such as cp1252.")

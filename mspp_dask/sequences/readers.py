@@ -1,21 +1,31 @@
 """Reads sequences from lines of text, a column of a table, FASTA, FASTQ, or whole files."""
 
-import io
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from dataclasses import fields
 from itertools import chain, islice
 from typing import IO, Any, NamedTuple
 
-from mspp_dask.data.files import Where, absolute, listing, locate, open_binary, reading, suffixes
-from mspp_dask.data.options import ReadSettings
+from mspp_dask.data.files import (
+    Where,
+    absolute,
+    listing,
+    locate,
+    open_binary,
+    open_text,
+    reading,
+    suffixes,
+)
+from mspp_dask.data.inputs import BY_SUFFIX, read_text_column
+from mspp_dask.data.options import ReadSettings, TextSettings
 from mspp_dask.errors import InputError
 from mspp_dask.sequences.options import INDEX_SUFFIX, FileSettings
 
 SUFFIXES = {
     **dict.fromkeys([".fa", ".fasta", ".fas", ".fna", ".faa", ".ffn", ".frn", ".fsa"], "fasta"),
     **dict.fromkeys([".fq", ".fastq"], "fastq"),
-    **dict.fromkeys([".csv", ".tsv", ".xlsx", ".xls", ".ods", ".parquet"], "table"),
+    **{suffix: "table" for suffix, row in BY_SUFFIX.items() if row.cells and row.module != "text"},
+    **dict.fromkeys([".csv", ".tsv"], "table"),  # Other text is read as lines.
     ".bin": "binary",
 }
 
@@ -33,7 +43,7 @@ def format_of(path: Where) -> str | None:
 def read_sequences(path: Where, **options: Any) -> Sequences:
     """Read a file or URL, compressed or not, or the files in a folder, each as one sequence.
 
-    `options` are `format`, `column`, `name_column`, `sheet`, `header`, `separator` and `encoding`.
+    `options` are the fields of `FileSettings`, such as `format`, `column` and `encoding`.
     """
     return read(path, FileSettings(**options))
 
@@ -51,18 +61,12 @@ def read(path: Where, settings: FileSettings, otherwise: str = "lines") -> Seque
 
 def _read(path: Where, settings: FileSettings, otherwise: str) -> Sequences:
     source = absolute(path)
-    table = ReadSettings(
-        array=settings.sheet,
-        header=settings.header,
-        separator=settings.separator,
-        encoding=settings.encoding,
-    )
     form = settings.format or ("table" if settings.column is not None else format_of(source))
     name = _file_name(source.rpartition("/")[2])
     with reading(source):
         system, inner = locate(source)
         if form == "table":
-            return _table(os.fspath(path), settings, table)
+            return _table(os.fspath(path), settings)
         if settings.column is not None or settings.name_column is not None:
             raise InputError(f"{path} is not read as a table, so it has no columns to choose.")
         if system.isdir(inner):
@@ -73,7 +77,7 @@ def _read(path: Where, settings: FileSettings, otherwise: str) -> Sequences:
             return Sequences(items, list(map(_file_name, names)))
         if form == "binary":
             return Sequences([_whole(source, form, None)], [name])
-        with _text(source, settings.encoding) as file:
+        with open_text(source, settings.encoding) as file:
             if form in ("fasta", "fastq"):
                 records = list((_fasta if form == "fasta" else _fastq)(_numbered(file), source))
                 return Sequences([item for _, item in records], [each for each, _ in records])
@@ -96,14 +100,14 @@ def _file_name(name: str) -> str:
     return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
-def _table(path: str, settings: FileSettings, table: ReadSettings) -> Sequences:
-    from mspp_dask.data.inputs import read_text_column
-
+def _table(path: str, settings: FileSettings) -> Sequences:
     if settings.column is None:
         raise InputError(
             f"{path} is a table. Say which column holds the sequences, as in --column name, "
             "or give --format lines."
         )
+    saved = {each.name: getattr(settings, each.name) for each in fields(TextSettings)}
+    table = ReadSettings(array=settings.sheet, **saved)
     items = _without_blanks(read_text_column(path, settings.column, table))
     if settings.name_column is None:
         return Sequences(items, items)
@@ -114,20 +118,8 @@ def _whole(source: str, form: str | None, encoding: str | None) -> str | bytes:
     if form == "binary":
         with open_binary(source) as raw:
             return raw.read()
-    with _text(source, encoding) as file:
+    with open_text(source, encoding) as file:
         return file.read().removesuffix("\n")
-
-
-@contextmanager
-def _text(source: str, encoding: str | None) -> Iterator[IO[str]]:
-    try:
-        with io.TextIOWrapper(open_binary(source), encoding or "utf-8-sig") as file:
-            yield file
-    except UnicodeError:
-        raise InputError(
-            f"{source} is not {encoding or 'UTF-8'} text. Give its encoding, such as cp1252 or "
-            "utf-16, or --format binary."
-        ) from None
 
 
 def _refuse_records(content: str, source: str) -> None:

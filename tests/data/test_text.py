@@ -13,7 +13,7 @@ from numpy.testing import assert_array_equal
 
 from mspp_dask.data import scratch
 from mspp_dask.data.formats import text
-from mspp_dask.data.inputs import open_matrix, open_series, read_text_column
+from mspp_dask.data.inputs import open_matrix, open_series, read_text_column, stream_matrix
 from mspp_dask.data.options import ReadSettings
 from mspp_dask.data.tables import regular
 from mspp_dask.data.tables.layout import Layout
@@ -262,6 +262,38 @@ def test_regular_rows_are_left_to_arrow(row, small_blocks, text_file, monkeypatc
 
     assert_array_equal(matrix.values, [[0.5, k, NAN] for k in range(300)])
     assert (matrix.names[-1], len(calls)) == ("g299", 1)
+
+
+@pytest.mark.parametrize("separator", "\t,")
+@pytest.mark.parametrize("place", [2, 250])
+def test_stray_quotes_do_not_join_rows(separator, place, small_blocks, text_file):
+    names = [f"g{k}" for k in range(300)]
+    names[place], names[place + 2] = '"open', 'disk 5"'
+    lines = ["name,a,b", *(f"{name},{k},0.5" for k, name in enumerate(names))]
+    path = text_file("\n".join(lines).replace(",", separator), "table.txt")
+    plain = ReadSettings(quotes="plain")
+
+    for read in (open_matrix, lambda path: read_text_column(path, "name")):
+        with pytest.raises(InputError, match=f"line {place + 2} opens a quote.*--quotes plain"):
+            read(path)
+    assert list(open_matrix(path, plain).names) == read_text_column(path, "name", plain) == names
+    assert open_matrix(path, quotes="enclose").shape == (298, 2)
+
+
+@pytest.mark.parametrize(
+    "content", ['n,text\n1,"a, b\nc, d"\n2,e\n', 'text\tn\n"a, b\nc, d"\t1\ne\t2\n']
+)
+def test_text_of_several_lines_needs_no_option(content, text_file):
+    assert read_text_column(text_file(content), "text") == ["a, b\nc, d", "e"]
+
+
+def test_lines_that_end_in_a_carriage_return_are_read_in_blocks(small_blocks, text_file):
+    path = text_file("\r".join(f"g{k},{k},0.5" for k in range(300)))
+
+    pieces = list(stream_matrix(path))
+
+    assert max(piece.shape[0] for piece in pieces) < 100
+    assert_array_equal(np.concatenate([piece.values[:, 0] for piece in pieces]), range(300))
 
 
 def test_a_truncated_gzip_file_is_refused(text_file):

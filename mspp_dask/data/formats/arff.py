@@ -1,6 +1,5 @@
 """Weka's ARFF, through liac-arff."""
 
-import io
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, islice
@@ -8,7 +7,7 @@ from itertools import chain, islice
 import numpy as np
 
 from mspp_dask.data.columns import as_text, assign_roles, listed
-from mspp_dask.data.files import open_binary
+from mspp_dask.data.files import open_text
 from mspp_dask.data.matrix import Matrix
 from mspp_dask.data.options import ReadSettings
 from mspp_dask.data.scratch import gather
@@ -20,7 +19,7 @@ PIECE_CELLS = 2**18
 def read_arff(path: str, options: ReadSettings) -> Matrix:
     import arff
 
-    with io.TextIOWrapper(open_binary(path), options.encoding or "utf-8-sig") as file:
+    with open_text(path, options.encoding) as file:
         line = 0
 
         def lines() -> Iterator[str]:

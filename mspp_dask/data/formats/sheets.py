@@ -17,20 +17,23 @@ HEAD_ROWS = 50
 
 
 def read_sheet(path: str, options: ReadSettings) -> Matrix:
-    name, cells = _cells(path, options)
+    name, table = _table(path, options)
+    mark = options.decimal or "."
+    cells = [(k, [_as_number(cell, mark) for cell in row]) for k, row in enumerate(table, 1)]
     rows = list(tidy(cells))
-    height = (options.header_line or 0) + max(HEAD_ROWS, HEAD_CELLS // len(cells[0][1]))
+    height = (options.header_line or 0) + max(HEAD_ROWS, HEAD_CELLS // len(table[0]))
     layout = find_layout(list(islice(rows, height)), path, options)
     (matrix,) = layout.finish([layout.parse(row for row in rows if row.line >= layout.first_line)])
     return replace(matrix, notes=(f"Read the sheet {name!r}.", *matrix.notes))
 
 
 def read_sheet_cells(path: str, column: str | int, options: ReadSettings) -> list[str | None]:
-    return cells_of_column(_cells(path, options)[1], column, path, options)
+    rows = (list(map(_as_text, row)) for row in _table(path, options)[1])
+    return cells_of_column(enumerate(rows, 1), column, path, options)
 
 
-def _cells(path: str, options: ReadSettings) -> tuple[str, list[tuple[int, list[str]]]]:
-    """The name of the chosen sheet, and its numbered rows as text."""
+def _table(path: str, options: ReadSettings) -> tuple[str, list[list[Any]]]:
+    """The name of the chosen sheet, and its rows."""
     with open_binary(path) as file:
         book = need("python_calamine", "excel").CalamineWorkbook.from_filelike(file)
     if options.array is not None and options.array not in book.sheet_names:
@@ -51,14 +54,16 @@ def _cells(path: str, options: ReadSettings) -> tuple[str, list[tuple[int, list[
         raise InputError(
             f"{path} has several sheets: {', '.join([name, *others])}. Choose one with --array."
         )
-    mark = options.decimal or "."
-    rows = ([_as_text(cell, mark) for cell in row] for row in tables[name])
-    return name, list(enumerate(rows, 1))
+    return name, tables[name]
 
 
-def _as_text(cell: Any, decimal: str) -> str:
+def _as_text(cell: Any) -> str:
+    return repr(cell).removesuffix(".0") if type(cell) is float else str(cell)
+
+
+def _as_number(cell: Any, decimal: str) -> str:
+    text = _as_text(cell)
     if type(cell) is not float:
-        return str(cell)
-    text = repr(cell).removesuffix(".0")
+        return text
     # A fourth decimal keeps 1.234 from being read as thousands.
     return (text + "0" * (text[-4:-3] == "." and "e" not in text)).replace(".", decimal)

@@ -8,13 +8,13 @@ import csv
 import io
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import IO, Any
+from typing import Any
 
-from mspp_dask.data.files import open_binary, reading, suffixes
+from mspp_dask.data.files import decoding, open_binary, open_text, reading, suffixes
 from mspp_dask.data.matrix import Matrix
 from mspp_dask.data.options import ReadSettings
 from mspp_dask.data.scratch import gather
+from mspp_dask.data.tables.cells import kind_of
 from mspp_dask.data.tables.layout import Layout, find_layout
 from mspp_dask.data.tables.regular import count, parse_regular
 from mspp_dask.data.tables.rows import COMMENT_MARKS, Row, RowError, tidy
@@ -40,8 +40,7 @@ def stream_text(path: str, options: ReadSettings) -> Iterator[Matrix]:
 
 def read_text_cells(path: str, column: str | int, options: ReadSettings) -> list[str | None]:
     text = _Text(path, options, column)
-    with text.decoding(), text.open() as file:
-        lines = io.TextIOWrapper(file, text.encoding, newline="")
+    with open_text(path, text.encoding, newline="") as lines:
         return cells_of_column(text.split(lines), column, path, options)
 
 
@@ -50,35 +49,27 @@ class _Text:
 
     def __init__(self, path: str, options: ReadSettings, heading: str | int = 0) -> None:
         self.path, self.options = path, options
-        with self.open() as file:
-            self.encoding = options.encoding or _find_encoding(file.read(HEAD_BYTES), path)
-        with self.decoding():
+        with open_binary(path) as file:
+            start = file.read(HEAD_BYTES)
+        self.encoding = options.encoding or _find_encoding(start, path)
+        utf8 = (self.encoding or "utf-8").lower().replace("_", "-") in ("utf-8", "utf8")
+        # Only a stream of text sees the end of a line in a lone carriage return.
+        self.recode = not utf8 or (b"\r" in start and b"\n" not in start)
+        self.quoted = options.quotes != "plain"
+        with decoding(path, self.encoding):
             self.head = next(self.blocks()).decode().removeprefix("\ufeff")
-        lines = self.head.splitlines()
+        lines, suffix = self.head.splitlines(), suffixes(path)[0]
         if options.separator is None and lines and heading == lines[0].strip('" '):
-            self.separator = "\0"  # The heading is all of its line, so commas below are text.
+            # The heading is all of its line, so commas below are text.
+            self.separator = "\t" if suffix == ".tsv" else "\0"
         else:
-            self.separator = options.separator or _find_separator(lines, suffixes(path)[0])
-
-    def open(self) -> IO[bytes]:
-        return open_binary(self.path)
-
-    @contextmanager
-    def decoding(self) -> Iterator[None]:
-        with reading(self.path):
-            try:
-                yield
-            except UnicodeError:
-                raise InputError(
-                    f"{self.path} is not all in the encoding {self.encoding.removesuffix('-sig')}. "
-                    "Give the right one with --encoding, such as cp1252 for a file from Windows."
-                ) from None
+            self.separator = options.separator or _find_separator(lines, suffix)
 
     def blocks(self) -> Iterator[bytes]:
         """Whole rows in UTF-8. The first block is small, but reaches into the data."""
-        with self.decoding(), self.open() as file:
-            recode = self.encoding.lower().replace("_", "-") not in ("utf-8", "utf8", "utf-8-sig")
-            stream: Any = io.TextIOWrapper(file, self.encoding, newline="") if recode else file
+        path, recode = self.path, self.recode
+        opened: Any = open_text(path, self.encoding, newline="") if recode else open_binary(path)
+        with opened as stream:
 
             def take(size: int) -> bytes:
                 block = stream.read(size) + stream.readline()
@@ -86,7 +77,7 @@ class _Text:
 
             def take_rows(size: int) -> bytes:
                 parts = [take(size)]
-                quotes = count(parts[0], b'"')
+                quotes = count(parts[0], b'"') if self.quoted else 0
                 while quotes % 2 and len(parts) < 1000:  # A quoted cell may span lines.
                     parts.append(take(0))
                     quotes += parts[-1].count(b'"')
@@ -111,11 +102,20 @@ class _Text:
             lines,
             delimiter=self.separator,
             skipinitialspace=self.separator != "\t",
+            quoting=csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE,
             strict=strict,
         )
         done = 0
         try:
             for cells in reader:
+                if reader.line_num > done + 1 and self.hides_rows(cells):
+                    raise RowError(
+                        self.path,
+                        done + 1,
+                        f" opens a quote that runs to line {reader.line_num}, yet each of these "
+                        "lines looks like a row. Give --quotes plain if they are rows, or "
+                        "--quotes enclose if they are one.",
+                    )
                 yield done + 1, cells
                 done = reader.line_num
         except csv.Error as error:
@@ -123,8 +123,22 @@ class _Text:
                 self.path,
                 done + 1,
                 f" has quotes that do not pair up ({error}). "
-                "Close the quote, and double any quote inside a quoted cell.",
+                "Close the quote and double any inside a quoted cell, or give --quotes plain.",
             ) from None
+
+    def hides_rows(self, cells: list[str]) -> bool:
+        """Whether a row of several lines may be several rows, which stray quotes have joined.
+
+        Text often holds commas, so between those the lines must also agree in where numbers are.
+        """
+        text = io.StringIO(self.separator.join(cells), newline="")
+        rows = [line.rstrip("\r\n").split(self.separator) for line in text if line.strip("\r\n")]
+        if self.options.quotes or len(rows) < 2 or min(map(len, rows)) < len(cells):
+            return False
+        kinds = [{kind_of(cell.strip()) for cell in column} for column in zip(*rows, strict=False)]
+        mixed = ["t" in column for column in kinds if column & {"i", "f"}]
+        alike = len(set(map(len, rows))) == 1 and bool(mixed) and not any(mixed)
+        return alike or self.separator == "\t"
 
     def rows(self, text: str, strict: bool = True) -> Iterator[Row]:
         return tidy(self.split(io.StringIO(text, newline=""), strict))
@@ -138,7 +152,10 @@ class _Text:
         def parse(numbered: tuple[int, bytes]) -> Matrix:
             number, block = numbered
             try:
-                piece = parse_regular(block, layout, self.separator) if regular else None
+                quoted = self.quoted and b'"' in block
+                piece = parse_regular(block, layout, self.separator, quoted) if regular else None
+                if piece and quoted and piece.shape[0] < _count_lines(block):
+                    list(self.split(io.StringIO(block.decode(), newline="")))  # Checks the quotes.
                 return piece or layout.parse(self.rows(block.decode()))
             except RowError as error:
                 before = zip(range(number), self.blocks(), strict=False)
@@ -146,29 +163,37 @@ class _Text:
 
         blocks = enumerate(self.blocks())
         next(blocks)
-        with self.decoding():
+        with reading(self.path), decoding(self.path, self.encoding):
             yield from in_threads(parse, blocks)
 
 
-def _find_encoding(start: bytes, path: str) -> str:
+def _count_lines(block: bytes) -> int:
+    return max(count(block, b"\n"), count(block, b"\r")) + (block[-1] not in b"\r\n")
+
+
+def _find_encoding(start: bytes, path: str) -> str | None:
+    """None stands for UTF-8."""
     from charset_normalizer import from_bytes
 
     whole_lines = start[: start.rfind(b"\n") + 1] if b"\0" not in start else start
     encodings = ["utf_8", "utf_16", "cp1252"]
     found = from_bytes(whole_lines or start, cp_isolation=encodings, threshold=math.inf)
     if any("utf_8" in each.could_be_from_charset for each in found):  # It never fits by chance.
-        return "utf-8-sig"
+        return None
     if (best := found.best()) is None:
         raise InputError(f"{path} is not text in a common encoding. Give --encoding.")
     return best.encoding
 
 
 def _find_separator(lines: list[str], suffix: str) -> str:
-    from clevercsv import Detector
-
     lines = [line for line in lines if line.strip()]
     lines = [line for line in lines if not line.startswith(COMMENT_MARKS)] or lines
     sample = "\n".join(line[:2000] for line in lines[-HEAD_LINES:])
     choices = [",", "\t", ";", "|"] + [" "] * (suffix not in (".csv", ".tsv"))
-    dialect = Detector().detect(sample, delimiters=choices) if sample else None
-    return (dialect and dialect.delimiter) or ("\t" if suffix == ".tsv" else ",")
+    usual = "\t" if suffix == ".tsv" else ","
+    if not any(mark in sample for mark in choices if mark != usual):
+        return usual
+    from clevercsv import Detector  # This takes a quarter of a second.
+
+    dialect = Detector().detect(sample, delimiters=choices)
+    return (dialect and dialect.delimiter) or usual

@@ -1,6 +1,8 @@
 """Parses, with Arrow, blocks of text that hold nothing but full rows of numbers and labels."""
 
 import re
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,16 +16,21 @@ from mspp_dask.data.tables.layout import Layout
 MOST_COLUMNS = 1000  # Beyond this, Arrow's cost per column outweighs its speed per cell.
 PADDING = (b"  ", b"\n ", b" \n", b" \r")
 
+Read = Callable[..., Any]  # `_read`, with the dialect filled in.
 
-def parse_regular(block: bytes, layout: Layout, separator: str) -> Matrix | None:
+
+def parse_regular(block: bytes, layout: Layout, separator: str, quoted: bool) -> Matrix | None:
     """The matrix in `block`, or None if any row needs a closer look."""
     if b"#" in block and (block.startswith(b"# ") or b"\n# " in block):
         return None
-    if separator == " " and b'"' not in block and any(gap in block for gap in PADDING):
+    if separator == " " and not quoted and any(gap in block for gap in PADDING):
         block = b"\n".join(b" ".join(line.split()) for line in block.splitlines())
-    parse = _parse_wide if len(layout.roles.values) > MOST_COLUMNS else _parse_narrow
+    read = partial(_read, separator=separator, decimal=layout.decimal, quoted=quoted)
     try:
-        values, labels = parse(block, layout, separator)
+        if len(layout.roles.values) > MOST_COLUMNS:
+            values, labels = _parse_wide(block, layout, separator.encode(), read)
+        else:
+            values, labels = _parse_narrow(block, layout, read)
     except (pa.ArrowInvalid, _Irregular):
         return None
     if np.isnan(values[np.isnan(values[:, 0])]).all(axis=1).any():
@@ -40,17 +47,19 @@ class _Irregular(Exception):
     pass
 
 
-def _parse_narrow(block: bytes, layout: Layout, separator: str) -> tuple[np.ndarray, list[Any]]:
+def _parse_narrow(block: bytes, layout: Layout, read: Read) -> tuple[np.ndarray, list[Any]]:
     roles = layout.roles
     types = dict.fromkeys(roles.values, pa.float64()) | _other_types(layout)
-    batch = _read(block, len(roles.header), types, layout, separator)
+    batch = read(block, len(roles.header), types)
     values = batch.select(range(len(roles.values))).to_tensor(null_to_nan=True)
     return np.asarray(values), [batch[str(k)] for k in roles.labels]
 
 
-def _parse_wide(block: bytes, layout: Layout, separator: str) -> tuple[np.ndarray, list[Any]]:
+def _parse_wide(
+    block: bytes, layout: Layout, mark: bytes, read: Read
+) -> tuple[np.ndarray, list[Any]]:
     """Read the middles of the lines as one long column, and their ends as a narrow table."""
-    roles, mark = layout.roles, separator.encode()
+    roles = layout.roles
     first, last, others = min(roles.values), max(roles.values), _other_types(layout)
     trailing = len(roles.header) - 1 - last
     if any(first < k < last for k in others):
@@ -63,10 +72,10 @@ def _parse_wide(block: bytes, layout: Layout, separator: str) -> tuple[np.ndarra
             raise _Irregular
         middles.append(middle.replace(mark, b"\n"))
         ends.append(mark.join([*before, b"0", *after]))
-    long = _read(b"\n".join([*middles, b""]), 1, {0: pa.float64()}, layout, separator, gaps=True)
+    long = read(b"\n".join([*middles, b""]), 1, {0: pa.float64()}, gaps=True)
     place = {k: k if k < first else k - (last - first) for k in others}
     types = {first: pa.int8()} | {place[k]: kind for k, kind in others.items()}
-    short = _read(b"\n".join([*ends, b""]), first + 1 + trailing, types, layout, separator)
+    short = read(b"\n".join([*ends, b""]), first + 1 + trailing, types)
     if (len(short), len(long)) != (len(ends), len(ends) * (last + 1 - first)):
         raise _Irregular  # A quoted cell holds a separator or a line break.
     values = np.asarray(long.to_tensor(null_to_nan=True)).reshape(len(ends), -1)
@@ -82,25 +91,29 @@ def _read(
     block: bytes,
     width: int,
     types: dict[int, Any],
-    layout: Layout,
     separator: str,
+    decimal: str,
+    quoted: bool,
     gaps: bool = False,
 ) -> Any:
     """The columns in `types` as one Arrow batch. With `gaps`, an empty line is a missing value."""
-    quotes = count(block, b'"')
+    quotes = count(block, b'"') if quoted else 0
     table = pyarrow.csv.read_csv(
         pa.BufferReader(block),
         pyarrow.csv.ReadOptions(
             use_threads=False, block_size=len(block) + 1, column_names=list(map(str, range(width)))
         ),
         pyarrow.csv.ParseOptions(
-            delimiter=separator, newlines_in_values=quotes > 0, ignore_empty_lines=not gaps
+            delimiter=separator,
+            quote_char=quotes > 0 and '"',
+            newlines_in_values=quotes > 0,
+            ignore_empty_lines=not gaps,
         ),
         pyarrow.csv.ConvertOptions(
             column_types={str(k): kind for k, kind in types.items()},
             include_columns=list(map(str, types)),
             null_values=list(MISSING - {""} if separator == " " else MISSING),
-            decimal_point=layout.decimal,
+            decimal_point=decimal,
         ),
     )
     if not table.num_rows or quotes % 2:
