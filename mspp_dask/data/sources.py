@@ -12,8 +12,8 @@ from mspp_dask.data.files import reading
 BLOCK_VALUES = 2**22
 TILE_VALUES = 4 * BLOCK_VALUES
 
-# The first row and the first column of some values, and those values.
-Tile = tuple[int, int, np.ndarray]
+# The first row and the first column of some values, and those values: a NumPy or a sparse array.
+Tile = tuple[int, int, Any]
 
 
 class Source:
@@ -81,8 +81,12 @@ def assemble(tiles: Iterable[Tile], rows: slice, columns: slice, dtype: np.dtype
         band, slab = overlap(rows, top, tile.shape[0]), overlap(columns, left, tile.shape[1])
         if length(band) > 0 and length(slab) > 0:
             part = tile[shift(band, top), shift(slab, left)]
-            values[shift(band, rows.start), shift(slab, columns.start)] = part
+            values[shift(band, rows.start), shift(slab, columns.start)] = _dense(part)
     return values
+
+
+def _dense(values: Any) -> np.ndarray:
+    return values if isinstance(values, np.ndarray) else values.toarray()
 
 
 class Sliced(Source):
@@ -150,8 +154,10 @@ class Selected(Source):
         values = np.empty((length(rows), len(chosen)), self.dtype)
         for top, left, tile in self.source.tiles(rows, slice(chosen.min(), chosen.max() + 1)):
             here = np.flatnonzero((left <= chosen) & (chosen < left + tile.shape[1]))
-            first = top - rows.start
-            values[first : first + len(tile), here] = tile[:, chosen[here] - left]
+            first, places = top - rows.start, chosen[here] - left
+            part = tile.take(places, 1) if isinstance(tile, np.ndarray) else tile[:, places]
+            band = values[first : first + tile.shape[0]]
+            band[:, here if len(here) < len(chosen) else slice(None)] = _dense(part)
         return values
 
     def stamp(self, rows: slice, columns: slice) -> Any:

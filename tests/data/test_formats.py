@@ -20,10 +20,12 @@ import scipy.sparse
 import zarr
 from numpy.testing import assert_array_equal
 
-from mspp_dask.data import scratch
+from mspp_dask.data import scratch, staging
 from mspp_dask.data.files import EXTRAS, open_binary
+from mspp_dask.data.formats import anndata as anndata_format
 from mspp_dask.data.formats import numpy as numpy_formats
-from mspp_dask.data.inputs import open_matrix, open_series
+from mspp_dask.data.formats import parquet
+from mspp_dask.data.inputs import open_matrix, open_series, read_text_column
 from mspp_dask.data.options import ReadSettings
 from mspp_dask.errors import InputError
 
@@ -227,6 +229,17 @@ def test_a_frame_gives_names_and_labels(values, tmp_path):
     assert open_matrix(frame_of(values)).names is None
 
 
+def test_wide_parquet_is_read_in_slabs_and_its_footer_once(values, tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet, "SLAB_COLUMNS", 5)
+    monkeypatch.setattr(parquet, "BLOCK_VALUES", 40)
+    frame_of(values).to_parquet(path := tmp_path / "a.parquet", row_group_size=30)
+    parsed = parquet._footer.cache_info().misses
+
+    assert_array_equal(dense(open_matrix(path)), values)
+    assert parquet._footer.cache_info().misses == parsed + 1
+    assert_array_equal(dense(open_matrix(path, BY_COLUMNS)), values.T)
+
+
 def test_vectors_in_parquet(tmp_path):
     def opened(vectors, **more):
         column = pa.array(vectors, pa.list_(pa.float32()))
@@ -281,6 +294,7 @@ def test_a_workbook(tmp_path):
 
     assert_array_equal(matrix.values, table[["a", "b"]])
     assert list(matrix.names) == ["m1", "m2", "m3"]
+    assert read_text_column(path, "a") == ["1.234", "2.345", "7"]
     with pd.ExcelWriter(path, mode="a") as book:
         table.assign(b=[1, "oops", 3]).to_excel(book, sheet_name="More", index=False)
     with pytest.raises(InputError, match=r"Data, More.*--array"):
@@ -323,6 +337,20 @@ def test_anndata(values, tmp_path):
         assert_array_equal(dense(open_matrix(given, array="counts")), -values)
         assert open_matrix(given, array="obsm/pca").genes is None
     assert open_matrix(tmp_path / "a.zarr").names[3] == "c3"
+
+
+@pytest.mark.parametrize("form", [scipy.sparse.csr_matrix, scipy.sparse.csc_matrix])
+def test_sparse_anndata_stays_sparse_in_its_scratch_copy(form, values, tmp_path, monkeypatch):
+    monkeypatch.setattr(staging, "MOST_BAND_VALUES", 100)
+    monkeypatch.setattr(anndata_format, "BLOCK_VALUES", 20)
+    values[values < 1.3] = 0
+    save_h5ad(form(values), path := tmp_path / "a.h5ad")
+    across = open_matrix(path, points="columns" if form is scipy.sparse.csr_matrix else "rows")
+
+    assert_array_equal(dense(across), values if across.shape == values.shape else values.T)
+    assert (across.values.folder / "band-0").stat().st_size < values.nbytes / 2
+    assert_array_equal(dense(open_matrix(path, columns="7,1")), values[:, [7, 1]])
+    assert_array_equal(dense(open_matrix(path, BY_COLUMNS, columns="1:")), values.T[1:])
 
 
 def test_plink(tmp_path):

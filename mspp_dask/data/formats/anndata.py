@@ -13,7 +13,7 @@ from mspp_dask.data.frames import frame_column
 from mspp_dask.data.matrix import Matrix
 from mspp_dask.data.objects import check_numbers, from_array
 from mspp_dask.data.options import ReadSettings
-from mspp_dask.data.sources import Source
+from mspp_dask.data.sources import BLOCK_VALUES, Source, Tile, cut, length
 from mspp_dask.errors import unknown
 
 
@@ -28,7 +28,7 @@ def read_h5ad(path: str, options: ReadSettings) -> Matrix:
         cells = read_element(file["obs"])
         embedded = member.startswith("obsm/")
         genes = None if embedded else read_element(file["raw/var" if member == "raw/X" else "var"])
-        values = _Element(path, member, file)
+        values = _source(path, member, file[member])
     check_numbers(values, path)
     note = f"Read {member}, whose rows are cells{' and columns genes' * (not embedded)}."
     return _annotate(Matrix(values, notes=(note,)), cells, genes)
@@ -78,27 +78,48 @@ def _open(path: str) -> Iterator[Any]:
             yield file
 
 
-class _Element(Source):
-    def __init__(self, path: str, member: str, file: Any) -> None:
-        self.path, self.member = path, member
-        array = self._array(file)
-        self.shape, self.dtype = tuple(map(int, array.shape)), array.dtype  # type: ignore
-        self.format = getattr(array, "format", "dense")
-        whole = {"csr": (1, self.shape[-1]), "csc": (self.shape[0], 1)}
-        chunks = whole.get(self.format) or array.chunks or (1, 1)
-        self.chunksize = max(1, chunks[0]), max(1, chunks[-1])
-
-    def _array(self, file: Any) -> Any:
-        element = file[self.member]
-        if hasattr(element, "dtype"):
-            return element
-        return need("anndata.io", "anndata").sparse_dataset(element)
+class _Dense(Source):
+    def __init__(self, path: str, member: str, array: Any) -> None:
+        self.path, self.member, self.shape, self.dtype = path, member, array.shape, array.dtype
+        self.chunksize = array.chunks or (1, 1)
 
     def read(self, rows: slice, columns: slice) -> np.ndarray:
         with _open(self.path) as file:
-            array = self._array(file)
-            if self.format == "csr":
-                return array[rows][:, columns].toarray()
-            if self.format == "csc":
-                return array[:, columns][rows].toarray()
-            return array[rows, columns]
+            return file[self.member][rows, columns]
+
+
+class _SparseRows(Source):
+    """A matrix in CSR, read with h5py alone: anndata would load every row's bounds each time."""
+
+    def __init__(self, path: str, member: str, shape: tuple[int, int], data: Any) -> None:
+        self.path, self.member, self.shape, self.dtype = path, member, shape, data.dtype
+        self.chunksize = 1, max(1, shape[1])
+        self.tile_rows = max(1, 2 * BLOCK_VALUES * shape[0] // max(1, len(data)))
+
+    def read(self, rows: slice, columns: slice) -> np.ndarray:
+        return self._sparse(rows, columns).toarray()
+
+    def tiles(self, rows: slice, columns: slice) -> Iterator[Tile]:
+        for band in cut(rows, self.tile_rows):
+            yield band.start, columns.start, self._sparse(band, columns)
+
+    def _sparse(self, rows: slice, columns: slice) -> Any:
+        from scipy.sparse import csr_array
+
+        with _open(self.path) as file:
+            group = file[self.member]
+            bounds = group["indptr"][rows.start : rows.stop + 1]
+            stored = [group[name][bounds[0] : bounds[-1]] for name in ("data", "indices")]
+        matrix = csr_array((*stored, bounds - bounds[0]), (length(rows), self.shape[1]))
+        matrix.check_format()  # SciPy trusts the columns, and would write beyond its arrays.
+        return matrix if length(columns) == self.shape[1] else matrix[:, columns]
+
+
+def _source(path: str, member: str, element: Any) -> Source:
+    if hasattr(element, "dtype"):
+        return _Dense(path, member, element)
+    sparse = need("anndata.io", "anndata").sparse_dataset(element)
+    rows, columns = map(int, sparse.shape)
+    if sparse.format == "csr":
+        return _SparseRows(path, member, (rows, columns), element["data"])
+    return _SparseRows(path, member, (columns, rows), element["data"]).T

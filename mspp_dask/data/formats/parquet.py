@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import lru_cache
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
+from uuid import uuid4
 
 import numpy as np
 import pyarrow as pa
@@ -14,23 +16,25 @@ import pyarrow.parquet as pq
 
 from mspp_dask.data.columns import as_text, assign_roles, find_column, listed
 from mspp_dask.data.files import file_stamps, is_url, listing, locate, open_binary, reading
+from mspp_dask.data.inputs import PARQUET_SUFFIXES
 from mspp_dask.data.matrix import MOST_POINTS, Matrix
 from mspp_dask.data.options import ReadSettings
-from mspp_dask.data.sources import BLOCK_VALUES, Source, Tile, assemble, length, overlap, shift
+from mspp_dask.data.sources import BLOCK_VALUES, Source, Tile, assemble, cut, length, overlap, shift
 from mspp_dask.data.tables.cells import kind_of_column
 from mspp_dask.errors import InputError
 
-SUFFIXES = (".parquet", ".parq", ".pq")
 SAMPLE_ROWS = 100
+SLAB_COLUMNS = 256  # Decoded together. Each holds a page and a dictionary, of up to 1 MB.
 
 
 def read_parquet(path: str, options: ReadSettings) -> Matrix:
     parts = _Parts(path)
     schema = parts.schema
-    header = ["" if name.startswith("__index_level_") else name for name in schema.names]
-    kinds = "".join(_kind(field.type) for field in schema)
+    titles, types = schema.names, schema.types
+    header = ["" if name.startswith("__index_level_") else name for name in titles]
+    kinds = "".join(map(_kind, types))
     indexes = (schema.pandas_metadata or {}).get("index_columns", ())
-    index = next((schema.names.index(name) for name in indexes if name in schema.names), None)
+    index = next((titles.index(name) for name in indexes if name in titles), None)
     vectors = tuple(k for k, kind in enumerate(kinds) if kind == "v")
     if options.columns is None and vectors:
         options = replace(options, columns=options.array or vectors)
@@ -42,21 +46,21 @@ def read_parquet(path: str, options: ReadSettings) -> Matrix:
             f"{path} has vectors in {listed(header, chosen)}. Choose one alone with --columns."
         )
     for k in [] if vectors else roles.guessed:
-        cells = parts.column(schema.names[k], SAMPLE_ROWS)
+        cells = parts.column(titles[k], SAMPLE_ROWS)
         if kind_of_column(cells) == "f":
             raise InputError(
                 f"In {path}, {listed(header, [k])} holds numbers as text, as a stray word among "
                 f"them would cause. Save it as numbers, or give --skip-columns {header[k]}."
             )
-    fields = [schema.field(k) for k in roles.values]
-    values = _Vectors(parts, fields) if roles.values[0] in vectors else _Columns(parts, fields)
+    source = _Vectors if roles.values[0] in vectors else _Columns
+    values = source(parts, [titles[k] for k in roles.values], {types[k] for k in roles.values})
     # Beside vectors, even numbers are labels.
     others = [k for k, kind in enumerate(kinds) if kind in "if"] if vectors else []
     labels = _Labels(parts, [header[k] for k in sorted({*roles.labels, *others}) if header[k]])
     return Matrix(
         values,
-        names=None if roles.name is None else as_text(parts.column(schema.names[roles.name])),
-        attribute_names=None if type(values) is _Vectors else as_text(values.columns),
+        names=None if roles.name is None else parts.column(titles[roles.name]),
+        attribute_names=None if source is _Vectors else as_text(values.columns),
         labels=labels,
         notes=roles.notes,
     )
@@ -65,7 +69,7 @@ def read_parquet(path: str, options: ReadSettings) -> Matrix:
 def read_parquet_cells(path: str, column: str | int, options: ReadSettings) -> list[str | None]:
     parts = _Parts(path)
     names = parts.schema.names
-    return [cell or None for cell in as_text(parts.column(names[find_column(names, column)]))]
+    return [cell or None for cell in parts.column(names[find_column(names, column)])]
 
 
 def _kind(of: Any) -> str:
@@ -85,15 +89,36 @@ def _natural(name: str) -> list[Any]:
     return [int(run) if run.isdecimal() else run for run in re.split(r"(\d+)", name)]
 
 
+class _Footer(NamedTuple):
+    metadata: Any
+    schema: Any
+    group_rows: list[int]
+
+
+@contextmanager
+def _open(path: str, metadata: Any = None) -> Iterator[Any]:
+    with reading(path), open_binary(path) if is_url(path) else pa.OSFile(path) as file:
+        # With a buffer, a tall row group is streamed and not loaded whole.
+        yield pq.ParquetFile(file, metadata=metadata, buffer_size=2**16, pre_buffer=False)
+
+
+@lru_cache(maxsize=4)
+def _footer(path: str, token: str) -> _Footer:
+    """A footer grows with the file, so a process parses it once for each opening, or `token`."""
+    with _open(path) as file:
+        groups = map(file.metadata.row_group, range(file.metadata.num_row_groups))
+        return _Footer(file.metadata, file.schema_arrow, [group.num_rows for group in groups])
+
+
 class _Parts:
     """The files of one table, and the rows in each."""
 
     def __init__(self, path: str) -> None:
         system, inner = locate(path)
-        self.path, self.in_folder = path, system.isdir(inner)
+        self.path, self.in_folder, self.token = path, system.isdir(inner), uuid4().hex
         if self.in_folder:
             names = [name for name in listing(path) if not re.search(r"(^|/)[._]", name)]
-            names = [name for name in names if name.lower().endswith(SUFFIXES)]
+            names = [name for name in names if name.lower().endswith(PARQUET_SUFFIXES)]
             self.folder, self.names = path, sorted(names, key=_natural)
         else:
             self.folder, name = path.rsplit("/", 1)
@@ -103,28 +128,20 @@ class _Parts:
         counts, self.tallest, self.same_types = [], 1, True
         schema = self.schema
         for name in self.names:
-            with self.open(name) as file:
-                if set(file.schema_arrow.names) != set(schema.names):
-                    raise InputError(
-                        f"In {path}, {name} has other columns than {self.names[0]}. "
-                        "Keep only the parts of one table in the folder."
-                    )
-                self.same_types &= file.schema_arrow.equals(schema)
-                self.tallest = max([self.tallest, *_group_rows(file)])
-                counts.append(file.metadata.num_rows)
+            footer = _footer(f"{self.folder}/{name}", self.token)
+            if set(footer.schema.names) != set(schema.names):
+                raise InputError(
+                    f"In {path}, {name} has other columns than {self.names[0]}. "
+                    "Keep only the parts of one table in the folder."
+                )
+            self.same_types &= footer.schema.equals(schema)
+            self.tallest = max([self.tallest, *footer.group_rows])
+            counts.append(sum(footer.group_rows))
         self.starts = list(accumulate(counts, initial=0))
 
     @property
     def schema(self) -> Any:
-        with self.open(self.names[0]) as file:
-            return file.schema_arrow
-
-    @contextmanager
-    def open(self, name: str) -> Iterator[Any]:
-        path = f"{self.folder}/{name}"
-        with reading(path), open_binary(path) if is_url(path) else pa.OSFile(path) as file:
-            # With a buffer, a tall row group is streamed and not loaded whole.
-            yield pq.ParquetFile(file, buffer_size=2**16, pre_buffer=False)
+        return _footer(f"{self.folder}/{self.names[0]}", self.token).schema
 
     def holding(self, rows: slice) -> list[tuple[str, int]]:
         """The files that hold any of `rows`, each with its first row."""
@@ -133,28 +150,36 @@ class _Parts:
             (name, start) for name, start, stop in spans if start < rows.stop and stop > rows.start
         ]
 
-    def batches(self, rows: slice, columns: list[str], height: int) -> Iterator[tuple[int, Any]]:
-        """Arrow batches that cover `rows`, each with its first row."""
+    def batches(
+        self, rows: slice, columns: list[str], height: int
+    ) -> Iterator[tuple[int, int, Any]]:
+        """Arrow batches that cover `rows`, each with its first row and its place in `columns`."""
         for name, start in self.holding(rows):
-            with self.open(name) as file:
-                for group, count in enumerate(_group_rows(file)):
-                    top, start = start, start + count
+            footer = _footer(path := f"{self.folder}/{name}", self.token)
+            tops = accumulate(footer.group_rows, initial=start)
+            with _open(path, footer.metadata) as file:
+                for group, (count, top) in enumerate(zip(footer.group_rows, tops, strict=False)):
                     if length(overlap(rows, top, count)) <= 0:
                         continue
-                    for batch in file.iter_batches(height, [group], columns, use_threads=False):
-                        if length(wanted := overlap(rows, top, len(batch))) > 0:
-                            yield wanted.start, batch.select(columns)[shift(wanted, top)]
-                        if (top := top + len(batch)) >= rows.stop:
-                            return
+                    for slab in cut(slice(0, len(columns)), SLAB_COLUMNS):
+                        batches = file.iter_batches(
+                            height, [group], columns[slab], use_threads=False
+                        )
+                        for first, batch in _within(rows, top, batches):
+                            yield first, slab.start, batch.select(columns[slab])
 
     def column(self, name: str, most: int = MOST_POINTS) -> np.ndarray:
         batches = self.batches(slice(0, most), [name], min(most, 2**16))
-        return as_text([cell for _, batch in batches for cell in batch[0].to_pylist()])
+        return as_text([cell for _, _, batch in batches for cell in batch[0].to_pylist()])
 
 
-def _group_rows(file: Any) -> list[int]:
-    metadata = file.metadata
-    return [metadata.row_group(k).num_rows for k in range(metadata.num_row_groups)]
+def _within(rows: slice, top: int, batches: Iterator[Any]) -> Iterator[tuple[int, Any]]:
+    """The parts within `rows` of consecutive batches from row `top`, each with its first row."""
+    for batch in batches:
+        if length(wanted := overlap(rows, top, len(batch))) > 0:
+            yield wanted.start, batch[shift(wanted, top)]
+        if (top := top + len(batch)) >= rows.stop:
+            return
 
 
 class _Labels(Mapping[str, np.ndarray]):
@@ -176,13 +201,12 @@ class _Labels(Mapping[str, np.ndarray]):
 
 
 class _Columns(Source):
-    def __init__(self, parts: _Parts, fields: list[Any]) -> None:
-        self.parts, self.path = parts, parts.path
-        self.columns = [field.name for field in fields]
-        types = {getattr(field.type, "value_type", field.type) for field in fields}
+    def __init__(self, parts: _Parts, columns: list[str], types: set[Any]) -> None:
+        self.parts, self.path, self.columns = parts, parts.path, columns
+        types = {getattr(each, "value_type", each) for each in types}
         narrow = parts.same_types and types <= {pa.float16(), pa.float32(), pa.int8(), pa.uint8()}
         self.dtype = np.dtype(np.float32 if narrow else np.float64)
-        self.shape, self.chunksize = (parts.starts[-1], len(fields)), (parts.tallest, 1)
+        self.shape, self.chunksize = (parts.starts[-1], len(columns)), (parts.tallest, 1)
         self.sealed = self.shape[0] * parts.in_folder, 0
 
     def read(self, rows: slice, columns: slice) -> np.ndarray:
@@ -193,9 +217,9 @@ class _Columns(Source):
         return self.columns, files, file_stamps(self.parts.folder, [name for name, _ in files])
 
     def tiles(self, rows: slice, columns: slice) -> Iterator[Tile]:
-        height = max(1, BLOCK_VALUES // length(columns))
-        for top, batch in self.parts.batches(rows, self.columns[columns], height):
-            yield top, columns.start, self._to_numpy(batch.columns)
+        height = max(1, BLOCK_VALUES // min(length(columns), SLAB_COLUMNS))
+        for top, left, batch in self.parts.batches(rows, self.columns[columns], height):
+            yield top, columns.start + left, self._to_numpy(batch.columns)
 
     def _to_numpy(self, arrays: list[Any]) -> np.ndarray:
         wanted = pa.from_numpy_dtype(self.dtype)
@@ -209,16 +233,16 @@ class _Columns(Source):
 
 
 class _Vectors(_Columns):
-    def __init__(self, parts: _Parts, fields: list[Any]) -> None:
-        super().__init__(parts, fields)
+    def __init__(self, parts: _Parts, columns: list[str], types: set[Any]) -> None:
+        super().__init__(parts, columns, types)
         batches = parts.batches(slice(0, self.shape[0]), self.columns, 64)
-        lengths = (pc.max(pc.list_value_length(batch[0])).as_py() for _, batch in batches)
+        lengths = (pc.max(pc.list_value_length(batch[0])).as_py() for _, _, batch in batches)
         width = next(filter(None, lengths), 1)
         self.shape, self.chunksize = (self.shape[0], width), (parts.tallest, width)
 
     def tiles(self, rows: slice, columns: slice) -> Iterator[Tile]:
         width = self.shape[1]
-        for top, batch in self.parts.batches(rows, self.columns, max(1, 2**20 // width)):
+        for top, _, batch in self.parts.batches(rows, self.columns, max(1, 2**20 // width)):
             lengths = np.nan_to_num(self._to_numpy([pc.list_value_length(batch[0])])[:, 0])
             if (odd := np.flatnonzero((lengths != width) & (lengths != 0))).size:
                 raise InputError(
