@@ -38,9 +38,7 @@ def zarr_store(path: str, read_only: bool = True) -> Any:
     return zarr.storage.FsspecStore.from_url(path, {"use_listings_cache": False}, read_only)
 
 
-def write_store(
-    path: Where, blocks: Iterable[np.ndarray | Matrix] | np.ndarray, names: Any = None
-) -> tuple[int, int]:
+def write_store(path: Where, blocks: Any, names: Any = None) -> tuple[int, int]:
     """Write a matrix, given whole or as consecutive blocks of rows, and return its shape.
 
     Blocks that are a `Matrix` bring their own names and labels.
@@ -50,8 +48,7 @@ def write_store(
 
     def parts() -> Iterator[Arrays]:
         block = None
-        for given in [blocks] if isinstance(blocks, np.ndarray) else blocks:
-            block = given if isinstance(given, Matrix) else from_array(given)
+        for block in _as_matrices(blocks):
             shape[:] = shape[0] + block.shape[0], block.shape[1]
             check_limits(shape[0], shape[1], str(path))
             yield {"values": block.values[:]} | _columns(block.names, block.labels, "", about)
@@ -67,6 +64,22 @@ def write_store(
 
     _write_group(absolute(path), parts(), about)
     return shape[0], shape[1]
+
+
+def _as_matrices(blocks: Any) -> Iterator[Matrix]:
+    if hasattr(blocks, "shape"):
+        yield from (blocks if isinstance(blocks, Matrix) else from_array(blocks)).parts()
+        return
+    for given in blocks:
+        if isinstance(given, Matrix):
+            yield given
+        elif (block := from_array(given)).flat:
+            raise InputError(
+                "A block has one axis, so it may be a row or a column. "
+                "Give blocks with two axes, or the whole matrix as one array."
+            )
+        else:  # The caller may fill the same buffer again before this one is written.
+            yield from (part.with_values(np.array(part.values)) for part in block.parts())
 
 
 def write_columns(batches: Iterable[Arrays], path: str) -> None:

@@ -4,12 +4,15 @@ import gc
 import json
 import os
 import tempfile
+import time
 import tracemalloc
 from collections import Counter
 
+import dask.array as da
 import numcodecs
 import numpy as np
 import pytest
+import scipy.sparse
 import zarr
 from numpy.testing import assert_array_equal
 from zarr.codecs import BloscCodec, BytesCodec, GzipCodec, TransposeCodec
@@ -90,6 +93,32 @@ def test_tall_chunks_are_decoded_once_and_leave_no_scratch(
     del matrix
     gc.collect()
     assert [each.name for each in tmp_path.iterdir()] == ["a.zarr"]
+
+
+def test_threads_that_start_together_keep_one_scratch_copy(
+    values, tmp_path, small_bands, monkeypatch
+):
+    zarr.create_array(tmp_path / "a.zarr", data=values, chunks=(100, 1))
+    monkeypatch.setattr(staging, "_remove_abandoned", lambda folder: time.sleep(0.02))
+    matrix = open_matrix(tmp_path / "a.zarr")
+
+    assert_array_equal(matrix.blocks(10).compute(scheduler="threads", num_workers=8), values)
+    assert [lease.folder for lease in staging._leases].count(matrix.values.folder) == 1
+
+
+def test_a_store_takes_a_reused_buffer_or_any_whole_matrix(values, tmp_path):
+    def refilled():
+        buffer = np.empty((10, 12))
+        for block in np.split(values, 10):
+            buffer[:] = block
+            yield buffer
+
+    path = tmp_path / "a.zarr"
+    for given in (refilled(), da.from_array(values), scipy.sparse.csr_array(values)):
+        assert write_store(path, given) == values.shape
+        assert_array_equal(open_matrix(path).values[:], values)
+    with pytest.raises(InputError, match="one axis"):
+        write_store(path, values.tolist())
 
 
 def test_workers_share_a_scratch_copy(values, tmp_path, client, monkeypatch):
