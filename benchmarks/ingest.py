@@ -85,8 +85,11 @@ def ingest(folder, wanted):
             while file.read(2**22):
                 pass
         reading = f"import pyarrow.csv; pyarrow.csv.read_csv({str(path)!r})"
-        peer, _ = min(in_process(reading) for _ in range(1 if width > 1000 else 2))
-        ours, memory = min(mspp(folder, "ingest", path, "{}/a.zarr") for _ in range(2))
+        runs = [  # In turns, so that a slow spell of the machine falls on both.
+            (in_process(reading), mspp(folder, "ingest", path, "{}/a.zarr"))
+            for _ in range(1 if width > 1000 else 3)
+        ]
+        (peer, _), (ours, memory) = map(min, zip(*runs, strict=True))
         met = "yes" if ours <= MOST_RATIO * peer and memory < MOST_MEMORY else "no"
         figures = f"{peer:.2f} s", f"{ours:.2f} s", f"{ours / peer:.2f}", f"{memory / 1e6:.0f} MB"
         row(f"{title}, {width:,} columns", *figures, met)
@@ -121,7 +124,7 @@ def readers(folder, wanted):
         }
         for title in filter(wanted, peers):
             path, peer = peers[title]
-            seconds = timed(partial(peer, path))[0], timed(partial(read_all, path), 2)[0]
+            seconds = timed(partial(peer, path), 2)[0], timed(partial(read_all, path), 2)[0]
             size = f"{path.stat().st_size / 1e6:.0f} MB, {width:,} columns"
             row(f"{title}, {size}", "pandas", *(f"{each:.2f} s" for each in seconds))
     if wanted("PLINK") and (path := data_path("g1k_chr20.bed")):

@@ -33,7 +33,7 @@ def check_output(path: Where | None, inputs: Iterable[object] = ()) -> None:
     if path is None or is_stream(absolute(path)):
         return
     target = absolute(path)
-    suffix = _format(target)
+    suffix = output_format(target)
     for each in inputs:
         if (
             isinstance(each, str | Path)
@@ -71,7 +71,7 @@ def write_table(batches: Iterable[Batch], path: Where | None) -> int:
         sys.stdout.buffer.flush()
         return rows
     target = absolute(path)
-    suffix = ".csv" if is_stream(target) else _format(target)
+    suffix = ".csv" if is_stream(target) else output_format(target)
     if suffix == ".zarr":
         from mspp_dask.data.stores import write_columns
 
@@ -85,15 +85,12 @@ def write_table(batches: Iterable[Batch], path: Where | None) -> int:
     return rows
 
 
-def _format(path: str) -> str:
-    suffix, compression = suffixes(path)
-    known = (
-        [".csv", ".tsv"] if compression == "gzip" else [] if compression else [*WRITERS, ".zarr"]
-    )
-    if suffix not in known:
+def output_format(path: str) -> str:
+    """The suffix that gives the format of a table at `path`. Raise `InputError` if none does."""
+    known = [*WRITERS, ".csv.gz", ".tsv.gz", ".zarr"]
+    if not path.lower().endswith(tuple(known)) or not (suffix := suffixes(path)[0]):
         raise InputError(
-            f"The suffix of {path} names no output format. "
-            "End it in .csv, .tsv, .csv.gz, .tsv.gz, .parquet or .zarr."
+            f"The suffix of {path} names no output format. End it in one of {', '.join(known)}."
         )
     return suffix
 
@@ -103,8 +100,9 @@ def _to_arrow(column: np.ndarray) -> Any:
     import pyarrow as pa
 
     column = np.asarray(column)
-    if column.dtype.kind in "iuf":
-        buffer = pa.py_buffer(np.ascontiguousarray(column))
+    if column.dtype.kind in "biuf":
+        stored = np.packbits(column, bitorder="little") if column.dtype == bool else column
+        buffer = pa.py_buffer(np.ascontiguousarray(stored))
         return pa.Array.from_buffers(pa.from_numpy_dtype(column.dtype), len(column), [None, buffer])
     if column.dtype.kind in "OUST":
         cells = column.tolist()

@@ -29,6 +29,7 @@ def read(path):
 @pytest.mark.parametrize("suffix", SUFFIXES)
 def test_batches_come_back_with_names_inert_only_in_text(suffix, tmp_path):
     table = {"i": np.arange(8), "score": np.arange(-4, 4) / 7, "name": np.array(NAMES, object)}
+    table["kept"] = table["i"] % 3 == 0
     spans = [slice(0, 0), slice(0, 2), slice(2, 8)]
     path = tmp_path / f"pairs.{suffix}"
 
@@ -38,6 +39,7 @@ def test_batches_come_back_with_names_inert_only_in_text(suffix, tmp_path):
     assert rows == 8
     assert_array_equal(found["i"], table["i"])
     assert_array_equal(found["score"], table["score"])
+    assert_array_equal(found["kept"], table["kept"], strict=True)
     inert = ["'" + name for name in NAMES[:5]] + NAMES[5:]
     assert list(found["name"]) == (inert if "sv" in suffix else NAMES)
 
