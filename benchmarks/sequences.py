@@ -147,7 +147,9 @@ def other_pools(python):
     search_header()
     pools = {}
     if glosses := real("wordnet_glosses.txt"):
-        pools |= {f"{count:,} glosses": some(glosses, count + 100) for count in (30, 300, 3000)}
+        pools |= {
+            f"{count:,} glosses": some(glosses, count + 100) for count in (30, 100, 300, 1000, 3000)
+        }
         pools["40,000 words"] = some(vocabulary(glosses), 40_100)
     if genome := real("ecoli.fna.gz"):
         for count, length in [(30_000, 150), (100, 10_000)]:
@@ -201,7 +203,7 @@ def repetitive(python):
         "random, of 2 letters": lambda length: strings(1, length, "ab")[0],
         "random, of 4 letters": lambda length: strings(1, length, "acgt")[0],
     }
-    shapes = product((128, 512, 1024, 4096, 32_768), (12, 33, 100, 600, 3000))
+    shapes = product((128, 256, 512, 1024, 4096, 32_768), (12, 33, 100, 600, 3000))
     shapes = [(count, length) for count, length in shapes if count * length < 1.6e6]
     for name, make in kinds.items():
         ratios = []

@@ -110,7 +110,8 @@ def best_pairs(held: Any, sizes: np.ndarray, settings: PairSettings, runner: Run
         found += runner.compute([delayed(_pair)(held, *span, *limits) for span in wave])
         found, least = _keep_best(found, top, least)
         check_rows(sum(map(len, found)), most_rows)
-    return _in_order(found)
+    rows = np.concatenate(found)
+    return rows[np.lexsort((rows["j"], rows["i"], -rows["score"]))]
 
 
 def _pair(
@@ -118,7 +119,11 @@ def _pair(
 ) -> np.ndarray:
     """The best pairs whose `i` is in start:stop. The steps grow as the bar settles."""
     collection, found, step = held.open(), [np.empty(0, ROW)], 1
-    longest_step = max(1, min(most_rows // 2, STEP_ROWS) // top) if top else stop
+    longest_step = (
+        max(1, min(most_rows // 2, STEP_ROWS) // min(top, len(collection.entry_of)))
+        if top
+        else stop
+    )
     while start < stop and least <= 1:
         queries = collection.own_queries(start, min(start + step, stop))
         found.append(
@@ -133,16 +138,17 @@ def _pair(
 def _keep_best(
     found: list[np.ndarray], top: int | None, least: float
 ) -> tuple[list[np.ndarray], float]:
-    """Cut `found` to `top` rows, and raise `least` to what a later pair must reach."""
+    """Cut `found` to `top` rows, and raise `least` to what a later pair must reach.
+
+    Rows of equal score come in order of (i, j), and stay so.
+    """
     if top is None or sum(map(len, found)) < top:
         return found, least
-    best = _in_order(found)[:top]
-    return [best], float(np.nextafter(best["score"][-1], 2))
-
-
-def _in_order(found: list[np.ndarray]) -> np.ndarray:
     rows = np.concatenate(found)
-    return rows[np.lexsort((rows["j"], rows["i"], -rows["score"]))]
+    worst = np.partition(rows["score"], -top)[-top]
+    kept = rows["score"] > worst
+    kept[np.flatnonzero(rows["score"] == worst)[: top - np.count_nonzero(kept)]] = True
+    return [rows[kept]], float(np.nextafter(worst, 2))
 
 
 def _waves(sizes: np.ndarray, slots: int) -> Iterator[list[tuple[int, int]]]:

@@ -107,9 +107,8 @@ def _pass_counts_up(links: np.ndarray, counts: np.ndarray, waiting: np.ndarray) 
 
 
 @inner
-def build_automaton(query: np.ndarray, alphabet: int) -> Automaton:
-    """`alphabet` is above every symbol of the query and of the texts to be scored."""
-    letters = np.zeros(alphabet, np.int32)
+def build_automaton(query: np.ndarray, letters: np.ndarray, masks: np.ndarray) -> Automaton:
+    """`letters` and `masks` hold a zero for each symbol, and are set at those of the query."""
     width = 1
     for symbol in query:
         if not letters[symbol]:
@@ -126,7 +125,7 @@ def build_automaton(query: np.ndarray, alphabet: int) -> Automaton:
     for state in range(states):
         matched[state] = -1 if state else 0
     moves = np.zeros(states * width if states * width <= MOST_MOVES else 0, np.int64)
-    masks = position_masks(query, alphabet)
+    masks = position_masks(query, masks)
     return Automaton(
         masks, letters, longest, links, counts, edges, slots, moves, width, matched, visited
     )

@@ -11,9 +11,9 @@ WORD = 64
 
 
 @inner
-def position_masks(query: np.ndarray, alphabet: int) -> np.ndarray:
-    """By symbol, the positions of the query that hold it. Empty if the query is too long."""
-    masks = np.zeros(alphabet if len(query) <= WORD else 0, np.int64)
+def position_masks(query: np.ndarray, zeros: np.ndarray) -> np.ndarray:
+    """Mark by symbol the positions of the query that hold it. Empty if the query is too long."""
+    masks = zeros[: len(zeros) if len(query) <= WORD else 0]
     for position in range(len(query) if len(masks) else 0):
         masks[query[position]] |= 1 << position
     return masks

@@ -27,6 +27,9 @@ POSTING_COST = 2.0  # Per suffix in a window.
 WIDEN_COST, WINDOW_COST = 0.1, 50.0  # Per suffix looked at, and per window.
 SLOT_COST, MATCH_COST = 0.5, 150  # Per slot of the table of gains, and per entry shortlisted.
 PATIENCE = 0.12  # The share of a scan's cost that the index may spend before it gives way to one.
+# Among enough entries for each match wanted, the index nearly always wins if it is let finish. It
+# then gets a trial of this much per query position, but of no more than so many scans.
+TRIAL_ENTRIES, TRIAL_COST, TRIAL_SCANS = 128, 4000, 1.5
 GROWTH = 3
 UNBOUNDED = 1 << LIMB
 
@@ -108,15 +111,12 @@ def _scan(
 
 
 @leaf
-def _scan_cost(size: int) -> float:
-    return SHORT_SCAN_COST if size <= WORD else LONG_SCAN_COST
-
-
-@leaf
 def _allowance(pool: Pool, size: int, best: np.ndarray, ceiling: int) -> float:
     """What the index may spend. Once the bar is at the ceiling, a scan ends at the worst match."""
     ahead = (best[1, 1] + 1) / len(pool.next_copy) if is_full(best) and bar(best) >= ceiling else 1
-    return PATIENCE * _scan_cost(size) * len(pool.text) * ahead
+    scan = (SHORT_SCAN_COST if size <= WORD else LONG_SCAN_COST) * len(pool.text) * ahead
+    enough = len(pool.first) * ahead >= max(TRIAL_ENTRIES * len(best), 1.5 * size)
+    return max(PATIENCE * scan, min(TRIAL_SCANS * scan, TRIAL_COST * size) * enough)
 
 
 @inner
@@ -209,12 +209,13 @@ def search_queries(
     are more than `most_rows`. The pool must have an entry.
     """
     found, rows = np.empty((len(queries), 3), np.int64), 0
+    letters, masks = np.zeros(alphabet, np.int32), np.zeros(alphabet, np.int64)
     for number in range(len(queries)):
         query, barred = symbols[queries[number, 0] : queries[number, 1]], queries[number, 2]
         size = len(query)
         floor = np.int64(threshold * (1 - 1e-14) * size * (size + 1) * (size + 2) / 6)
         best = new_heap(top, max(floor, threshold > 0))
-        automaton = build_automaton(query, alphabet)
+        automaton = build_automaton(query, letters, masks)
         allowed = _allowance(pool, size, best, UNBOUNDED) - LOCATE_COST * size
         steps = int(allowed / STEP_COST) if method != SCAN else -1
         windows, left = locate(pool, query if steps >= 0 else query[:0], steps)
@@ -231,6 +232,8 @@ def search_queries(
             indexed and _narrow(pool, automaton, windows, ceiling, best, scored, barred, spent)
         ):
             _scan(pool, automaton, windows, ceiling, best, scored, barred, len(pool.first))
+        for symbol in query:  # There may be millions of tokens, so these are not made anew.
+            letters[symbol] = masks[symbol] = 0
         matches = sort_heap(best)
         if rows + matches > len(found):
             kept, found = found, np.empty((2 * (rows + matches), 3), np.int64)
@@ -248,7 +251,7 @@ def search_queries(
 @kernel
 def all_totals(pool: Pool, alphabet: int, query: np.ndarray) -> np.ndarray:
     """Return both parts of the total of each entry, for a query of any length."""
-    automaton = build_automaton(query, alphabet)
+    automaton = build_automaton(query, np.zeros(alphabet, np.int32), np.zeros(alphabet, np.int64))
     totals = np.empty((len(pool.first), 2), np.int64)
     for entry in range(len(totals)):
         text = pool.text[pool.starts[entry] : pool.starts[entry + 1]]
