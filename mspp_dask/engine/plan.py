@@ -28,7 +28,7 @@ READ = 0.8  # Per value and pass.
 MULTIPLY = 0.014 * FLOAT_SLOWNESS  # Per float32 product.
 COMPARE = 0.16 / 256 * CODE_SLOWNESS  # Per bit and pair.
 SORT_POINT = 150  # Into the k-d order.
-ROUND_POINT, ROUND_BIT = 22, 0.025  # Per point and round, and per bit of its code.
+ROUND_POINT, ROUND_BIT = 15, 0.025  # Per point and round, and per bit of its code.
 SLIDE_POINT, SLIDE_COLUMN = 150, 6  # Per window, and per coordinate of its sketch.
 SHIFTS = 4  # Shifts of a window crowd its group, unseen by the pilot, and slow rounds this much.
 ROUND = 60_000
@@ -210,7 +210,7 @@ class Planner:
     def round_cost(self, length: int, comparisons: Any = None) -> Any:
         comparisons = 16 * self.points if comparisons is None else comparisons
         sort = self.points * (ROUND_POINT + ROUND_BIT * length)
-        return ROUND + sort + 2 * comparisons * length * COMPARE
+        return ROUND + sort + comparisons * length * COMPARE * (2 if self.measure.mirrored else 1.3)
 
     def _looseness(self, method: str) -> float:
         return LOOSENESS[method] if self.settings.neighbors else 1

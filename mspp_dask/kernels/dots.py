@@ -85,9 +85,7 @@ def _rough_sum(v: Vectors, terms: Callable[[Any, Any], tuple[Any, Any]]) -> Any:
     lanes = ir.Constant(ir.VectorType(I32, v.width), list(range(v.width, 0, -1)))
     new = b.icmp_signed("<=", lanes, v.splat(b.trunc(b.urem(length, I64(v.width)), I32)))
     total = b.select(new, v.call("fmuladd", *terms(read(x, start), read(y, start)), total), total)
-    while (half := total.type.count // 2) > 0:
-        total = b.fadd(v.lanes(total, range(half)), v.lanes(total, range(half, 2 * half)))
-    return b.extract_element(total, I32(0))
+    return v.fold(b.fadd, total)
 
 
 @intrinsic

@@ -3,14 +3,14 @@
 import numpy as np
 
 from mspp_dask.kernels.compiler import kernel
-from mspp_dask.kernels.hamming import mark_later_codes
-from mspp_dask.kernels.scalars import lowest_bit, popcount, prefetch
+from mspp_dask.kernels.groups import gather_codes, hash_masked, next_near, partner_span
+from mspp_dask.kernels.layout import LOW
+from mspp_dask.kernels.scalars import choose, lowest_bit, popcount, prefetch
 from mspp_dask.kernels.scope import Scope, in_scope
-from mspp_dask.kernels.vectors import CODE_ROWS, HALF_LEAF, WORD_GROUP
+from mspp_dask.kernels.vectors import LANES, WORD_GROUP
 
-LOW = 2**32 - 1
-SEGMENT = 512  # Entries gathered at a time, unless one group has more.
-AHEAD = 24
+SEGMENT = 2048  # Entries taken at a time, unless one group has more.
+AHEAD = 48  # So many codes are on their way from memory.
 PART = 8192
 
 
@@ -29,15 +29,11 @@ def round_keys(
 ) -> None:
     """Set `out` to 31 bits of a hash of each `code & mask`, above the code's row."""
     word, bit = _pivot(mask, mirrored)
-    words = np.uint64(codes.shape[1])
+    words = codes.shape[1]
     for r in range(len(codes)):
-        flip = np.uint32(LOW if codes[r, word] & bit else 0)
-        total = np.uint64(0)
-        for group in range(np.uint64(0), words, np.uint64(WORD_GROUP)):
-            for k in range(WORD_GROUP):
-                w = np.uint64(group) + np.uint64(k)
-                total += np.uint64((codes[r, w] ^ flip) & mask[w]) * salts[w]
-        out[r] = np.int64(total >> np.uint64(33)) << 32 | r
+        flip = -1 if mirrored and codes[r, word] & bit else 0
+        key = hash_masked(codes, r * words, words, flip, mask, salts)
+        out[r] = np.int64(key >> np.uint64(33)) << 32 | r
 
 
 @kernel
@@ -69,21 +65,27 @@ def deal_codes(
 
 @kernel(inline="always")
 def _count_out(
-    source: np.ndarray, shift: int, starts: np.ndarray, keep: int, out: np.ndarray
+    source: np.ndarray, shift: int, starts: np.ndarray, keep: int, out: np.ndarray, far: bool
 ) -> None:
-    """A stable counting sort by the bits from `shift` on. `starts` become the buckets' ends."""
+    """A stable counting sort by the bits from `shift` on. `starts` become the buckets' ends.
+
+    If `out` is `far`, beyond the cache, its next lines are fetched early.
+    """
     digit = np.uint64(len(starts) - 1)
     for k in range(len(starts)):
         starts[k] = 0
-    for entry in source:
-        starts[np.uint64(entry >> shift) & digit] += 1
+    for k in range(len(source)):
+        starts[np.uint64(source[k] >> shift) & digit] += 1
     total = 0
     for k in range(len(starts)):
         total, starts[k] = total + starts[k], total
-    for entry in source:
+    for k in range(len(source)):
+        entry = source[k]
         bucket = np.uint64(entry >> shift) & digit
-        out[starts[bucket]] = entry & keep
-        starts[bucket] += 1
+        place = starts[bucket]
+        out[place], starts[bucket] = entry & keep, place + 1
+        if far:
+            prefetch(out, np.int64(place) + 16)
 
 
 @kernel
@@ -98,11 +100,11 @@ def group_keys(entries: np.ndarray, spare: np.ndarray) -> None:
     while len(entries) >> outer >> inner:
         inner += 1
     ends, starts = np.empty(1 << outer, np.uint32), np.empty(1 << inner, np.uint32)
-    _count_out(entries, 32, ends, -1, spare)
+    _count_out(entries, 32, ends, -1, spare, True)
     start, keep = 0, ((1 << outer + inner) - 1) << 32 | LOW
     for part in range(len(ends)):
         stop = int(ends[part])
-        _count_out(spare[start:stop], 32 + outer, starts, keep, entries[start:stop])
+        _count_out(spare[start:stop], 32 + outer, starts, keep, entries[start:stop], False)
         start = stop
 
 
@@ -135,15 +137,44 @@ def _push(heap: np.ndarray, size: int, distance: int, key: int) -> int:
 
 
 @kernel(inline="always")
-def _first_meeting(words: np.ndarray, p: int, q: int, masks: np.ndarray) -> bool:
-    """Whether the last of `masks`, and no earlier one, groups codes p and q."""
+def _first_meeting(unequal: np.ndarray, masks: np.ndarray) -> bool:
+    """Whether the last of `masks`, and no earlier one, groups two codes with `unequal` bits."""
     for e in range(len(masks)):
         for w in range(masks.shape[1]):
-            if (words[w, p] ^ words[w, q]) & masks[e, w]:
+            if unequal[w] & masks[e, w]:
                 break
         else:
             return e == len(masks) - 1
     return False
+
+
+@kernel
+def _list_groups(entries: np.ndarray, left_stop: int, right_start: int, table: np.ndarray) -> int:
+    """Fill `table` with the rows, and where in it each one's partners start and stop.
+
+    Groups without a pair in scope are dropped if they are many. Returns how many rows are left.
+    Groups are short, so no branch here depends on where they end.
+    """
+    rows, starts, stops = table[0], table[1], table[2]
+    key, start, stop, paired = -1, 0, 0, 0
+    for back in range(len(entries)):
+        after = len(entries) - back
+        p = np.uint64(after - 1)
+        row, last = entries[p] & LOW, entries[p] >> 32 != key
+        key, start, stop = entries[p] >> 32, choose(last, after, start), choose(last, after, stop)
+        own = choose(row < left_stop, start, stop)
+        rows[p], starts[p], stops[p] = row, own, stop
+        paired += own < stop
+        start = choose(row >= right_start, after - 1, start)
+    if 2 * paired > len(entries):
+        return len(entries)
+    held = reach = 0
+    for k in range(len(entries)):
+        slot, start, stop = np.uint64(held), starts[k], stops[k]
+        reach = choose(start < stop, stop, reach)
+        rows[slot], starts[slot], stops[slot] = rows[k], start + held - k, stop + held - k
+        held += k < reach
+    return held
 
 
 @kernel
@@ -166,77 +197,57 @@ def queue_round(
     after `after`. Returns the new size of `heap`.
     """
     count, width = len(entries), codes.shape[1]
-    word, bit = _pivot(masks[-1], mirrored)
     left_stop = np.searchsorted(ids, scope.left_stop)
     right_start = np.searchsorted(ids, scope.right_start)
-    marks = np.zeros(CODE_ROWS, np.int64)
-    room, words, table = 0, np.empty((0, 0), np.uint32), np.empty((4, 0), np.int32)
-    start = 0
+    table, start = np.empty((4, 0), np.int32), 0
+    gathered, unequal = np.empty((width + 1) * LANES, np.uint32), np.empty(width, np.uint32)
+    gathered = gathered[-np.int64(gathered.ctypes.data) // 4 % LANES :]  # Aligned to a vector.
     while start < count:
         stop = min(start + SEGMENT, count)
         while stop < count and entries[stop] >> 32 == entries[stop - 1] >> 32:
             stop += 1
-        if stop - start + 2 * HALF_LEAF > room:
-            room = (2 * (stop - start) + 2 * HALF_LEAF) // 32 * 32 + 16  # An odd number of lines.
-            words, table = np.zeros((width, room), np.uint32), np.zeros((4, room), np.int32)
-        rows, firsts, ends, bounds = table[0], table[1], table[2], table[3]
-
-        # Keep the groups that hold a pair in scope. Within one, rows ascend.
-        held, low = 0, start
-        for high in range(start + 1, stop + 1):
-            if high < stop and entries[high] >> 32 == entries[low] >> 32:
-                continue
-            lowest, highest = entries[low] & LOW, entries[high - 1] & LOW
-            if lowest < highest and lowest < left_stop and highest >= right_start:
-                first, end = held, held + high - low
-                while entries[low + first - held] & LOW < right_start:
-                    first += 1
-                for e in range(low, high):
-                    rows[held] = entries[e] & LOW
-                    firsts[held] = max(first, held + 1) if rows[held] < left_stop else end
-                    ends[held] = end
-                    held += 1
-            low = high
-        start = stop
-
+        if stop - start + AHEAD + LANES > table.shape[1]:
+            table = np.zeros((4, 2 * (stop - start) + AHEAD + LANES), np.int32)
+        rows, starts, stops, bounds = table[0], table[1], table[2], table[3]
+        held = _list_groups(entries[start:stop], left_stop, right_start, table)
+        start, stops[held : held + LANES] = stop, 0
         cut = heap[0, 0] if size == len(heap) else 32 * width
-        for p in range(held):
-            prefetch(codes, np.int64(rows[np.uint64(min(p + AHEAD, held - 1))]) * width)
-            row = np.uint64(rows[p])
-            flip = np.uint32(LOW if codes[row, np.uint64(word)] & bit else 0)
-            for group in range(0, width, WORD_GROUP):
-                for k in range(WORD_GROUP):
-                    at = np.uint64(group + k)
-                    words[at, np.uint64(p)] = codes[row, at] ^ flip
-            bounds[p] = min(cut, cuts[ids[row]] if len(cuts) > 1 else cuts[0])
+        bounds[:held] = min(cut, cuts[0])
+        for p in range(held if len(cuts) > 1 else 0):
+            bounds[p] = min(cut, cuts[ids[rows[p]]])
 
-        for top in range(0, held, CODE_ROWS):
-            bottom = min(top + CODE_ROWS, held)
-            for k in range(CODE_ROWS):  # The next segment's codes arrive meanwhile.
-                prefetch(codes, (entries[np.uint64(min(stop + top + k, count - 1))] & LOW) * width)
-            for column in range(firsts[top], ends[bottom - 1], HALF_LEAF):
-                if not mark_later_codes(
-                    words, top, words, column, room, width, bounds, top, bounds, column, 0, marks
-                ):
-                    continue
-                for p in range(top, bottom):
-                    found = marks[p - top]
-                    if firsts[p] > column:
-                        found &= -1 << min(firsts[p] - column, HALF_LEAF)
-                    while found:
-                        q = column + lowest_bit(found)
-                        found &= found - 1
-                        if q >= ends[p]:
-                            break
-                        distance = 0
+        asked = 0
+        for top in range(0, held, LANES):
+            q, beyond = partner_span(starts, stops, top)
+            if q >= beyond:
+                continue
+            while asked < min(beyond + AHEAD, held):
+                prefetch(codes, np.int64(rows[np.uint64(asked)]) * width)
+                asked += 1
+            gather_codes(codes, width, rows, top, gathered)
+            while q < beyond:
+                q, lanes = next_near(
+                    gathered, codes, width, mirrored, rows, starts, stops, bounds, top, q, beyond
+                )
+                if not lanes:
+                    break
+                while lanes:
+                    a, b, distance = rows[top + lowest_bit(lanes)], rows[q], 0
+                    lanes &= lanes - 1
+                    for w in range(width):
+                        unequal[w] = codes[a, w] ^ codes[b, w]
+                        distance += popcount(unequal[w])
+                    if mirrored and distance > 16 * width:
+                        distance = 32 * width - distance
                         for w in range(width):
-                            distance += popcount(words[w, p] ^ words[w, q])
-                        i, j = np.int64(ids[rows[p]]), np.int64(ids[rows[q]])
-                        if (
-                            (size < len(heap) or distance <= heap[0, 0])
-                            and (distance, i << 32 | j) > after
-                            and in_scope(i, j, scope)
-                            and _first_meeting(words, p, q, masks)
-                        ):
-                            size = _push(heap, size, distance, i << 32 | j)
+                            unequal[w] = ~unequal[w]
+                    i, j = np.int64(ids[a]), np.int64(ids[b])
+                    if (
+                        (size < len(heap) or distance <= heap[0, 0])
+                        and (distance, i << 32 | j) > after
+                        and in_scope(i, j, scope)
+                        and _first_meeting(unequal, masks)
+                    ):
+                        size = _push(heap, size, distance, i << 32 | j)
+                q += 1
     return size

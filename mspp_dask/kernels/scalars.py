@@ -28,6 +28,18 @@ def lowest_bit(typing: Any, word: Any) -> Any:
 
 
 @intrinsic
+def choose(typing: Any, condition: Any, one: Any, other: Any) -> Any:
+    """`one if condition else other`, without a branch, for conditions that follow no pattern."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        chosen = builder.select(*args)
+        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return chosen
+
+    return types.int64(types.boolean, types.int64, types.int64), generate
+
+
+@intrinsic
 def add_product(typing: Any, total: Any, x: Any, y: Any) -> Any:
     """`total + x * y`, in a sum that may be vectorised.
 

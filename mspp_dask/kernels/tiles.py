@@ -80,7 +80,7 @@ def filter_codes(
         for row in range(first * LEAF, stop * LEAF, CODE_ROWS):
             start, own = row // LEAF * words * LEAF + row % LEAF, row - first * LEAF
             if mark_codes_in_leaf(
-                left, start, right, column, LEAF, words, mine, own, theirs, 0, mirrored, marks
+                left, start, right, column, words, mine, own, theirs, mirrored, marks
             ):
                 for r in range(CODE_ROWS):
                     count = emit(marks[r], row + r, leaf * LEAF, same, out, count)

@@ -29,7 +29,7 @@ BYTE_PAIRS = "+ssse3" in _FEATURES  # One instruction multiplies bytes and adds 
 FLOAT_SLOWNESS = 1 if STRIP == 64 else 2
 CODE_SLOWNESS = 1 if WORD_POPCOUNT else 2.5 * FLOAT_SLOWNESS
 
-I8, I16, I32, I64 = map(ir.IntType, (8, 16, 32, 64))
+I1, I8, I16, I32, I64 = map(ir.IntType, (1, 8, 16, 32, 64))
 F32 = ir.FloatType()
 
 
@@ -67,7 +67,7 @@ class Vectors:
         return self.builder.load(self.wide(self.at(pointer, *steps)), align=4)
 
     def store(self, value: Any, pointer: Any) -> None:
-        self.builder.store(value, self.wide(pointer), align=4)
+        self.builder.store(value, self.builder.bitcast(pointer, value.type.as_pointer()), align=4)
 
     def splat(self, value: Any) -> Any:
         empty = ir.Constant(ir.VectorType(value.type, self.width), ir.Undefined)
@@ -76,9 +76,33 @@ class Vectors:
             self.builder.insert_element(empty, value, I32(0)), empty, lanes
         )
 
-    def lanes(self, value: Any, which: range) -> Any:
+    def lanes(self, value: Any, which: range, more: Any = None) -> Any:
+        """Some lanes of `value`, counted on through `more`."""
         chosen = ir.Constant(ir.VectorType(I32, len(which)), list(which))
-        return self.builder.shuffle_vector(value, value, chosen)
+        return self.builder.shuffle_vector(value, value if more is None else more, chosen)
+
+    def fold(self, combine: Callable[[Any, Any], Any], value: Any) -> Any:
+        """All lanes combined into one scalar."""
+        while (half := value.type.count // 2) > 0:
+            value = combine(*(self.lanes(value, range(k, k + half)) for k in (0, half)))
+        return self.builder.extract_element(value, I32(0))
+
+    def transposed(self, rows: list[Any]) -> list[Any]:
+        """One vector for each lane of `rows`. Both counts are powers of two."""
+        count, width = len(rows), rows[0].type.count
+        while len(rows) > width:
+            joined = range(2 * rows[0].type.count)
+            rows = [self.lanes(x, joined, y) for x, y in zip(rows[::2], rows[1::2], strict=True)]
+        if count < width:
+            starts = range(0, width, count)
+            rows = [self.lanes(x, range(k, k + count)) for x in rows for k in starts]
+        for _ in range(width.bit_length() - 1):
+            rows = [
+                self.lanes(x, range(odd, 2 * count, 2), y)
+                for odd in (0, 1)
+                for x, y in zip(rows[::2], rows[1::2], strict=True)
+            ]
+        return rows
 
     def call(self, name: str, *values: Any) -> Any:
         kind = values[0].type
@@ -101,8 +125,17 @@ class Vectors:
                 self.builder.store(total, slot)
         return [self.builder.load(slot) for slot in slots]
 
+    def bits(self, passed: Any) -> Any:
+        """A 64-bit word with a bit for each lane where `passed` holds."""
+        return self.builder.zext(self.builder.bitcast(passed, ir.IntType(self.width)), I64)
+
+    def if_any(self, passed: Any) -> Any:
+        """A context whose operations run, and seldom, if `passed` holds in some lane."""
+        some = self.builder.icmp_unsigned("!=", self.bits(passed), I64(0))
+        return self.builder.if_then(some, likely=False)
+
     def mark(self, passed: Any, marks: Any, column: int) -> None:
         """Set the bits of a 64-bit word, from `column` on, where `passed` holds."""
         b = self.builder
-        bits = b.shl(b.zext(b.bitcast(passed, ir.IntType(self.width)), I64), I64(column))
+        bits = b.shl(self.bits(passed), I64(column))
         b.store(b.or_(b.load(marks), bits) if column else bits, marks)

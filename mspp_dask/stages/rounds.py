@@ -45,7 +45,7 @@ def join_codes(pieces: list[Coded]) -> Coded:
 
 def _keys(codes: np.ndarray, rounds: Rounds, index: int, out: np.ndarray) -> np.ndarray:
     mask = read_only(rounds.masks[index])
-    round_keys(read_only(codes), mask, salts(len(mask)), rounds.mirrored, out)
+    round_keys(read_only(codes), mask, salts(len(mask)).view(np.uint32), rounds.mirrored, out)
     return out
 
 
