@@ -93,6 +93,7 @@ class Top(Answer):
         self.final.add(setting.known)
         self._expand(self.inner)
         self.best = Best(self.measure, size, self.final.worst)
+        self.hope = np.inf  # No dearer pair is sought, in the hope that enough are cheaper.
 
     def _expand(self, ranked: Found) -> None:
         for piece, done in self.twins.expand(ranked, self.apart, self.size + 1):
@@ -109,7 +110,7 @@ class Top(Answer):
             totals = np.cumsum(np.r_[np.ones(sure.size), self._weights(found.keys)][order])
             filled = order[np.searchsorted(totals, self.size) :][:1]
             self.best.worst = float(costs[filled].min(initial=self.best.worst))
-        return np.array([self.best.worst])
+        return np.array([min(self.best.worst, self.hope)])
 
     def _weights(self, keys: np.ndarray) -> np.ndarray:
         """How many pairs each stands for, at least."""

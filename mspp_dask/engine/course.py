@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from mspp_dask.engine.answers import Answer
+from mspp_dask.engine.diagonals import sweep_diagonals
 from mspp_dask.engine.journal import Journal
 from mspp_dask.engine.plan import MASKED, Plan, Planner
 from mspp_dask.engine.points import Encoded, Points
@@ -110,10 +111,24 @@ class Course:
             staying = self.planner.exact(plan.encoder, guess, plan.encoder).cost
             if staying > 3 * self.planner.read_cost:
                 other = self.planner.best(guess, 1, plan.encoder, informed=True)
+                if self._along_diagonals(min(staying, other.cost / 0.6)):
+                    return None
                 if other.cost < 0.6 * staying:
                     return other, radius
         bands([DIAGONAL, 1])
         return None
+
+    def _along_diagonals(self, to_beat: float) -> bool:
+        """Finish a search among windows by running products, if that costs less than `to_beat`."""
+        rows, count = self.points.starts[1], self.points.count
+        cost = self.planner.diagonals(rows * (count - rows) if count > rows else rows**2 / 2)
+        if cost >= to_beat:
+            return False
+        waves = min(ceil(cost / WAVE_COST), MOST_CUTS)
+        with self.points.runner.stage("exact"):
+            if done := sweep_diagonals(self.points, self.answer, self.journal, cost, waves):
+                self.plan = {"diagonals": True}
+        return done
 
     def scan(self, plan: Plan, miss: float, radius: float) -> None:
         """Compare all pairs of codes. A wave keeps one cut, so its tasks' shapes do not matter."""

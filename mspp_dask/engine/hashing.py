@@ -8,7 +8,7 @@ import numpy as np
 
 from mspp_dask.engine.answers import Top
 from mspp_dask.engine.course import DIAGONAL, WAVE_COST, Course
-from mspp_dask.engine.plan import WAVE, Plan
+from mspp_dask.engine.plan import QUEUE_PAIR, WAVE, Plan
 from mspp_dask.engine.rerank import rerank
 from mspp_dask.engine.rounds import Codes
 from mspp_dask.engine.tiles import between, within
@@ -66,8 +66,10 @@ class Hashing:
         cuts, after, size = self._cuts(sieve), START, self.planner.queue_size
         # For `top` the cut falls between queues, so their sizes must not depend on memory.
         most = max(2**18, size) if self.answer.top else self.runner.task_memory // ENTRY_BYTES
-        if not self.answer.top and not self.settings.queue_size:
-            size = most
+        if not self.settings.queue_size:  # If it overflows, the rounds must run again.
+            rounds = count * self.planner.round_cost(self.code.length)
+            cheap = int(rounds / 4 / (QUEUE_PAIR + self.planner.score_cost))
+            size = min(max(size, cheap), most) if self.answer.top else most
         while True:
             queue = self._queue(count, cuts, size, after)
             self._score(queue)
@@ -95,18 +97,23 @@ class Hashing:
         journal, size = self.course.journal, self.planner.queue_size
         each = self.planner.round_cost(self.code.length)
         affordable = int(min(SCOUTING_SHARE * otherwise.cost / each, MOST_SCOUTS))
+        first_cut = min(self.planner.filling_cut(plan.encoder, plan.bits, 4, size), self.most_cut)
         while True:
-            count, bits = 4, plan.bits
-            cut = min(self.planner.filling_cut(plan.encoder, bits, count, size), self.most_cut)
+            count, bits, cut = 4, plan.bits, first_cut
             while count > 0:
                 self.keys += [bits] * count
                 needed, bits, cut = journal.wave(partial(self._scout, count, cut, size))
                 done = len(self.keys)
                 count = min(needed, done, affordable - done, ceil(WAVE_COST / each))
             self.cut, radius = journal.wave(partial(self._score_scouted, cut, size))
-            if radius < np.inf or self.cut == self.most_cut or size > 8 * (self.answer.top or 0):
+            if radius < np.inf or self.cut == self.most_cut:
                 return radius
-            size *= 8  # The queue overflowed before it could fill the answer.
+            if self.cut == first_cut:  # The sample promised more close pairs than there are.
+                first_cut = self.most_cut
+            elif size <= 8 * (self.answer.top or 0):  # The queue overflowed too soon.
+                size *= 8
+            else:
+                return radius
             self._restart()
 
     def _restart(self) -> None:

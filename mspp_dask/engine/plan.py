@@ -22,6 +22,7 @@ from mspp_dask.stages.sliding import slides
 
 LENGTHS = (256, 512, 1024, 2048, 4096)
 MOST_KEY_BITS = 96
+MANY = 4000  # For a smaller `top`, scouts or first tiles show the radius better, at little cost.
 MOST_TOLERANCE = 2.0**-9
 
 READ = 0.8  # Per value and pass.
@@ -30,6 +31,7 @@ COMPARE = 0.16 / 256 * CODE_SLOWNESS  # Per bit and pair.
 SORT_POINT = 150  # Into the k-d order.
 ROUND_POINT, ROUND_BIT = 15, 0.025  # Per point and round, and per bit of its code.
 SLIDE_POINT, SLIDE_COLUMN = 150, 6  # Per window, and per coordinate of its sketch.
+DIAGONAL_PAIR = 0.2  # By running products. It takes 0.32, but sketches of windows run over too.
 SHIFTS = 4  # Shifts of a window crowd its group, unseen by the pilot, and slow rounds this much.
 ROUND = 60_000
 QUEUE_PAIR = 400
@@ -104,18 +106,29 @@ class Planner:
             guess = self.pilot.distances.quantile(self.settings.top / max(self.pairs, 1))
         return guess if bound == np.inf else min(bound, float(np.sqrt(bound) * np.sqrt(guess)))
 
+    @property
+    def hoped_radius(self) -> float:
+        """One that very likely holds `top` pairs, if they are so many that the sample has some."""
+        top = self.settings.top or 0
+        expected = top * self.pilot.pairs / max(self.pairs, 1)
+        share = (1.7 * expected + 10) / max(self.pilot.pairs, 1)
+        if top < MANY or expected < 3 or share > 0.5 or self.windowed or self.settings.rounds:
+            return np.inf
+        return 1.001 * self.pilot.distances.quantile(share)
+
     def best(
         self, radius: float, attempt: int, have: Bits | Sketch | None = None, informed: bool = False
     ) -> Plan:
         """The cheapest plan. The points are encoded by `have`, and `attempt` seeds new bits.
 
-        `informed` says that the radius comes from a wave, and not from the sample alone.
+        `informed` says that the radius comes from a wave of an exact search. That depends on the
+        size of panels, and so on memory, which must not decide what a search may miss.
         """
         plans = []
         if "exact" in self.methods:
             plans += [self.exact(trial.sketch, radius, have) for trial in self.pilot.trials]
-            # Windows are sketched so cheaply that the first tiles are their best scouts.
-            if self.windowed and not informed:
+            # Windows are the exception: they are sketched so cheaply that tiles are their scouts.
+            if informed != self.windowed:
                 return min(plans, key=lambda plan: plan.cost)
         if isinstance(have, Bits):
             plans += self._on_bits(have, radius, 0, self.methods)
@@ -144,25 +157,33 @@ class Planner:
     def may_gain_from_depth(self, bound: float) -> bool:
         """Whether sketches deeper than the pilot's are worth another pilot."""
         radius, trials = self.guess_radius(bound), self.pilot.trials
-        plan = min((self.exact(t.sketch, radius, None) for t in trials), key=lambda p: p.cost)
         projected = [trial for trial in trials if trial.sketch.directions is not None]
-        attributes = self.measure.attributes
-        if not projected or attributes < 160 or plan.cost < 8 * DEEP_PILOT * attributes:
+        attributes, deepest = self.measure.attributes, projected[-1] if projected else None
+        if deepest is None or attributes < 160 or deepest.bounds.share(radius) >= 0.5:
             return False
+        plan = min((self.exact(t.sketch, radius, None) for t in trials), key=lambda p: p.cost)
         assert isinstance(plan.encoder, Sketch)
-        deepest = projected[-1]
-        return plan.encoder.depth >= deepest.sketch.depth and deepest.bounds.share(radius) < 0.5
+        if plan.encoder.depth < deepest.sketch.depth:
+            return False
+        # A deeper sketch would cost at least what this one does with nothing left to score.
+        least = self.exact(deepest.sketch, radius, None, scoring=False).cost
+        return self.best(radius, 1).cost > least + 8 * DEEP_PILOT * attributes
 
     def worth_scouting(self, plan: Plan) -> bool:
-        if self.settings.top is None or self.settings.rounds or self.methods == ("exact",):
+        top = self.settings.top
+        if top is None or self.settings.rounds or self.methods == ("exact",):
             return False
+        if plan.method == "hash":  # It needs some radius to begin with.
+            return True
         if self.windowed and plan.method == "exact":
             return False
         least = self._encode_cost(LENGTHS[0]) + 4 * self.round_cost(LENGTHS[0]) + 4 * WAVE
         least += self.queue_size * (2 * QUEUE_PAIR + self.score_cost)
-        return plan.method != "exact" or plan.cost > 5 * least
+        return plan.method == "scan" or plan.cost > 5 * least
 
-    def exact(self, sketch: Sketch, radius: float, have: Bits | Sketch | None) -> Plan:
+    def exact(
+        self, sketch: Sketch, radius: float, have: Bits | Sketch | None, scoring: bool = True
+    ) -> Plan:
         projected = sketch.directions is not None
         encode = self._encode_cost(projected_columns(sketch.depth) * projected)
         if self.windowed and slides(self.measure, sketch):
@@ -172,7 +193,7 @@ class Planner:
         radius += trial.slack
         visited = min(1.0, 1.2 * trial.boxes.share(radius) + 8 * LEAF / self.points)
         sift = visited * (sketch.words + 6 + 9 * -(-(sketch.depth - sketch.fine) // RUN)) * MULTIPLY
-        score = trial.bounds.share(radius) * self.score_cost
+        score = trial.bounds.share(radius) * self.score_cost * scoring
         fixed = encode + self.points * (
             SORT_POINT + 3 * sketch.words + sketch.coarse * sketch.depth
         )
@@ -181,6 +202,12 @@ class Planner:
             sketch,
             EXACT_FAVOUR * (fixed + self.pairs * (sift + score * self._looseness("exact"))),
         )
+
+    def diagonals(self, pairs: float) -> float:
+        """The cost of going through `pairs` windows by running products; infinite if that fails."""
+        able = self.windowed and self.settings.top and not self.measure.mirrored
+        plain = self.settings.metric in ("euclidean", "pearson") and not self.measure.transforms
+        return EXACT_FAVOUR * pairs * DIAGONAL_PAIR if able and plain else np.inf
 
     def passing(self, bits: Bits, cut: int) -> np.ndarray:
         """At each of the pilot's distances, the share of pairs within `cut`."""

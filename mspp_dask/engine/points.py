@@ -78,7 +78,7 @@ class Points:
     def __init__(
         self, matrices: list[Matrix], measure: Measure, runner: Runner, shelf: Shelf | None = None
     ) -> None:
-        self.measure, self.runner = measure, runner
+        self.given, self.measure, self.runner = matrices, measure, runner
         self.shelf = shelf if len(matrices) == 1 else None
         self.starts = list(accumulate((matrix.shape[0] for matrix in matrices), initial=0))
         self.count = self.starts[-1]

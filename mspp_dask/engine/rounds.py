@@ -20,6 +20,11 @@ from mspp_dask.stages.rounds import (
 TASK_POINT_ROUNDS = 2**26  # About two seconds.
 
 
+def round_bytes(words: int) -> int:
+    """What a point takes in a task of rounds."""
+    return 8 * words + 32
+
+
 class Codes:
     """The codes of `ids`, on the workers.
 
@@ -31,7 +36,7 @@ class Codes:
         assert encoded.encoder is not None
         runner, words = points.runner, encoded.encoder.words
         self.runner, self.count = runner, len(ids)
-        size = len(ids) * (8 * words + 32)
+        size = len(ids) * round_bytes(words)
         self.parts = points.measure.settings.partitions or ceil(2 * size / runner.task_memory)
         # Each round under way makes a copy of the codes, but a few at once hide their transfer.
         room = runner.workers * runner.memory // (2 * size)

@@ -101,10 +101,11 @@ class Runner:
             return self.persist(tasks)
         from distributed import futures_of
 
-        held = [
-            self.client.persist(each, workers=[worker], allow_other_workers=True)
-            for each, worker in zip(tasks, cycle(workers))
-        ]
+        with dask.config.set(ANY_SIZE):
+            held = [
+                self.client.persist(each, workers=[worker], allow_other_workers=True)
+                for each, worker in zip(tasks, cycle(workers))
+            ]
         self._watch(futures_of(held))
         return held
 

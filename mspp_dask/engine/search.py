@@ -12,29 +12,27 @@ from mspp_dask.data.matrix import Matrix, check_limits
 from mspp_dask.engine import answers
 from mspp_dask.engine.answers import PAIR_BYTES, Answer, Setting
 from mspp_dask.engine.course import Course, keeps_records
-from mspp_dask.engine.hashing import Hashing
 from mspp_dask.engine.journal import Checkpoint, Journal
 from mspp_dask.engine.plan import MASKED, Plan, Planner
 from mspp_dask.engine.points import Points
 from mspp_dask.engine.rerank import rerank
 from mspp_dask.engine.result import Pairs, Report
+from mspp_dask.engine.rounds import round_bytes
 from mspp_dask.engine.runner import Runner
 from mspp_dask.engine.sample import Sample, fit_one_hot
 from mspp_dask.engine.shelf import Shelf
+from mspp_dask.engine.steering import PAPER_LEVELS, PAPER_ROUNDS, follow_paper, steer
 from mspp_dask.engine.survey import Survey, take_survey
 from mspp_dask.engine.tiles import between, count_pairs, panel_bytes, within
 from mspp_dask.errors import InputError
 from mspp_dask.kernels.scope import Scope
 from mspp_dask.settings import SearchSettings
-from mspp_dask.stages.encoders import Bits, Encoder, OneHot, lead
+from mspp_dask.stages.encoders import Bits, OneHot, Sketch, lead
 from mspp_dask.stages.keepers import Found
 from mspp_dask.stages.measure import Measure, working_dtype
 from mspp_dask.stages.pilot import DEPTHS
 
 logger = logging.getLogger("mspp_dask")
-
-# The paper's settings for its microarrays. It gives no r; at this one its recall levels off.
-PAPER_LEVELS, PAPER_BITS, PAPER_ROUNDS, PAPER_QUEUE = 10, 20, 5, 10**6
 
 
 class Search:
@@ -109,7 +107,9 @@ class Search:
             }
         plan, planner, runner = self._first_plan, self._planner, self.runner
         words = plan.encoder.words
-        size = 8 * words + 24 if plan.method == "hash" else panel_bytes(self._points, words, None)
+        size = (
+            round_bytes(words) if plan.method == "hash" else panel_bytes(self._points, words, None)
+        )
         size += 4 * (lead(self.measure) + words) // runner.workers
         preview = plan.describe() | {
             "method": plan.method,
@@ -181,11 +181,13 @@ class Search:
             planner = replace(planner, settings=SearchSettings(top=self.settings.top))
         have = self.shelf.code if self.shelf else None
         with self.runner.stage("plan"):
-            return planner.best(planner.guess_radius(self._radius), 1, have)
+            bound = min(self._radius, planner.hoped_radius)
+            return planner.best(planner.guess_radius(bound), 1, have)
 
     @property
     def _scouts(self) -> bool:
-        return self._radius == np.inf and self._planner.worth_scouting(self._first_plan)
+        unknown = min(self._radius, self._planner.hoped_radius) == np.inf
+        return unknown and self._planner.worth_scouting(self._first_plan)
 
     def _run(self, streams: bool) -> Iterator[Pairs]:
         report, offset = self.report, self.scope.offset
@@ -217,7 +219,7 @@ class Search:
                 raise answers.too_many_within(share * self.pairs, self.runner.memory)
 
         # The first pass both surveys the rows and encodes them for whatever comes first.
-        encoder: Encoder
+        encoder: Bits | Sketch | OneHot
         scouting = None
         if settings.method == "paper":
             encoder = fit_one_hot(points, settings.levels or PAPER_LEVELS)
@@ -241,7 +243,10 @@ class Search:
         # No two distinct points of one set are at a distance of 0.
         if pairs and (radius > 0 or self.scope.right_start):
             with self.runner.stage("plan"):
-                self._search_complete(course, encoder, scouting, radius)
+                if isinstance(encoder, OneHot):
+                    follow_paper(course, encoder)
+                else:
+                    steer(course, encoder, scouting, radius)
         course.incomplete()
         self._close_report(course)
         return answer
@@ -258,46 +263,6 @@ class Search:
         if settings.neighbors is not None:
             return answers.Neighbors(setting, min(settings.neighbors, self.partners))
         return answers.Top(setting, min(settings.top or 0, self.possible))
-
-    def _search_complete(
-        self, course: Course, encoder: Any, scouting: Plan | None, radius: float
-    ) -> None:
-        settings = self.settings
-        if isinstance(encoder, OneHot):
-            bits, rounds = settings.bits or PAPER_BITS, settings.rounds or PAPER_ROUNDS
-            size = settings.queue_size or max(PAPER_QUEUE, settings.top or 0)
-            Hashing(course, encoder).fixed(bits, rounds, size)
-            course.method, course.missed = "paper", None
-            course.plan = {
-                "levels": encoder.levels,
-                "bits": bits,
-                "rounds": rounds,
-                "queue_size": size,
-            }
-            return
-        hashing, planner = None, course.planner
-        plan = planner.best(planner.guess_radius(radius), 1, encoder)
-        if scouting is not None and radius == np.inf and planner.worth_scouting(plan):
-            # The code may be dropped for what it finds, so it shares the miss with the next one.
-            course.planner = planner = replace(planner, miss=planner.miss / 2)
-            hashing = Hashing(course, encoder)
-            radius = hashing.scout(scouting, plan)
-            plan = planner.best(planner.guess_radius(radius), 1, encoder)
-        if plan.method == "exact":
-            if (change := course.exact(plan, may_change=True)) is None:
-                return
-            plan, radius = change
-        if plan.method == "exact":
-            course.exact(plan, may_change=False)
-        elif plan.method == "scan":
-            course.scan(
-                plan, planner.miss / (2 if hashing and plan.encoder == encoder else 1), radius
-            )
-        else:
-            assert isinstance(plan.encoder, Bits)
-            if hashing is None or plan.encoder != encoder:
-                hashing = Hashing(course, plan.encoder)
-            hashing.finish(plan, radius)
 
     def _announce_missing(self, survey: Survey) -> None:
         ids = survey.incomplete

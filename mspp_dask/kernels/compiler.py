@@ -10,6 +10,7 @@ from typing import Any
 import numba
 import numba.extending
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 # A kernel calls an intrinsic without its first parameter, which a type checker cannot know.
 intrinsic: Callable[..., Any] = numba.extending.intrinsic
@@ -30,7 +31,9 @@ class _FolderCache(FunctionCache):
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
-            return super().load_overload(sig, target_context)
+            # Numba's own method first loads all that compiling needs, which takes 0.3 s.
+            rtsys.initialize(target_context)
+            return self._load_overload(sig, target_context)
         except Exception:  # A damaged file can raise anything. Compile afresh.
             with contextlib.suppress(OSError):
                 self.flush()

@@ -159,7 +159,8 @@ class Bits:
                     mapped = np.empty((len(long), attributes))
                     frame.place(read_only(values[rows][long]), shapes[rows][long], mapped)
                     precise = encode.project_precisely(mapped, weights)
-                    projected[long] = np.floor(precise + offsets) % 2
+                    encode.fold_parities(precise, offsets)
+                    projected[long] = precise
             encode.pack_signs(projected, out[rows])
 
 

@@ -113,6 +113,9 @@ class Measure:
             return np.sqrt(2 * np.maximum(np.add(cost, 1), 0) + 1e-15) * (1 + 1e-9)
         return np.maximum(cost, 0) * (1 + 1e-9)
 
+    def cost_at(self, radius: float) -> float:
+        return radius**2 / 2 - 1 if self.unit else radius
+
     def prepare(self, block: np.ndarray) -> np.ndarray:
         """Rows as they are scored."""
         values = read_only(np.ascontiguousarray(block, self.dtype))

@@ -234,7 +234,8 @@ def _study(
         frame=frame,
         norm=float(np.quantile(norms, 0.95) if len(norms) else 1) / frame.gain,
         pairs=squares.size,
-        distances=Profile.of(squares * scale, frame.gain),
+        # Codes cannot tell apart the points of a cluster that is far tighter than their cells.
+        distances=Profile.of(squares * np.minimum(scale, 100), frame.gain),
         trials=trials,
         neighbourhood=np.sqrt(usual) / frame.gain,
     )

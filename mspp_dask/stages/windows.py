@@ -37,5 +37,8 @@ class Windows:
 
 
 def window_sums(values: np.ndarray, width: int) -> np.ndarray:
-    totals = np.concatenate([[0], np.cumsum(values)])
-    return totals[width:] - totals[:-width]
+    """Each is the end of one block and the start of the next, so no other value rounds it."""
+    blocks = np.pad(values, (0, width - len(values) % width)).reshape(-1, width)
+    sums = np.cumsum(blocks[:-1, ::-1], axis=1)[:, ::-1]
+    sums[:, 1:] += np.cumsum(blocks[1:, :-1], axis=1)
+    return sums.ravel()[: len(values) - width + 1]

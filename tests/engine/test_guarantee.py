@@ -1,7 +1,9 @@
 """The recall promise, held to account by counting misses."""
 
+import naive
 import numpy as np
 import pytest
+import samples
 from scipy import stats
 
 from mspp_dask import find_pairs
@@ -99,3 +101,13 @@ def test_the_papers_method_finds_close_pairs_and_promises_nothing():
     assert pairs.report.plan == {"levels": 4, "bits": 10, "rounds": 6, "queue_size": 5000}
     assert pairs.report.recall is None
     assert "no recall guarantee" in pairs.report.summary()
+
+
+@pytest.mark.parametrize("method", samples.METHODS)
+def test_a_sample_that_promises_too_many_close_pairs_loses_none(method):
+    x = np.random.default_rng(0).normal(size=(900, 20))
+    x[300:, 5:] = 0  # Close together, and in the sample, but left out of the search.
+
+    pairs = find_pairs(x, top=5000, min_nonzero=6, method=method, recall=samples.SURE)
+
+    naive.check(pairs, x[:300], top=5000)

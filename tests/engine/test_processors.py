@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 SCRIPT = """
-import naive, samples, test_sketches
+import naive, samples, test_rounds, test_sketches
 from mspp_dask import find_pairs
 from mspp_dask.kernels import vectors
 
@@ -22,6 +22,7 @@ for method in samples.METHODS:
         assert pairs.report.method == method
         naive.check(pairs, x[6:], top=900, **options)
 naive.check(find_pairs(x[:80], neighbors=2), x[:80], neighbors=2)
+test_rounds.test_rounds_queue_each_close_pair_that_they_group_once(16, False, "two")
 for kind in ("spiky", "parallel"):
     test_sketches.test_close_pairs_pass_and_far_ones_do_not(True, 601, kind, True)
 """

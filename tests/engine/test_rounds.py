@@ -1,0 +1,43 @@
+"""Rounds on codes, against all pairs of them."""
+
+import numpy as np
+import pytest
+
+from mspp_dask.kernels.scope import Scope
+from mspp_dask.stages.rounds import Rounds, draw_mask, run_rounds
+
+COUNT = 2500  # More than a segment.
+SCOPES = {"all": Scope(COUNT, 0), "appended": Scope(COUNT, 2400), "two": Scope(90, 90, 90)}
+
+
+def naive_queue(codes, masks, cuts, mirrored, scope):
+    i, j = np.triu_indices(len(codes), 1)
+    inside = (i < scope.left_stop) & (j >= scope.right_start)
+    i, j, entries = i[inside], j[inside], []
+    plain = sum(np.bitwise_count(word[i] ^ word[j]).astype(np.int16) for word in codes.T)
+    for flip in range(1 + mirrored):
+        distances = 32 * codes.shape[1] - plain if flip else plain
+        for k in np.flatnonzero(distances <= np.maximum(cuts[i], cuts[j])):
+            unequal = codes[i[k]] ^ (~codes[j[k]] if flip else codes[j[k]])
+            if not (unequal & masks).any(axis=1).all():
+                entries.append([distances[k], i[k] << 32 | j[k]])
+    return sorted(entries)
+
+
+@pytest.mark.parametrize("scope", SCOPES)
+@pytest.mark.parametrize(("words", "mirrored"), [(8, False), (16, False), (8, True)])
+def test_rounds_queue_each_close_pair_that_they_group_once(words, mirrored, scope):
+    random = np.random.default_rng(0)
+    codes = random.integers(2**32, size=(COUNT, words), dtype=np.uint32)
+    noise = np.bitwise_and.reduce(random.integers(2**32, size=(4, 500, words), dtype=np.uint32))
+    codes[::5] = codes[random.integers(90, size=500)] ^ noise
+    codes[::7] = ~codes[::7]
+    masks = np.array([draw_mask((0,), 32 * words, words, *each) for each in enumerate((13, 8, 2))])
+    cuts = random.integers(words, 7 * words, size=COUNT, dtype=np.int32)
+    wanted = naive_queue(codes, masks, cuts, mirrored, SCOPES[scope])
+
+    for size in (len(wanted) + 5, len(wanted) // 2):
+        rounds = Rounds(masks, cuts, mirrored, SCOPES[scope], size)
+        queue = run_rounds([(np.arange(COUNT, dtype=np.int32), codes)], rounds, range(3))
+        assert len(wanted) > 20
+        assert sorted(queue.tolist()) == wanted[:size]
