@@ -15,7 +15,7 @@ from mspp_dask.data.files import (
     writing,
 )
 from mspp_dask.data.fingerprints import fingerprint
-from mspp_dask.data.writers import check_output, write_table
+from mspp_dask.data.writers import check_output, output_format, write_table
 from mspp_dask.errors import InputError
 from mspp_dask.runs.context import Run, Table
 from mspp_dask.runs.job import Job
@@ -61,12 +61,15 @@ def _overlap(one: str, other: str) -> bool:
 def check(job: Job) -> None:
     """Make sure that each file can be written. A job file may name a new folder, by the date."""
     for name, path in job.targets.items():
+        table = name == "output" and is_table(job)
         if job.file and not is_url(path) and not Path(path).parent.exists():
+            if table:
+                output_format(path)
             if job[Output].dry_run:
                 continue
             with writing(path):
                 Path(path).parent.mkdir(parents=True, exist_ok=True)
-        if name == "output" and is_table(job):
+        if table:
             check_output(path)
         elif name != "output" and Path(path).is_dir() and Path(path).suffix != ".zarr":
             raise InputError(f"{name} {path} is a folder. Give the name of a file.")

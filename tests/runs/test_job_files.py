@@ -80,6 +80,14 @@ def test_a_wrong_file_is_named_with_its_fault(text, message):
         load(text)
 
 
+@pytest.mark.parametrize("options", ["", "--dry-run"])
+def test_a_wrong_suffix_is_refused_before_its_folder_is_made(mspp, points, options):
+    Path("job.yaml").write_text(START + "output: new/pairs.doc")
+    with pytest.raises(InputError, match="no output format"):
+        mspp(f"run job.yaml {options}")
+    assert not Path("new").exists()
+
+
 def test_a_job_cannot_write_over_its_own_file(mspp, points):
     Path("job.yaml").write_text(START + "html: job.yaml")
     with pytest.raises(InputError, match="damage the job file"):
