@@ -1,26 +1,32 @@
 """The applications beside their peers, and the paper's Table 6.
 
-    MSPP_DATA=FOLDER python -m benchmarks.apps [--peers PYTHON] [PART ...]
+    MSPP_DATA=FOLDER python -m benchmarks.apps [--peers PYTHON] [--workers N] [PART ...]
 
-pyattimo and STUMPY run in the interpreter PYTHON, and are left out without one.
+pyattimo and STUMPY run in the interpreter PYTHON, and are left out without one. The parts
+`breadth_COMMAND` race one command on generated inputs, at one size and ten times it.
 """
 
 import argparse
 import json
 import subprocess
 import tempfile
+import time
+from contextlib import ExitStack
 from functools import cache, partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from scipy.sparse.csgraph import connected_components
+from scipy.spatial.distance import pdist
 from sklearn.cluster import KMeans, MiniBatchKMeans
 from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
-from sklearn.neighbors import NearestNeighbors, radius_neighbors_graph
+from sklearn.neighbors import radius_neighbors_graph
 
 import mspp_dask as mspp
+from benchmarks import plain
 from benchmarks.common import data_path, header, load, row, timed
 from benchmarks.ingest import in_process
 
@@ -100,10 +106,17 @@ def genotypes():
     return path and np.ascontiguousarray(open_bed(path).read().T)
 
 
+def agree(found, wanted):
+    if np.shape(found) != np.shape(wanted):
+        return False
+    exact = np.asarray(wanted).dtype.kind != "f"
+    return np.array_equal(found, wanted) if exact else np.allclose(found, wanted, atol=1e-6)
+
+
 def race(work, ours, baseline, theirs):
     """Time both, and compare the arrays that they return."""
     (seconds, found), (their_seconds, wanted) = timed(ours, 2), timed(theirs)
-    same = "yes" if np.array_equal(found, wanted) else "no"
+    same = "yes" if agree(found, wanted) else "no"
     times = f"{seconds:.3f} s", baseline, f"{their_seconds:.3f} s"
     row(work, *times, f"{their_seconds / seconds:.2f}×", same)
 
@@ -224,19 +237,14 @@ def dedup(python):
         )
 
 
-def farthest(rows, k, top):
-    distances = NearestNeighbors(n_neighbors=k).fit(rows.astype(np.float32)).kneighbors()[0]
-    return np.argsort(-distances[:, -1], kind="stable")[:top]
-
-
 def outliers(python):
     race_header("outliers")
     for rows in images():
         race(
             f"{sized('fashion_mnist', rows)}, top 10",
-            lambda rows=rows: mspp.find_outliers(rows).i,
+            lambda rows=rows: mspp.find_outliers(rows).score,
             "`NearestNeighbors`",
-            partial(farthest, rows, 5, 10),
+            partial(plain.outliers, rows.astype(np.float32), 10),
         )
 
 
@@ -282,22 +290,141 @@ def table_6(python):
             row(*sizes, f"{accuracy:.3f}", f"{seconds:.2f} s")
 
 
+def blobs(random, count, width=32, kinds=30):
+    kind, centres = random.integers(kinds, size=count), random.normal(size=(kinds, width))
+    spreads = random.uniform(0.3, 1.5, (kinds, 1))
+    return centres[kind] + spreads[kind] * random.normal(size=(count, width))
+
+
+def wide(random, count):
+    rows = blobs(random, count // 4, 20) @ random.normal(size=(20, 2000))
+    return rows + random.normal(0, 3, rows.shape)
+
+
+def copies(random, count):
+    rows = random.normal(size=(count // 100, 50))[random.integers(count // 100, size=count)]
+    return rows + (random.random((count, 1)) < 0.5) * random.normal(0, 1e-3, rows.shape)
+
+
+def gaps(random, count):
+    rows = blobs(random, count // 2, 40)
+    return np.where(random.random(rows.shape) < 0.01, np.nan, rows)
+
+
+KINDS = {
+    "noise": lambda random, count: random.normal(size=(count, 64)),
+    "narrow": lambda random, count: random.normal(size=(count, 8)),
+    "wide": wide,
+    "clustered": blobs,
+    "heavy-tailed": lambda random, count: random.standard_t(2, (count, 100)),
+    "sparse": lambda random, count: random.poisson(0.15, (count, 300)).astype(float),
+    "copies": copies,
+    "gaps": gaps,
+}
+SERIES = {
+    "random walk": lambda random, count: random.normal(size=count).cumsum(),
+    "noise": lambda random, count: random.normal(size=count),
+    "sine and noise": lambda random, count: (
+        np.sin(np.arange(count) / 11.3) + random.normal(0, 0.2, count)
+    ),
+}
+
+
+def two_prunes(rows):
+    options = {"points": "rows", "threshold": 0.8, "priorities": -np.arange(len(rows))}
+    return lambda: mspp.prune_features(rows, **options).keep, partial(plain.prune, rows, 0.8)
+
+
+def two_dedups(rows):
+    near = max(1.0001 * np.nanquantile(pdist(rows[:400]), 1e-3), 0.01)
+    find = partial(mspp.find_duplicates, rows, threshold=near)
+    return lambda: find().kept_i, partial(plain.dedup, rows, near)
+
+
+def two_networks(rows, top):
+    find = partial(mspp.find_network, rows, top=top, min_samples=0)
+    return lambda: find().score, partial(plain.network, rows, top)
+
+
+def two_differentials(rows, top):
+    first = np.arange(rows.shape[1]) % 2 == 0
+    find = partial(mspp.find_differential, rows, first, top=top, min_samples=0, maf=0)
+    return lambda: abs(find().score), partial(plain.differential, rows, first, top)
+
+
+def two_outliers(rows, top):
+    return lambda: mspp.find_outliers(rows, top=top).score, partial(plain.outliers, rows, top)
+
+
+def two_clusterings(rows):
+    filled = np.where(np.isnan(rows), np.nanmean(rows, axis=0), rows)
+    return (
+        lambda: mspp.find_clusters(rows, clusters=10).inertia,
+        lambda: KMeans(10, random_state=0).fit(filled).inertia_,
+    )
+
+
+def two_motifs(series, window, top):
+    find = partial(mspp.find_motifs, series, window=window, top=top)
+    return lambda: find().score[0], partial(plain.motif, series, window)
+
+
+BREADTH = {  # What gives our call and the baseline, and the options to try.
+    "prune": (two_prunes, [{}]),
+    "dedup": (two_dedups, [{}]),
+    "network": (two_networks, [{"top": 100}, {"top": 40_000}]),
+    "differential": (two_differentials, [{"top": 100}, {"top": 40_000}]),
+    "outliers": (two_outliers, [{"top": 10}, {"top": 400}]),
+    "cluster": (two_clusterings, [{}]),
+    "motifs": (two_motifs, [{"window": w, "top": top} for w in (32, 500) for top in (1, 10)]),
+}
+
+
+def breadth(command, python):
+    """Each cell has our seconds, and how many times faster than the baseline that is."""
+    calls, tries = BREADTH[command]
+    kinds, size = (SERIES, 6000) if command == "motifs" else (KINDS, 2000)
+    for make in list(kinds.values())[-2:]:
+        for call in calls(make(np.random.default_rng(0), size // 2), **tries[0]):
+            call()
+    header(f"`{command}`", "Size", *kinds)
+    for options, count in product(tries, (size, 10 * size)):
+        cells = []
+        for make in kinds.values():
+            ours, theirs = calls(make(np.random.default_rng(count), count), **options)
+            (seconds, found), (their_seconds, wanted) = timed(ours), timed(theirs)
+            time.sleep(0.1)  # The baseline's threads spin on for a moment.
+            right = found < 1.03 * wanted if command == "cluster" else agree(found, wanted)
+            cells.append(
+                f"{seconds:.2f} s, {their_seconds / seconds:.2g}×{'' if right else ', differs'}"
+            )
+        row(", ".join(f"{name} {value:,}" for name, value in options.items()), f"{count:,}", *cells)
+
+
 PARTS = {"motif": partial(motifs, top=1), "ten_motifs": partial(motifs, top=10)} | {
     part.__name__: part
     for part in (memory, prune, network, dedup, outliers, differential, planted, cluster, table_6)
 }
+PARTS |= {f"breadth_{command}": partial(breadth, command) for command in BREADTH}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; by default all")
     parser.add_argument("--peers", metavar="PYTHON", help="an interpreter with pyattimo and STUMPY")
+    parser.add_argument("--workers", type=int, help="run on a LocalCluster of so many processes")
     arguments = parser.parse_args()
-    rows = np.random.default_rng(0).normal(size=(500, 20))
-    for kind in KMeans, mspp.PairKMeans:  # Loads the kernels and the libraries.
-        kind(2).fit(rows), kind(2).fit(rows.astype(np.float32))
-    for name in arguments.parts or PARTS:
-        PARTS[name](arguments.peers)
+    with ExitStack() as stack:
+        if arguments.workers:
+            from distributed import Client
+
+            local = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+            stack.enter_context(Client(n_workers=arguments.workers, **local))
+        rows = np.random.default_rng(0).normal(size=(500, 20))
+        for kind in KMeans, mspp.PairKMeans:  # Loads the kernels and the libraries.
+            kind(2).fit(rows), kind(2).fit(rows.astype(np.float32))
+        for name in arguments.parts or PARTS:
+            PARTS[name](arguments.peers)
 
 
 if __name__ == "__main__":

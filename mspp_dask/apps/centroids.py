@@ -31,12 +31,10 @@ class Tally(NamedTuple):
 def start_from(
     sample: np.ndarray, seeds: np.ndarray | slice, k: int, state: int
 ) -> tuple[float, np.ndarray]:
-    """Cluster the seeds, and settle those centroids on the sample. Returns its inertia too."""
-    middle = sample.mean(axis=0)
-    sample = sample - middle
-    first = _settled(sample[seeds], _spread_out(sample[seeds], k, np.random.default_rng(state)))[1]
-    inertia, centroids = _settled(sample, first)
-    return inertia, centroids + middle
+    """Cluster the seeds, and settle on the sample, which is centred. Its inertia comes first."""
+    points = sample[seeds]
+    first = _settled(points, _spread_out(points, k, np.random.default_rng(state)))[1]
+    return _settled(sample, first)
 
 
 def _spread_out(points: np.ndarray, k: int, random: np.random.Generator) -> np.ndarray:
@@ -56,11 +54,17 @@ def _spread_out(points: np.ndarray, k: int, random: np.random.Generator) -> np.n
 def _settled(points: np.ndarray, centroids: np.ndarray) -> tuple[float, np.ndarray]:
     """Lloyd's steps. A centroid without points stays where it is."""
     total, inertia, k = np.vdot(points, points), np.inf, len(centroids)
+    labels, sums = np.full(len(points), -1), np.zeros(centroids.shape)
+    step, clusters = max(64, PIECE_VALUES // k), np.arange(k)[:, None]
     for _ in range(MOST_STEPS):
-        products = points @ centroids.T
-        products -= np.square(centroids).sum(axis=1) / 2
-        labels = products.argmax(axis=1)
-        counts, sums = np.bincount(labels, minlength=k)[:, None], _members(labels, k) @ points
+        halves = np.square(centroids).sum(axis=1) / 2
+        for start in range(0, len(points), step):
+            piece, old = points[start : start + step], labels[start : start + step]
+            new = np.argmax(piece @ centroids.T - halves, axis=1)
+            moved = np.flatnonzero(new != old)
+            sums += ((new[moved] == clusters) * 1.0 - (old[moved] == clusters)) @ piece[moved]
+            old[:] = new
+        counts = np.bincount(labels, minlength=k)[:, None]
         centroids = np.where(counts, sums / np.maximum(counts, 1), centroids)
         before, inertia = inertia, total - np.vdot(sums, centroids)
         if before - inertia <= SETTLED * abs(inertia):

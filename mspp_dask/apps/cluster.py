@@ -24,6 +24,7 @@ SAMPLE_VALUES = 2**24  # Wide points make the usual sample smaller.
 STARTS = 6
 LEAST_GAIN = 1e-3  # A pass that lowers the inertia by less than this share is the last.
 CENTROID_BITS = 30
+LARGEST = 1e140
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -150,10 +151,16 @@ def _filled(pool: Pool, rows: np.ndarray) -> np.ndarray:
 
 def _k_means(pool: Pool, sample: np.ndarray, seeds: np.ndarray | slice, k: int) -> np.ndarray:
     """The best of a few starts."""
-    states, points = pool.random.integers(2**31, size=STARTS).tolist(), shared(sample)
+    middle = sample.mean(axis=0)
+    if (size := np.abs(sample - middle).max()) and not 1 / LARGEST < size < LARGEST:
+        raise InputError(
+            f"The points of {pool.matrix.source} differ by up to {size:.3g}, which is too "
+            f"{'much' if size > 1 else 'little'} to square. Rescale them, or remove wild values."
+        )
+    states, points = pool.random.integers(2**31, size=STARTS).tolist(), shared(sample - middle)
     with pool.runner.stage("centroids"), one_blas_thread():
         starts = pool.runner.compute([task(start_from, points, seeds, k, each) for each in states])
-    return min(starts, key=lambda start: start[0])[1]
+    return min(starts, key=lambda start: start[0])[1] + middle
 
 
 def assign(pool: Pool, centroids: np.ndarray) -> Tally:

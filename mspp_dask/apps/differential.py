@@ -6,6 +6,7 @@ the difference of their two correlations, so this is one absolute join.
 
 import logging
 import os
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -49,7 +50,7 @@ DEFAULT_MAF = 0.05
 LEAST_GROUP = 4  # Fisher's z has a variance of 1 / (n - 3).
 NO_GROUP = ("", "nan", "None", "NA", "<NA>", "?")
 SLACK = 1e-9  # More than rounding moves a difference between the join and the final score.
-TILE_ROWS = 1024
+TILE_ROWS, STRIP_ROWS = 1024, 48  # A task's, and those whose tables fit the cache.
 SLOW_PRODUCTS = 2 * 10**10  # Pairs times samples that take a core some seconds.
 
 
@@ -117,14 +118,21 @@ def _differential(call: Call[DifferentialSettings]) -> Table:
     settings, asked, runner = call.settings, call.settings.search(), call.runner
     plain = SearchSettings(metric="pearson", missing=settings.missing, log1p=settings.log1p)
     whole = Pool(matrix, settings, runner, plain)
-    pools = [Pool(_group(whole, own), settings, runner, plain) for own in columns.values()]
+    groups = [Pool(_group(whole, own), settings, runner, plain) for own in columns.values()]
+    seen, counts, present = zip(
+        *(each.per_row("encode", _describe) for each in groups), strict=True
+    )
+    genotypes = matrix.genotypes or np.all(counts)
+    plain = replace(plain, maf=DEFAULT_MAF * genotypes if settings.maf is None else settings.maf)
+    pools = [Pool(each.matrix, settings, runner, plain) for each in groups]
     report = whole.report
     sizes = [f"{name} ({len(own):,} samples)" for name, own in columns.items()]
     report.notes.append(f"Group 1 is {sizes[0]}, and group 2 is {sizes[1]}.")
     if neither := whole.width - sum(map(len, columns.values())):
         report.notes.append(f"Left out {counted(neither, 'sample')} in neither group.")
 
-    usable, present = _filter(whole, pools, settings)
+    least = 0 if genotypes and settings.min_samples is None else settings.min_samples
+    usable = _usable(whole, pools, seen, least)
     gaps = np.any([pool.survey.states == INCOMPLETE for pool in pools], axis=0)
     found = [_join(whole, list(columns.values()), usable & ~gaps, asked)]
     if np.any(usable & gaps):
@@ -201,44 +209,28 @@ def _group(whole: Pool, own: np.ndarray) -> Matrix:
 
 
 def _describe(block: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Each row's times seen, minor allele frequency, whether it counts alleles, and its gaps."""
+    """Each row's times seen, whether it counts alleles, and which samples it has."""
     present = block == block
-    alleles = 2 * np.count_nonzero(present, axis=1)
-    ones = np.sum(block, axis=1, where=present, dtype=np.float64)
-    frequency = np.minimum(ones, alleles - ones) / np.maximum(alleles, 1)
     counts = np.all((block == 0) | (block == 1) | (block == 2) | ~present, axis=1)
-    return times_seen(block), frequency, counts, np.packbits(present, axis=1)
+    return times_seen(block), counts, np.packbits(present, axis=1)
 
 
-def _filter(
-    whole: Pool, pools: list[Pool], settings: DifferentialSettings
-) -> tuple[np.ndarray, list[np.ndarray]]:
-    """Which rows have a meaningful correlation in both groups, and the samples that they have."""
-    usable = np.ones(whole.count, bool)
-    reasons: dict[str, list[int]] = {}
+def _usable(
+    whole: Pool, pools: list[Pool], seen: tuple[np.ndarray, ...], min_samples: int | None
+) -> np.ndarray:
+    """Which rows have a meaningful correlation in both groups. The others are reported."""
+    usable, reasons = np.ones(whole.count, bool), defaultdict[str, list[int]](list)
     for pool in pools:
         for why, rows in pool.survey.left_out.items():
-            reasons.setdefault(why, []).extend(rows)
-    seen, frequencies, counts, present = zip(
-        *(pool.per_row("encode", _describe) for pool in pools), strict=True
-    )
-    genotypes = whole.matrix.genotypes or np.all(counts)
-    maf = DEFAULT_MAF * genotypes if settings.maf is None else settings.maf
-    if maf and np.min(frequencies, initial=0) < 0:
-        raise InputError(f"{whole.matrix.source} has values outside 0 to 2. Drop the option maf.")
-    if maf:
-        rare = np.min(frequencies, axis=0) < maf
-        reasons[f"minor allele frequency below {maf}"] = np.flatnonzero(rare).tolist()
-    if not genotypes or settings.min_samples is not None:
-        for pool, times in zip(pools, seen, strict=True):
-            least = least_samples(settings.min_samples, pool.width)
-            why = f"seen in fewer than {least} samples"
-            reasons.setdefault(why, []).extend(np.flatnonzero(times < least))
+            reasons[why] += rows
+    for pool, times in zip(pools, seen, strict=True):
+        least = least_samples(min_samples, pool.width)
+        reasons[f"seen in fewer than {least} samples"] += np.flatnonzero(times < least).tolist()
     for why, rows in reasons.items():
         new = np.unique(np.array(rows, np.int64))
         whole.report.leave_out(f"{why} in a group", new[usable[new]])
         usable[new] = False
-    return usable, list(present)
+    return usable
 
 
 def _standardised(
@@ -306,29 +298,41 @@ def _tile(
     right: list[Held],
 ) -> np.ndarray:
     """Rows of i, j and the size of the difference."""
-    first, second = map(_masked_correlations, measures, left, right)
-    sizes = np.abs(first - second)
-    if rows[0] == others[0]:
-        sizes[np.tril_indices_from(sizes)] = np.nan
-    least = 2 * (asked.threshold or 0)
-    if asked.top and asked.top < sizes.size:
-        least = -np.partition(-np.nan_to_num(sizes).ravel(), asked.top - 1)[asked.top - 1]
-    a, b = np.nonzero(sizes >= least - SLACK)
-    return np.vstack([np.sort([rows[a], others[b]], axis=0), sizes[a, b]])
+    sides = [(_terms(m, x), _terms(m, y), m) for m, x, y in zip(measures, left, right, strict=True)]
+    parts, least = [], 2 * (asked.threshold or 0)
+    for start in range(0, len(rows), STRIP_ROWS):
+        strip = slice(start, start + STRIP_ROWS)
+        first, second = (_masked_correlations(x[:, strip], y, m.min_overlap) for x, y, m in sides)
+        sizes = np.abs(first - second)
+        if rows[0] == others[0]:
+            sizes[others <= rows[strip, None]] = np.nan
+        a, b = np.nonzero(sizes >= least - SLACK)
+        parts.append(np.vstack([np.sort([rows[strip][a], others[b]], axis=0), sizes[a, b]]))
+        if asked.top and sum(part.shape[1] for part in parts) > 2 * asked.top:
+            table = np.hstack(parts)
+            least = np.partition(table[2], -asked.top)[-asked.top]
+            parts = [table[:, table[2] >= least - SLACK]]
+    return np.hstack(parts)
 
 
-def _masked_correlations(measure: Measure, left: Held, right: Held) -> np.ndarray:
+def _terms(measure: Measure, held: Held) -> np.ndarray:
+    """The values to the powers 0, 1 and 2, with 0 for those that are missing."""
+    values = mapped_rows(taken := held.take(), measure.describe(taken)[1])
+    filled = np.nan_to_num(values)
+    return np.array([values == values, filled, filled**2])
+
+
+def _masked_correlations(left: np.ndarray, right: np.ndarray, min_overlap: int) -> np.ndarray:
     """Each pair's correlation on the samples that it shares; NaN if it has none."""
-    x, y = (mapped_rows(side, measure.describe(side)[1]) for side in (left.take(), right.take()))
-    has_x, has_y = (x == x).astype(np.float64), (y == y).astype(np.float64)
-    x, y = np.nan_to_num(x), np.nan_to_num(y)
-    shared, sum_x, sum_y = has_x @ has_y.T, x @ has_y.T, has_x @ y.T
-    squares_x, squares_y = np.square(x) @ has_y.T, has_x @ np.square(y).T
+    shared, sum_x, squares_x = left @ right[0].T
+    (sum_y, products), squares_y = left[:2] @ right[1].T, left[0] @ right[2].T
     with np.errstate(invalid="ignore", divide="ignore"):
-        spread_x, spread_y = squares_x - sum_x**2 / shared, squares_y - sum_y**2 / shared
-        r = (x @ y.T - sum_x * sum_y / shared) / np.sqrt(spread_x * spread_y)
-    varied = (spread_x > 1e-12 * squares_x) & (spread_y > 1e-12 * squares_y)
-    return np.where(varied & (shared >= max(measure.min_overlap, LEAST_GROUP)), r, np.nan)
+        mean_x = sum_x / shared
+        spread_x, spread_y = squares_x - mean_x * sum_x, squares_y - sum_y**2 / shared
+        r = (products - mean_x * sum_y) / np.sqrt(spread_x * spread_y)
+    flat = (spread_x <= 1e-12 * squares_x) | (spread_y <= 1e-12 * squares_y)
+    r[flat | (shared < max(min_overlap, LEAST_GROUP))] = np.nan
+    return r
 
 
 def _best(tables: list[np.ndarray], asked: SearchSettings, memory: int) -> np.ndarray:

@@ -76,7 +76,13 @@ class DropCorrelated(SelectorMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None) -> "DropCorrelated":
         matrix = _open(self, X, reset=True, ensure_all_finite="allow-nan").transposed()
         matrix = matrix.with_values(matrix.values, names=getattr(self, "feature_names_in_", None))
-        found = prune_features(matrix, points="rows", **self.get_params())
+        found = prune_features(
+            matrix,
+            points="rows",
+            threshold=self.threshold,
+            metric=self.metric,
+            priorities=self.priorities,
+        )
         self.kept_for_, self.correlations_, self.report_ = found.kept_i, found.score, found.report
         return self
 

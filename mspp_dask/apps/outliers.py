@@ -15,6 +15,8 @@ from mspp_dask.settings import PointSettings, option
 
 FIRST_SAMPLE, GROWTH = 256, 8
 FEW_FINALISTS = 256
+FEW_PRODUCTS = 2 * 10**9  # So many cost less than the searches that would spare some of them.
+MOST_PAIRS = 2**20  # Of one search, of which only each k-th is kept.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,7 +59,8 @@ def _outliers(call: Call[OutlierSettings]) -> Table:
     best, size = everyone[:0], max(FIRST_SAMPLE, 4 * k)
     while len(left):
         finalists, bounds = left, np.full(len(left), np.inf)
-        if len(left) > (few := max(FEW_FINALISTS, 2 * top)) and 2 * size < len(everyone):
+        few, products = max(FEW_FINALISTS, 2 * top), len(left) * len(everyone) * (pool.width + 64)
+        if len(left) > few and products > FEW_PRODUCTS and 2 * size < len(everyone):
             bounds = pool.measure.cost(_kth(pool, left, pool.draw(everyone, size), k)[1])
             bounds[np.isnan(bounds)] = np.inf
             finalists = np.sort(left[np.argpartition(-bounds, few)[:few]])
@@ -87,7 +90,7 @@ def _kth(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's k-th nearest of `others` but itself, and the score; NaN if it has too few."""
     partners, scores = np.zeros(len(rows), np.int64), np.full(len(rows), np.nan)
-    step = max(1, pool.runner.memory // (2 * PAIR_BYTES * (k + 1)))
+    step = max(1, min(MOST_PAIRS, pool.runner.memory // (2 * PAIR_BYTES)) // (k + 1))
     for start in range(0, len(rows), step):
         part = rows[start : start + step]
         if len(part) == len(others) and np.array_equal(part, others):

@@ -22,7 +22,7 @@ from mspp_dask.engine.search import Search
 from mspp_dask.engine.survey import Survey, take_survey
 from mspp_dask.kernels.rows import INCOMPLETE
 from mspp_dask.settings import SearchSettings
-from mspp_dask.stages.measure import Measure, working_dtype
+from mspp_dask.stages.measure import Held, Measure, Scorer, working_dtype
 from mspp_dask.stages.twins import Twins
 
 Edges = tuple[np.ndarray, np.ndarray, np.ndarray]  # i, j and score.
@@ -55,6 +55,17 @@ class Chosen:
 
 def _stacked(parts: list[list[np.ndarray]]) -> list[np.ndarray]:
     return [np.concatenate(arrays) for arrays in zip(*parts, strict=True)]
+
+
+def _count_close(measure: Measure, threshold: float, sides: list[Held]) -> int:
+    """The pairs within the threshold among a few points, or between two sets of them."""
+    left, right = sides[0], sides[-1]
+    score, worst = Scorer(measure, left, right), measure.cost(np.full(1, threshold))
+    count = 0
+    for a in range(len(left.rows)):
+        others = np.arange(len(right.rows) if len(sides) > 1 else a)
+        count += int(np.sum(measure.cost(score(np.full_like(others, a), others, worst)) <= worst))
+    return count
 
 
 class Pool:
@@ -173,6 +184,8 @@ class Pool:
             return 0.0
         share = sqrt(SAMPLED_EDGES / most)
         drawn = [self.draw(side, ceil(share * len(side))) for side in sides]
-        search = self._search(drawn[0], None if others is None else drawn[1], **EXACT)
-        found = sum(map(len, search.batches()))
+        with self.runner.stage("sample"):
+            held = list(map(self.points.hold, drawn))
+            counting = task(_count_close, self.measure, self.settings.threshold, held)
+            (found,) = self.runner.compute([counting])
         return found * len(rows) / len(drawn[0]) * len(sides[-1]) / len(drawn[-1]) / most

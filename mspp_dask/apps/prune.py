@@ -18,6 +18,7 @@ from mspp_dask.data.files import atomic_file, is_stream, suffixes
 from mspp_dask.data.matrix import Matrix
 from mspp_dask.engine.runner import Progress
 from mspp_dask.errors import InputError
+from mspp_dask.kernels.rows import COMPLETE
 from mspp_dask.settings import METRICS, option
 from mspp_dask.stages.measure import RARE, Measure
 
@@ -111,12 +112,12 @@ def _prune(call: Call[PruneSettings]) -> Table:
     matrix, priorities = _features(call), call.files.get("priorities")
     pool = Pool(matrix, call.settings, call.runner)
     priority, usable = rank_priorities(priorities, pool, "features"), pool.usable
-    gaps, variance, content = pool.per_row("encode", _describe, pool.measure)
+    gaps, variance, content, rare = pool.per_row("encode", _describe, pool.measure)
     names = np.zeros(pool.count) if matrix.names is None else matrix.names.astype(str)
     keys = [key[usable] for key in (content, names, -variance, gaps, priority)]
     leaders, scores = choose_leaders(pool, usable[np.lexsort(keys)])
 
-    i = np.flatnonzero(pool.survey.states != RARE)
+    i = np.flatnonzero(~rare)
     keep, leaders = leaders[i] == i, leaders[i]
     table = {"i": i, "keep": keep, "kept_i": leaders, "score": scores[i]}
     report = pool.report
@@ -131,7 +132,7 @@ def _prune(call: Call[PruneSettings]) -> Table:
 
 
 def _describe(block: np.ndarray, measure: Measure) -> tuple[np.ndarray, ...]:
-    """Each row's number of gaps, its variance to six digits, and a hash of its values."""
+    """Each row's gaps, variance to six digits, hash, and whether it is below `maf`."""
     values = np.array(block, np.float64, order="C")
     gaps = np.isnan(values)
     counts = np.maximum(values.shape[1] - np.count_nonzero(gaps, axis=1), 1)
@@ -140,7 +141,10 @@ def _describe(block: np.ndarray, measure: Measure) -> tuple[np.ndarray, ...]:
         values -= (values.sum(axis=1) / counts)[:, None]
         values[gaps] = 0
         variance = rounded(np.square(values, out=values).sum(axis=1) / counts, VARIANCE_BITS)
-    return values.shape[1] - counts, variance, measure.plain_fingerprints(block)[:, 0]
+    states = np.full(len(block), COMPLETE)  # A survey calls the rarest variants of all constant.
+    measure.apply_filters(block, states)
+    prints = measure.plain_fingerprints(block)[:, 0]
+    return values.shape[1] - counts, variance, prints, states == RARE
 
 
 APP = Application(PruneSettings, _command, lambda call: call.preview(_features(call)), PriorityFile)

@@ -68,7 +68,7 @@ class Table:
     report: Outcome = field(repr=False)
 
     def __len__(self) -> int:
-        return len(self.table["i"])
+        return len(next(iter(self.table.values())))
 
     def __getattr__(self, name: str) -> np.ndarray:
         if name not in vars(self).get("table", ()):

@@ -68,6 +68,12 @@ def test_too_few_points_and_too_few_different_ones():
     assert (found.cluster.tolist(), found.inertia) == ([0] * 30 + [1], pytest.approx(0))
 
 
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+def test_values_that_cannot_be_squared_are_refused(scale):
+    with pytest.raises(InputError, match="Rescale"):
+        find_clusters(UNEQUAL[:50] * scale)
+
+
 @pytest.mark.slow
 def test_fashion_mnist_is_within_two_percent_of_k_means(real_data):
     rows = np.load(real_data("fashion_mnist.npz"))["x"]

@@ -29,8 +29,10 @@ def test_the_largest_differences_come_first(method):
 @pytest.mark.parametrize("share", [0.01, 0.1])
 def test_missing_values_are_handled_pair_by_pair(share, monkeypatch):
     monkeypatch.setattr(differential, "TILE_ROWS", 16)
+    monkeypatch.setattr(differential, "STRIP_ROWS", 5)
     rows = np.where(np.random.default_rng(1).random(GENES.shape) < share, np.nan, GENES)
-    check(find_differential(rows, GROUPS, top=80), rows, 80)
+    for top in 3, 80:
+        check(find_differential(rows, GROUPS, top=top), rows, top)
     *_, r_1, r_2 = oracle.differences(rows, FIRST)
     check(find_differential(rows, GROUPS, threshold=0.7), rows, np.sum(abs(r_1 - r_2) >= 0.7))
 

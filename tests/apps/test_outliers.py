@@ -4,6 +4,13 @@ import numpy as np
 import pytest
 
 from mspp_dask import InputError, find_outliers
+from mspp_dask.apps import outliers
+
+
+@pytest.fixture(autouse=True)
+def as_if_large(monkeypatch):
+    monkeypatch.setattr(outliers, "FEW_PRODUCTS", 0)
+    monkeypatch.setattr(outliers, "MOST_PAIRS", 5000)
 
 
 def check(rows, top, k, metric="euclidean", **options):

@@ -94,3 +94,8 @@ def test_real_genotypes_keep_no_linked_pair_at_any_distance(real_data):
     assert np.triu(kept**2, 1).max() < 0.5
     assert np.isin(found.kept_i, found.i[found.keep]).all()
     assert np.abs(found.score).min() >= np.sqrt(0.5)
+
+
+def test_a_variant_that_nobody_has_is_below_any_least_frequency():
+    genotypes = np.array([[0, 0, 0, 0], [0, 1, 2, 1], [1, 1, 1, 1], [2, 2, 2, 2]]).T
+    assert prune_features(genotypes, maf=0.05).i.tolist() == [1, 2]
