@@ -5,7 +5,7 @@ import numpy as np
 from mspp_dask.kernels.compiler import kernel
 from mspp_dask.sequences.kernels.automaton import Automaton, build_automaton, total_of
 from mspp_dask.sequences.kernels.bits import WORD
-from mspp_dask.sequences.kernels.common import LIMB, Pool, inner, leaf, power_of_two, triangle
+from mspp_dask.sequences.kernels.common import CAP, LIMB, Pool, inner, leaf, power_of_two, triangle
 from mspp_dask.sequences.kernels.heap import admits, bar, is_full, new_heap, push, sort_heap
 from mspp_dask.sequences.kernels.windows import (
     HIGH,
@@ -27,8 +27,8 @@ POSTING_COST = 2.0  # Per suffix in a window.
 WIDEN_COST, WINDOW_COST = 0.1, 50.0  # Per suffix looked at, and per window.
 SLOT_COST, MATCH_COST = 0.5, 150  # Per slot of the table of gains, and per entry shortlisted.
 PATIENCE = 0.12  # The share of a scan's cost that the index may spend before it gives way to one.
-# Among enough entries for each match wanted, the index nearly always wins if it is let finish. It
-# then gets a trial of this much per query position, but of no more than so many scans.
+# With enough entries for each match wanted, and a query whose matches cannot pass CAP, the index
+# nearly always wins if it may finish. It gets this much per query position, up to so many scans.
 TRIAL_ENTRIES, TRIAL_COST, TRIAL_SCANS = 128, 4000, 1.5
 GROWTH = 3
 UNBOUNDED = 1 << LIMB
@@ -115,7 +115,7 @@ def _allowance(pool: Pool, size: int, best: np.ndarray, ceiling: int) -> float:
     """What the index may spend. Once the bar is at the ceiling, a scan ends at the worst match."""
     ahead = (best[1, 1] + 1) / len(pool.next_copy) if is_full(best) and bar(best) >= ceiling else 1
     scan = (SHORT_SCAN_COST if size <= WORD else LONG_SCAN_COST) * len(pool.text) * ahead
-    enough = len(pool.first) * ahead >= max(TRIAL_ENTRIES * len(best), 1.5 * size)
+    enough = len(pool.first) * ahead >= TRIAL_ENTRIES * len(best) and size <= CAP
     return max(PATIENCE * scan, min(TRIAL_SCANS * scan, TRIAL_COST * size) * enough)
 
 
