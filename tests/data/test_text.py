@@ -287,6 +287,10 @@ def test_text_of_several_lines_needs_no_option(content, text_file):
     assert read_text_column(text_file(content), "text") == ["a, b\nc, d", "e"]
 
 
+def test_a_nul_is_text_whatever_the_separator(text_file):
+    assert read_text_column(text_file("n;text\n1;a\0b, c\n2;d\n"), "text") == ["a\0b, c", "d"]
+
+
 def test_lines_that_end_in_a_carriage_return_are_read_in_blocks(small_blocks, text_file):
     path = text_file("\r".join(f"g{k},{k},0.5" for k in range(300)))
 

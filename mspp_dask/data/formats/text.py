@@ -188,7 +188,7 @@ def _find_encoding(start: bytes, path: str) -> str | None:
 def _find_separator(lines: list[str], suffix: str) -> str:
     lines = [line for line in lines if line.strip()]
     lines = [line for line in lines if not line.startswith(COMMENT_MARKS)] or lines
-    sample = "\n".join(line[:2000] for line in lines[-HEAD_LINES:])
+    sample = "\n".join(line[:2000] for line in lines[-HEAD_LINES:]).replace("\0", "")
     choices = [",", "\t", ";", "|"] + [" "] * (suffix not in (".csv", ".tsv"))
     usual = "\t" if suffix == ".tsv" else ","
     if not any(mark in sample for mark in choices if mark != usual):
