@@ -1,21 +1,24 @@
 """`auto` beside each forced method and the exact baseline, on many kinds of input.
 
-python -m benchmarks.breadth [--seed N] [WORD ...]
+python -m benchmarks.breadth [--seed N] [--cluster] [WORD ...]
 
 With words, only the rows whose name holds one of them run.
 """
 
 import argparse
 import time
+from contextlib import nullcontext
 from functools import partial
 
 import numpy as np
 import scipy.sparse
 from scipy.spatial import cKDTree
+from scipy.stats import rankdata
 
 from benchmarks import baseline
 from benchmarks.common import figure, header, row, timed
 from mspp_dask import find_pairs
+from mspp_dask.runs.clusters import local_client
 
 METHODS = ("exact", "scan", "hash")
 BASELINE_WORK = 6e10  # Products. A larger baseline is scaled from this much.
@@ -46,6 +49,22 @@ def embeddings(random, points, attributes):
 
 def heavy_tailed(random, points, attributes):
     return random.standard_t(1.5, (points, attributes)).astype(np.float32)
+
+
+def scaled(random, points, attributes):
+    """Rows whose sizes span several orders of magnitude, in float64."""
+    return gaussian(random, points, attributes) * random.lognormal(0, 2, (points, 1))
+
+
+def crowded(random, points, attributes):
+    """A quarter of the rows are nearly one point."""
+    x = gaussian(random, points, attributes)
+    x[::4] = x[0] + 1e-3 * x[::4]
+    return x
+
+
+def binary(random, points, attributes):
+    return (random.random((points, attributes), np.float32) < 0.1).astype(np.uint8)
 
 
 def counts(random, points, attributes):
@@ -94,6 +113,7 @@ CASES = [
     (gaussian, 10_000, 2_000, {"top": 100} | PEARSON),
     (gaussian, 2_000, 20_000, {"top": 100}),
     (planted, 5_000, 20_000, {"top": 100} | PEARSON),
+    (planted, 400_000, 32, {"top": 100}),
     (planted, 200_000, 96, {"top": 1}),
     (planted, 200_000, 96, {"threshold": 0.93} | COSINE),
     (clustered, 100_000, 64, {"top": 100}),
@@ -101,14 +121,25 @@ CASES = [
     (clustered, 50_000, 64, {"neighbors": 10}),
     (embeddings, 50_000, 384, {"top": 1000} | COSINE),
     (embeddings, 30_000, 384, {"neighbors": 10} | COSINE),
+    (embeddings, 60_000, 128, {"top": 500_000} | COSINE),
+    (embeddings, 200_000, 128, {"neighbors": 5, "queries": 10}),
+    (embeddings, 200_000, 128, {"neighbors": 5, "queries": 1000}),
+    (heavy_tailed, 200_000, 4, {"neighbors": 5}),
     (heavy_tailed, 50_000, 100, {"top": 100}),
     (heavy_tailed, 50_000, 100, {"top": 10_000} | PEARSON),
+    (scaled, 100_000, 64, {"top": 100}),
+    (crowded, 100_000, 64, {"top": 100}),
+    (crowded, 30_000, 64, {"neighbors": 5}),
+    (binary, 50_000, 166, {"top": 100} | COSINE),
+    (counts, 5_000, 20_000, {"top": 100} | PEARSON),
     (counts, 20_000, 2_000, {"top": 1000} | COSINE),
     (counts, 20_000, 2_000, {"top": 1000}),
     (duplicates, 200_000, 100, {"top": 10}),
     (duplicates, 200_000, 100, {"top": 150_000}),
     (walks, 200_000, 256, {"top": 100} | PEARSON),
     (walks, 200_000, 256, {"top": 100_000}),
+    (walks, 30_000, 1_000, {"top": 100, "metric": "spearman"}),
+    (genotypes, 40_000, 100, {"top": 500_000}),
     (genotypes, 100_000, 500, {"threshold": 0.9, "absolute": True} | PEARSON),
 ]
 
@@ -123,8 +154,20 @@ def by_tree(x, top=None, neighbors=None):
     return pairs[np.argsort(np.linalg.norm(x[pairs[:, 0]] - x[pairs[:, 1]], axis=1))[:top]]
 
 
-def time_peer(x, metric="euclidean", top=None, neighbors=None, threshold=None, absolute=False):
+def by_products(x, against, neighbors):
+    halves = np.einsum("ij,ij->i", against, against) / 2
+    parts = (halves - x[k : k + 128] @ against.T for k in range(0, len(x), 128))
+    return [np.argpartition(part, neighbors, axis=1)[:, :neighbors] for part in parts]
+
+
+def time_peer(
+    x, metric="euclidean", top=None, neighbors=None, threshold=None, absolute=False, against=None
+):
     """The name and seconds of the fitting exact search. It skips the negative correlations."""
+    if against is not None:
+        return "NumPy", timed(partial(by_products, x, against, neighbors), 2)[0]
+    if metric == "spearman":
+        x, metric = rankdata(x, axis=1), "pearson"
     if x.shape[1] <= 8:
         return "cKDTree", timed(partial(by_tree, x, top, neighbors))[0]
     rows = min(x.shape[0], max(4096, int((2 * BASELINE_WORK / (x.shape[1] + 20)) ** 0.5)))
@@ -153,34 +196,46 @@ def time_method(x, method, limit, options):
         return np.inf
 
 
+def compare(name, x, options):
+    question = ", ".join(f"{key}={value}" for key, value in options.items())
+    if "queries" in options:  # The first rows look for their neighbours among the others.
+        x, against = np.split(x, [options["queries"]])
+        options = {"neighbors": options["neighbors"], "against": against}
+    auto, pairs = timed(partial(find_pairs, x, **options), 2)
+    forced, best = min((time_method(x, each, auto, options), each) for each in METHODS)
+    if forced < auto / 1.2:  # Time both again, lest the machine has changed its pace.
+        auto = min(auto, timed(partial(find_pairs, x, **options))[0])
+        forced = min(forced, time_method(x, best, auto, options))
+    peer, seconds = time_peer(x, **options)
+    rivals = {"forced": forced, "peer": seconds}
+    row(
+        name,
+        question,
+        f"{figure(auto)} ({pairs.report.method})",
+        f"{figure(forced)} ({best})" if forced < np.inf else "none quicker",
+        f"{figure(seconds)} ({peer})",
+        f"{figure(seconds / auto)}×",
+        ", ".join(rival for rival, took in rivals.items() if auto > 1.3 * took + 0.05),
+    )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", default=[""])
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--cluster", action="store_true", help="on two worker processes")
     arguments = parser.parse_args()
-    for dtype in ("f4", "u1"):  # Load the kernels.
-        for method in METHODS:
-            x = (100 * uniform(np.random.default_rng(0), 600, 50)).astype(dtype)
-            find_pairs(np.vstack([x, x[:1]]), method=method, neighbors=2)
-    header("Input", "Question", "`auto`, s", "Chose", "Best forced, s", "Peer, s", "Ahead of peer")
-    for make, points, attributes, options in CASES:
-        name = f"{make.__name__.replace('_', '-')} {points:,} × {attributes:,}"
-        if not any(word in name for word in arguments.words):
-            continue
-        x = make(np.random.default_rng(arguments.seed), points, attributes)
-        find_pairs(x, **options)  # The first call pays for fresh memory, whatever its method.
-        auto, pairs = timed(partial(find_pairs, x, **options))
-        forced, best = min((time_method(x, each, 1.3 * auto, options), each) for each in METHODS)
-        peer, seconds = time_peer(x, **options)
-        row(
-            name,
-            ", ".join(f"{key}={value}" for key, value in options.items()),
-            figure(auto),
-            pairs.report.method,
-            f"{figure(forced)} ({best})" if forced < np.inf else "all slower",
-            f"{figure(seconds)} ({peer})",
-            f"{figure(seconds / auto)}×",
-        )
+    with local_client(2) if arguments.cluster else nullcontext():
+        for dtype in ("f4", "f8", "u1"):  # Load the kernels.
+            for method in METHODS:
+                x = (100 * uniform(np.random.default_rng(0), 600, 50)).astype(dtype)
+                find_pairs(np.vstack([x, x[:1]]), method=method, neighbors=2)
+        header("Input", "Question", "`auto`, s", "Best forced, s", "Peer, s", "Ahead", "Misses")
+        for make, points, attributes, options in CASES:
+            name = f"{make.__name__.replace('_', '-')} {points:,} × {attributes:,}"
+            if any(word in name for word in arguments.words):
+                x = make(np.random.default_rng(arguments.seed), points, attributes)
+                compare(name, x, options)
 
 
 if __name__ == "__main__":

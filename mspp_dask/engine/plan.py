@@ -28,7 +28,7 @@ MOST_TOLERANCE = 2.0**-9
 READ = 0.8  # Per value and pass.
 MULTIPLY = 0.014 * FLOAT_SLOWNESS  # Per float32 product.
 COMPARE = 0.16 / 256 * CODE_SLOWNESS  # Per bit and pair.
-SORT_POINT = 150  # Into the k-d order.
+SORT_POINT, LAY_WORD, ROUND_VALUE = 150, 6, 1.5  # Into the k-d order, into leaves, and to bytes.
 ROUND_POINT, ROUND_BIT = 15, 0.025  # Per point and round, and per bit of its code.
 SLIDE_POINT, SLIDE_COLUMN = 150, 6  # Per window, and per coordinate of its sketch.
 DIAGONAL_PAIR = 0.2  # By running products. It takes 0.32, but sketches of windows run over too.
@@ -73,6 +73,8 @@ class Planner:
     pairs: float
     miss: float  # The probability of losing a true pair that one code may spend.
     windowed: bool = False  # Whether the points are windows of a series, which are cheap to sketch.
+    # Neighbours in a second set are not in a point's own tile. This share of pairs comes first.
+    blind: float = 0.0
 
     @property
     def methods(self) -> tuple[str, ...]:
@@ -193,15 +195,12 @@ class Planner:
         radius += trial.slack
         visited = min(1.0, 1.2 * trial.boxes.share(radius) + 8 * LEAF / self.points)
         sift = visited * (sketch.words + 6 + 9 * -(-(sketch.depth - sketch.fine) // RUN)) * MULTIPLY
-        score = trial.bounds.share(radius) * self.score_cost * scoring
-        fixed = encode + self.points * (
-            SORT_POINT + 3 * sketch.words + sketch.coarse * sketch.depth
-        )
-        return Plan(
-            "exact",
-            sketch,
-            EXACT_FAVOUR * (fixed + self.pairs * (sift + score * self._looseness("exact"))),
-        )
+        passing = trial.bounds.share(radius) * self._looseness("exact")
+        passing += self.blind * trial.bounds.share(self.pilot.distances.quantile(0.03))
+        score = min(passing, 1) * self.score_cost * scoring
+        layout = SORT_POINT + LAY_WORD * sketch.words + sketch.coarse * sketch.depth * ROUND_VALUE
+        cost = encode + self.points * layout + self.pairs * (sift + score)
+        return Plan("exact", sketch, EXACT_FAVOUR * cost)
 
     def diagonals(self, pairs: float) -> float:
         """The cost of going through `pairs` windows by running products; infinite if that fails."""

@@ -80,7 +80,8 @@ class Runner:
             return list(dask.compute(*tasks, scheduler=self._on_threads, optimize_graph=False))
         with dask.config.set(ANY_SIZE):
             futures = self.client.compute(list(tasks), optimize_graph=False)
-        self._watch(futures)
+        if self.progress is not None:
+            self._watch(futures)
         return self.client.gather(futures)
 
     def persist(self, collections: Sequence[Any]) -> list[Any]:

@@ -169,6 +169,7 @@ class Search:
                 self.pairs,
                 1 - settings.recall,
                 self._points.windowed,
+                min(0.3, 4000 / self.partners) if near_share and self.scope.offset else 0,
             )
             if "exact" not in planner.methods or not planner.may_gain_from_depth(self._radius):
                 break

@@ -21,6 +21,7 @@ from mspp_dask.stages.panels import Sieve, build_panel
 from mspp_dask.stages.tiles import Band, Wave, search_tiles
 
 MOST_PANEL_POINTS = 2**20
+FEW_PARTNERS = 200
 TASK_COST = 2e9  # Nanoseconds, as planned.
 SEND = 4  # The same, for a byte to reach another worker.
 
@@ -89,17 +90,22 @@ class Tiles:
         self.points, self.sieve, self.answer = points, sieve, answer
         runner = points.runner
         size = panel_bytes(points, sieve.encoder.words, answer.neighbors)
+        # With few partners each, points cost more to sort than to compare.
+        sort = count_pairs(joins) > FEW_PARTNERS * sum(len(ids) for join in joins for ids in join)
         sets: dict[tuple[int, int, int], list[_Panel]] = {}
 
         def panels(ids: np.ndarray) -> list[_Panel]:
             name = len(ids), ids[0], ids[-1]
             if name not in sets:
-                step = ceil(len(ids) / ceil(len(ids) / most) / TILE) * TILE
+                count = max(ceil(len(ids) / most), 1 if sort else 4)
+                step = ceil(len(ids) / count / TILE) * TILE
                 sets[name] = [cut(ids[k : k + step], k // TILE) for k in range(0, len(ids), step)]
             return sets[name]
 
         def cut(ids: np.ndarray, first: int) -> _Panel:
-            built = task(build_panel, encoded.codes(ids), points.hold(ids), sieve.encoder, first)
+            built = task(
+                build_panel, encoded.codes(ids), points.hold(ids), sieve.encoder, first, sort
+            )
             return _Panel(ids, first, built)
 
         self.joins = [list(map(panels, join)) for join in joins if count_pairs([join])]

@@ -98,20 +98,61 @@ def _box_gap(left: np.ndarray, a: int, right: np.ndarray, b: int, mirrored: bool
     return min(plain, negated) if mirrored else plain
 
 
-@kernel(fastmath=True)
+@kernel(inline="always")
+def _gaps_to_box(
+    leaves: np.ndarray, leaf: int, boxes: np.ndarray, box: int, mirrored: bool, gaps: np.ndarray
+) -> None:
+    """Set `gaps[0]` to the squared distances from the points of a leaf to a box."""
+    for side in range(1 + mirrored):
+        gap = gaps[side]
+        gap[:] = 0
+        for k in range(boxes.shape[2]):
+            middle = -boxes[box, 0, k] if side else boxes[box, 0, k]
+            half, values = boxes[box, 1, k], leaves[leaf, k]
+            for c in range(len(gap)):
+                gap[c] += max(abs(values[c] - middle) - half, np.float32(0)) ** 2
+    for c in range(LEAF * mirrored):
+        gaps[0, c] = min(gaps[0, c], gaps[1, c])
+
+
+@kernel
+def list_visits(mine: np.ndarray, turns: np.ndarray, lags: np.ndarray, tiles: int) -> np.ndarray:
+    """Pair each of `mine` with those of the `tiles` that lie `lags` on, turned round by `turns`."""
+    visits, count = np.empty((len(mine) * min(len(lags), tiles), 2), np.int32), 0
+    for row in range(len(mine)):
+        a, turn = mine[row], turns[row] % tiles
+        for lag in lags:
+            if 0 <= a + lag < tiles:
+                b = a + lag + turn
+                visits[count, 0], visits[count, 1] = a, b - tiles * (b >= tiles)
+                count += 1
+    return visits[:count]
+
+
+@kernel(fastmath={"contract", "reassoc", "nsz"})
 def tile_gaps(
-    left: np.ndarray, right: np.ndarray, visits: np.ndarray, mirrored: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """For each visit, the distance of its tiles' boxes, and the usual square between points."""
-    gaps, usual = np.empty(len(visits), np.float32), np.empty(len(visits), np.float32)
+    left: np.ndarray,
+    right: np.ndarray,
+    mine: np.ndarray,
+    theirs: np.ndarray,
+    visits: np.ndarray,
+    mirrored: bool,
+) -> np.ndarray:
+    """For each visit, the usual square between the points of its tiles; -1 if none can be near.
+
+    Each tile has a box, and in `mine` or `theirs` its largest radius and error.
+    """
+    usual = np.full(len(visits), -1, np.float32)
     for v in range(len(visits)):
         a, b = visits[v, 0], visits[v, 1]
-        gaps[v] = np.sqrt(_box_gap(left, a, right, b, mirrored))
+        reach = 1.001 * (max(mine[a, 0], theirs[b, 0]) + mine[a, 1] + theirs[b, 1])
+        if _box_gap(left, a, right, b, mirrored) > reach * reach:
+            continue
         usual[v] = 0
         for k in range(left.shape[2]):
             widths = (left[a, 1, k] ** 2 + right[b, 1, k] ** 2) / 6
             usual[v] += (left[a, 0, k] - right[b, 0, k]) ** 2 + widths
-    return gaps, usual
+    return usual
 
 
 @kernel(inline="always")
@@ -175,18 +216,19 @@ def filter_sketches(
             most = max(widest[a - first, 0], radius) + widest[a - first, 1] + error
             if _box_gap(left_boxes, a, right_boxes, leaf, mirrored) > 2 * most * most:
                 continue
-            for side in range(1 + mirrored):
-                gap = gaps[side]
-                gap[:] = 0
-                for k in range(right_boxes.shape[2]):
-                    middle = -right_boxes[leaf, 0, k] if side else right_boxes[leaf, 0, k]
-                    half, values = right_boxes[leaf, 1, k], left[a, k]
-                    for c in range(len(gap)):
-                        gap[c] += max(abs(values[c] - middle) - half, np.float32(0)) ** 2
-            plain, negated = gaps[0], gaps[int(mirrored)]
+            reaching = radius
+            if radius > 2 * widest[a - first, 0]:  # Often that of an outlier, far from this box.
+                _gaps_to_box(right, leaf, left_boxes, a, mirrored, gaps)
+                reaching, slack = np.float32(0), widest[a - first, 1] + error
+                for c in range(LEAF):
+                    limit = theirs[0, c] + slack
+                    within = gaps[0, c] <= (limit + limit) * limit
+                    reaching = max(reaching, theirs[0, c] if within else np.float32(0))
+            _gaps_to_box(left, a, right_boxes, leaf, mirrored, gaps)
+            gap = gaps[0]
             for c in range(len(near)):
-                limit = max(radii[c], radius) + errors[c] + error
-                near[c] = min(plain[c], negated[c]) <= (limit + limit) * limit
+                limit = max(radii[c], reaching) + errors[c] + error
+                near[c] = gap[c] <= (limit + limit) * limit
             for c in range(LEAF):
                 slot = np.uint64(held)
                 rows[slot], starts[slot] = a * LEAF + c, a * size + c

@@ -14,6 +14,8 @@ from mspp_dask.stages import guarantee
 from mspp_dask.stages.encoders import LEADING, Bits, Encoder, Masked, Sketch, in_leaves
 from mspp_dask.stages.measure import Held, Measure
 
+NEAR_POINTS = 2**15
+
 
 @dataclass(frozen=True)
 class Panel:
@@ -30,6 +32,12 @@ class Panel:
     @property
     def tiles(self) -> int:
         return -(-len(self.ids) // TILE)
+
+    def reaches(self, radii: np.ndarray) -> np.ndarray:
+        """For each tile of sketches, the largest of `radii` and of their errors."""
+        starts, errors = np.arange(self.tiles) * TILE, self.leaves[:, -1].ravel()
+        values = np.broadcast_to(radii, len(self.ids)), errors
+        return np.column_stack([np.maximum.reduceat(each, starts) for each in values])
 
     def __sizeof__(self) -> int:
         return self.leaves.nbytes + self.held.values.nbytes + 3 * self.order.nbytes
@@ -91,29 +99,36 @@ class SketchSieve:
 
 def kd_order(points: np.ndarray) -> np.ndarray:
     """An order in which each leaf, and each tile, is a cell of a k-d tree."""
-    keys = np.arange(len(points))
+    keys, order = np.arange(len(points)), np.arange(len(points))
     size = LEAF << int(np.ceil(np.log2(max(len(points) / LEAF, 1))))
     while size > LEAF:
+        if size == NEAR_POINTS < len(points):  # Bring each cell's points together, for the cache.
+            order = keys & layout.LOW
+            points, keys = points.take(order, axis=0), np.arange(len(points))
         layout.split_keys(points, keys, size)
         whole = len(keys) // size * size
         keys[:whole].reshape(-1, size).partition(size // 2, axis=1)
         if len(keys) - whole > size // 2:
             keys[whole:].partition(size // 2)
         size //= 2
-    return keys & layout.LOW
+    return order[keys & layout.LOW]
 
 
 def build_panel(
-    coded: list[tuple[np.ndarray, np.ndarray]], held: Held, encoder: Encoder, first_tile: int
+    coded: list[tuple[np.ndarray, np.ndarray]],
+    held: Held,
+    encoder: Encoder,
+    first_tile: int,
+    sort: bool,
 ) -> Panel:
-    """Lay out pieces of `(ids, codes)`, whose rows are `held`."""
-    ids, codes = map(np.concatenate, zip(*coded, strict=True))
+    """Lay out pieces of `(ids, codes)`, whose rows are `held`. Only sketches can `sort`."""
+    ids, codes = coded[0] if len(coded) == 1 else map(np.concatenate, zip(*coded, strict=True))
     if not isinstance(encoder, Bits):
         codes = codes.view(np.float32)
     if not isinstance(encoder, Sketch):
         return Panel(np.arange(len(ids)), ids, held, in_leaves(codes), first_tile)
     depth = min(LEADING, encoder.depth)
-    order = kd_order(np.ascontiguousarray(codes[:, :depth]))
+    order = kd_order(np.ascontiguousarray(codes[:, :depth])) if sort else np.arange(len(ids))
     leaves = in_leaves(codes, order)
     boxes = [layout.bounding_boxes(leaves, depth, run) for run in (1, LEAVES)]
     return Panel(order, ids[order], Held(held.values, held.rows[order]), leaves, first_tile, *boxes)

@@ -6,7 +6,7 @@ import numpy as np
 
 from mspp_dask.kernels.answers import keep_least, within_limits
 from mspp_dask.kernels.scope import Scope, keys_in_scope
-from mspp_dask.kernels.tiles import LEAVES, TILE, tile_gaps
+from mspp_dask.kernels.tiles import LEAVES, TILE, list_visits, tile_gaps
 from mspp_dask.kernels.vectors import LEAF
 from mspp_dask.stages.keepers import Found, Nearest, Pool
 from mspp_dask.stages.measure import Measure, Scorer
@@ -98,8 +98,9 @@ class _Shortlist:
     """Each point's least lower bounds. Scoring those pairs first spares scoring most others."""
 
     def __init__(self, wave: Wave, panels: list[Panel]) -> None:
-        self.batch = min(max(wave.most, BATCH), 8 * BATCH)
         self.counts = [len(panel.ids) for panel in (panels[0], panels[-1])]
+        # Bounds tighten between batches, so one must not take all of a point's partners.
+        self.batch = int(np.clip(min(wave.most, self.counts[1] * TILE // 8), BATCH, 8 * BATCH))
         least = [np.full((len(p.ids), wave.neighbors or 0), np.inf, np.float32) for p in panels]
         for table, panel in zip(least, panels, strict=True):
             table[panel.ids >= wave.scope.left_stop] = -np.inf  # A second set has no lists.
@@ -115,27 +116,28 @@ class _Shortlist:
         return within_limits(pairs, lower, *(table[:, 0] for table in self.least))
 
 
-def _visits(wave: Wave, panels: list[Panel], share: slice, reach: float) -> np.ndarray:
-    """The pairs of tiles to look at. Where tiles have boxes, nearest first and within `reach`."""
+def _visits(wave: Wave, panels: list[Panel], share: slice, bounds: list[np.ndarray]) -> np.ndarray:
+    """The pairs of tiles to look at. Where tiles have boxes, nearest first and within `bounds`."""
     left, right, band = panels[0], panels[-1], wave.band
     few = left.tiles < 8 * share.step  # Too few to be dealt out evenly, so their visits are.
-    mine = np.arange(left.tiles)[slice(None) if few else share, None]
-    theirs, start = np.arange(right.tiles), right.first_tile - left.first_tile
+    mine, start = (
+        np.arange(left.tiles)[slice(None) if few else share],
+        right.first_tile - left.first_tile,
+    )
+    turns = np.zeros_like(mine)
     if len(panels) > 1 and left.tile_boxes is not None and right.tile_boxes is not None:
         # Turn each row of the grid so that, if it meets the diagonal, its nearest tile lies there.
-        middles = left.tile_boxes[mine[:, 0], 0], right.tile_boxes[:, 0]
-        nearest = np.array(
-            [np.square(middles[1] - at).sum(axis=1).argmin() for at in middles[0]], int
-        )
-        theirs = (theirs - nearest[:, None] + (mine - start) % band.tiles) % right.tiles
-    apart = theirs - mine
-    inside = band.holds(apart + start)
-    a, b = np.nonzero(inside & ((apart >= 0) | (len(panels) > 1)))
-    visits = np.column_stack([mine[a, 0], b])[share if few else slice(None)].copy()
+        middles = left.tile_boxes[mine, 0], right.tile_boxes[:, 0]
+        nearest = [np.square(middles[1] - at).sum(axis=1).argmin() for at in middles[0]]
+        turns = np.array(nearest, int) - (mine - start) % band.tiles
+    lags = np.arange(1 - left.tiles if len(panels) > 1 else 0, right.tiles)
+    visits = list_visits(mine, turns, lags[band.holds(lags + start)], right.tiles)
+    visits = visits[share].copy() if few else visits
     if left.tile_boxes is None:
         return visits
-    gaps, usual = tile_gaps(left.tile_boxes, right.tile_boxes, visits, wave.measure.mirrored)
-    near = np.flatnonzero(gaps <= 1.001 * (reach + 2 * max(p.leaves[:, -1].max() for p in panels)))
+    reaches = [panel.reaches(radii) for panel, radii in zip((left, right), bounds, strict=True)]
+    usual = tile_gaps(left.tile_boxes, right.tile_boxes, *reaches, visits, wave.measure.mirrored)
+    near = np.flatnonzero(usual >= 0)
     return visits[near[np.argsort(usual[near])]]
 
 
@@ -168,7 +170,7 @@ def search_tiles(
     out = np.empty((2, batch + TILE * LEAF), np.int32)
     lower = np.empty(0 if shortlist is None else out.shape[1], np.float32)
     sift = sieve.filter(left, right, measure, lower)
-    visits = _visits(wave, panels, share, max(float(side.max()) for side in keeper.bounds))
+    visits = _visits(wave, panels, share, keeper.bounds)
     while unit < len(visits) * LEAVES:
         if isinstance(keeper, _Pooled) and not wave.top and keeper.best.count >= wave.most:
             return keeper.found(), unit

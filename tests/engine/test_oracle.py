@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from samples import METHODS, SURE, structured
+from scipy.spatial import cKDTree
 from sklearn.metrics.pairwise import nan_euclidean_distances
 
 from mspp_dask import SearchSettings, find_pairs
@@ -129,3 +130,23 @@ def test_a_gap_excludes_overlapping_windows(method, period):
 def test_microarrays(real_data, name, metric):
     x = np.load(real_data(f"{name}.npz"))["x"][:3000]
     naive.check(find_pairs(x, metric=metric), x, metric=metric)
+
+
+@pytest.mark.parametrize("question", [{"neighbors": 3}, {"top": 6000}])
+@pytest.mark.parametrize("options", [{}, {"metric": "cosine", "absolute": True}])
+@pytest.mark.parametrize(("split", "memory"), [(0, None), (0, "16MB"), (9, None), (1300, "16MB")])
+def test_outliers_reach_across_tiles(question, options, split, memory):
+    x = np.random.default_rng(0).standard_t(1.2, (2600, 4))
+    x, against = np.split(x, [split]) if split else (x, None)
+    asked = {"against": against, **question, **options}
+    naive.check(find_pairs(x, method="exact", memory=memory, **asked), x, **asked)
+
+
+def test_many_points_in_few_dimensions_agree_with_a_tree():
+    x = np.random.default_rng(0).standard_t(1.5, (70_000, 3))
+    distances, others = cKDTree(x).query(x, [2, 3])
+
+    pairs = find_pairs(x, neighbors=2, method="exact")
+
+    np.testing.assert_array_equal(pairs.j, others.ravel())
+    np.testing.assert_allclose(pairs.score, distances.ravel())

@@ -29,7 +29,8 @@ def lower_bounds(x, coarse, radii, mirrored):
     sketch = Sketch(Frame(np.zeros(attributes)), None, attributes, coarse=coarse)
     records = np.empty((COUNT, sketch.words + 1), np.uint32)[:, 1:]
     sketch.encode(x, np.tile([0.0, 0.0, 1.0], (COUNT, 1)), records)
-    panel, sieve = build_panel([(ids, records)], Held(x, ids), sketch, 0), SketchSieve(sketch)
+    panel = build_panel([(ids, records)], Held(x, ids), sketch, 0, True)
+    sieve = SketchSieve(sketch)
     bounds, out = sieve.bounds(radii[panel.order]), np.empty((2, 2**18), np.int32)
     sift = sieve.filter(panel, panel, None, lower := np.empty(2**18, np.float32))
     count = sift(bounds, bounds, mirrored, True, np.zeros((1, 2), np.int64), 0, out, 2**17)[1]
