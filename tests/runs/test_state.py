@@ -261,7 +261,8 @@ def test_only_appended_rows_are_encoded_unless_the_codes_are_damaged(
     encoded.clear()
     assert ("Encoding all rows again" in mspp(job).stderr) == bool(damage)
     assert pairs() == closest(points, 12)
-    assert on_cluster or max(encoded) == (600 if damage else 10)
+    # The new rows' codes may be shelved while the damage is being found, and are then reused.
+    assert on_cluster or max(encoded) in ((590, 600) if damage else (10,))
 
 
 def test_codes_of_a_changed_input_are_dropped(mspp, points, closest):
