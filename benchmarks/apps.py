@@ -394,10 +394,10 @@ def breadth(command, python):
             ours, theirs = calls(make(np.random.default_rng(count), count), **options)
             (seconds, found), (their_seconds, wanted) = timed(ours), timed(theirs)
             time.sleep(0.1)  # The baseline's threads spin on for a moment.
-            right = found < 1.03 * wanted if command == "cluster" else agree(found, wanted)
-            cells.append(
-                f"{seconds:.2f} s, {their_seconds / seconds:.2g}×{'' if right else ', differs'}"
-            )
+            remark = "" if agree(found, wanted) else ", differs"
+            if command == "cluster":
+                remark = f", inertia {found / wanted:.2f}"
+            cells.append(f"{seconds:.2f} s, {their_seconds / seconds:.2g}×{remark}")
         row(", ".join(f"{name} {value:,}" for name, value in options.items()), f"{count:,}", *cells)
 
 
