@@ -7,9 +7,11 @@ With words, only the rows whose name holds one of them run.
 
 import argparse
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from functools import partial
 
+import dask
 import numpy as np
 import scipy.sparse
 from scipy.spatial import cKDTree
@@ -18,6 +20,7 @@ from scipy.stats import rankdata
 from benchmarks import baseline
 from benchmarks.common import figure, header, row, timed
 from mspp_dask import find_pairs
+from mspp_dask.engine.runner import active_client
 from mspp_dask.runs.clusters import local_client
 
 METHODS = ("exact", "scan", "hash")
@@ -190,10 +193,19 @@ def time_method(x, method, limit, options):
         if time.perf_counter() > deadline:
             raise TimeoutError
 
-    try:
-        return timed(partial(find_pairs, x, method=method, progress=watch, **options))[0]
-    except TimeoutError:
-        return np.inf
+    # A stopped search leaves tasks running, which must end before anything else is timed.
+    with ThreadPoolExecutor(baseline.THREADS) as pool, dask.config.set(pool=pool):
+        try:
+            return timed(partial(find_pairs, x, method=method, progress=watch, **options))[0]
+        except TimeoutError:
+            pass
+    while (client := active_client()) and any(client.run(busy).values()):
+        time.sleep(0.05)
+    return np.inf
+
+
+def busy(dask_worker):
+    return dask_worker.state.executing_count
 
 
 def compare(name, x, options):

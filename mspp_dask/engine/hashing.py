@@ -8,7 +8,7 @@ import numpy as np
 
 from mspp_dask.engine.answers import Top
 from mspp_dask.engine.course import DIAGONAL, WAVE_COST, Course
-from mspp_dask.engine.plan import QUEUE_PAIR, WAVE, Plan
+from mspp_dask.engine.plan import COMPARE, QUEUE_PAIR, WAVE, Plan
 from mspp_dask.engine.rerank import rerank
 from mspp_dask.engine.rounds import Codes
 from mspp_dask.engine.tiles import between, within
@@ -21,6 +21,7 @@ SCOUTING_SHARE = 0.04  # Of the cost of the plan that would otherwise run.
 COVERED = 0.95  # For neighbours, the share of points that rounds serve. A scan serves the rest.
 ENTRY_BYTES = 200  # Of a queue, at the peak of its rerank.
 MOST_SCOUTS = 8192
+PATIENCE = 2e9  # Rounds that were asked for by name may waste this much before they give way.
 
 
 class Hashing:
@@ -61,23 +62,32 @@ class Hashing:
         ids = np.arange(self.course.points.count if self.answer.neighbors else 1)
         return sieve.bounds(self.answer.measure.radius(self.answer.worst(ids)))
 
-    def _drain(self, count: int, sieve: CodeSieve) -> float:
-        """Score all that the last `count` rounds find within the cut, a queue at a time."""
-        cuts, after, size = self._cuts(sieve), START, self.planner.queue_size
+    def _drain(self, count: int, sieve: CodeSieve, allowed: float) -> tuple[float, float]:
+        """Score all that the last `count` rounds find within the cut, a queue at a time.
+
+        Each further queue runs the rounds again, which for `top` may cost no more than `allowed`.
+        Returns the radius and what is left of that, which is negative if pairs are left too.
+        """
+        planner, top = self.planner, self.answer.top
+        cuts, after, size = self._cuts(sieve), START, planner.queue_size
+        rounds, entry = (
+            count * planner.round_cost(self.code.length),
+            QUEUE_PAIR + planner.score_cost,
+        )
         # For `top` the cut falls between queues, so their sizes must not depend on memory.
-        most = max(2**18, size) if self.answer.top else self.runner.task_memory // ENTRY_BYTES
-        if not self.settings.queue_size:  # If it overflows, the rounds must run again.
-            rounds = count * self.planner.round_cost(self.code.length)
-            cheap = int(rounds / 4 / (QUEUE_PAIR + self.planner.score_cost))
-            size = min(max(size, cheap), most) if self.answer.top else most
-        while True:
+        most = max(2**18, size) if top else self.runner.task_memory // ENTRY_BYTES
+        if not self.settings.queue_size:
+            size = min(max(size, int(rounds / 4 / entry)), most) if top else most
+        while allowed >= 0:
             queue = self._queue(count, cuts, size, after)
             self._score(queue)
-            if self.answer.top:
+            if top:
                 cuts = self._cuts(sieve)
             if len(queue) < size or queue[-1, 0] > cuts.max():
-                return self.answer.radius(COVERED)
+                break
             after, size = tuple(queue[-1].tolist()), min(8 * size, most)
+            allowed -= rounds + size * entry if top else 0
+        return self.answer.radius(COVERED), allowed
 
     def fixed(self, bits: int, count: int, size: int) -> float:
         """The paper's course: so many rounds, one queue, one rerank. Returns the radius."""
@@ -157,6 +167,9 @@ class Hashing:
             radius = course.journal.wave(partial(self.answer.radius, COVERED))
         if asked and self.answer.top:
             radius = self.fixed(plan.bits, asked, self.planner.queue_size)
+        # Far more pairs than the sample showed may be within the cut. A scan is quicker on those.
+        allowed = self.planner.pairs * bits.length * COMPARE / 2
+        allowed = np.inf if asked else max(allowed, PATIENCE * (self.planner.methods == ("hash",)))
         while True:
             p, cut = float(bits.flips(radius)), int(sieve.bounds(np.array([radius]))[0])
             if asked:
@@ -165,7 +178,8 @@ class Hashing:
                 if cut > self.cut:
                     self._restart()
                 needed = guarantee.rounds_needed(p, bits.length, plan.bits, miss, self.keys)
-                if cut > self.most_cut or radius == np.inf or needed == guarantee.MOST_ROUNDS:
+                hopeless = cut > self.most_cut or needed == guarantee.MOST_ROUNDS
+                if hopeless or radius == np.inf or allowed < 0:
                     course.scan(plan, miss, radius)  # The round whose key has no bits.
                     return
             if not needed:
@@ -173,7 +187,7 @@ class Hashing:
             count = self._wave_rounds(needed, bits.length)
             self.keys += [plan.bits] * count
             self.cut = min(self.cut, cut)
-            radius = course.journal.wave(partial(self._drain, count, sieve))
+            radius, allowed = course.journal.wave(partial(self._drain, count, sieve, allowed))
 
         course.follow(replace(plan, rounds=len(self.keys)))
         course.plan["cut"] = self.cut

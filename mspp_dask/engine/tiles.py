@@ -92,12 +92,14 @@ class Tiles:
         size = panel_bytes(points, sieve.encoder.words, answer.neighbors)
         # With few partners each, points cost more to sort than to compare.
         sort = count_pairs(joins) > FEW_PARTNERS * sum(len(ids) for join in joins for ids in join)
+        # One panel sorts best, but several are laid out at once.
+        least = 1 if sort and sieve.encoder.words < 4096 else 4
         sets: dict[tuple[int, int, int], list[_Panel]] = {}
 
         def panels(ids: np.ndarray) -> list[_Panel]:
             name = len(ids), ids[0], ids[-1]
             if name not in sets:
-                count = max(ceil(len(ids) / most), 1 if sort else 4)
+                count = max(ceil(len(ids) / most), least)
                 step = ceil(len(ids) / count / TILE) * TILE
                 sets[name] = [cut(ids[k : k + step], k // TILE) for k in range(0, len(ids), step)]
             return sets[name]

@@ -203,7 +203,7 @@ def _study(
     depths = [d for d in DEPTHS if d <= min(deepest, 0.8 * attributes, len(others))]
     directions = _directions(others, max(depths)) if depths else np.empty((0, attributes), "f4")
     left, right = probes
-    squares = _squares(left, right, mirrored, 8 * ROUNDING)
+    squares = _squares(left.astype(float), right.astype(float), mirrored, 8 * ROUNDING**2)
     scale, usual = np.ones((1, 1), np.float32), 1.0
     if near_share is not None and squares.size:
         mine = _neighbourhoods(squares, near_share)

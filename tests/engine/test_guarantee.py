@@ -7,6 +7,7 @@ import samples
 from scipy import stats
 
 from mspp_dask import find_pairs
+from mspp_dask.engine import hashing
 from mspp_dask.stages import guarantee
 from mspp_dask.stages.encoders import Bits
 
@@ -111,3 +112,13 @@ def test_a_sample_that_promises_too_many_close_pairs_loses_none(method):
     pairs = find_pairs(x, top=5000, min_nonzero=6, method=method, recall=samples.SURE)
 
     naive.check(pairs, x[:300], top=5000)
+
+
+def test_rounds_that_meet_far_too_many_pairs_give_way_to_a_scan(monkeypatch):
+    monkeypatch.setattr(hashing, "PATIENCE", 0)
+    x = np.random.default_rng(0).normal(size=(1500, 60))
+
+    pairs = find_pairs(x, top=20, method="hash", queue_size=20, recall=samples.SURE)
+
+    assert pairs.report.method == "scan"
+    naive.check(pairs, x, top=20)
