@@ -105,7 +105,7 @@ class Hashing:
         """Queue the closest codes of ever more rounds, and rerank once. Returns the radius."""
         assert isinstance(plan.encoder, Bits)
         journal, size = self.course.journal, self.planner.queue_size
-        each = self.planner.round_cost(self.code.length)
+        each = max(plan.round_cost, self.planner.round_cost(self.code.length))
         affordable = int(min(SCOUTING_SHARE * otherwise.cost / each, MOST_SCOUTS))
         first_cut = min(self.planner.filling_cut(plan.encoder, plan.bits, 4, size), self.most_cut)
         while True:
@@ -145,7 +145,7 @@ class Hashing:
             planner.pilot.distances.mean(planner.passing(code, nearest)) * planner.pairs
             > filling / 2
         ):
-            return MOST_SCOUTS, bits, cut
+            return MOST_SCOUTS * int(queue[-1, 0] > 0), bits, cut
         p = (nearest + 1 + np.sqrt(nearest) / 2) / code.length
         bits = planner.key_size(code, p)[0]
         if needed := guarantee.rounds_needed(p, code.length, bits, miss, self.keys):

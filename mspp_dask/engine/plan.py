@@ -6,6 +6,7 @@ every run of a search makes the same choice.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -52,6 +53,7 @@ class Plan:
     cost: float
     bits: int = 0
     rounds: int = 0
+    round_cost: float = 0  # With the pairs that a round meets.
 
     def describe(self) -> dict[str, Any]:
         if isinstance(self.encoder, Sketch):
@@ -106,7 +108,9 @@ class Planner:
         guess = self.pilot.neighbourhood
         if self.settings.top is not None:
             guess = self.pilot.distances.quantile(self.settings.top / max(self.pairs, 1))
-        return guess if bound == np.inf else min(bound, float(np.sqrt(bound) * np.sqrt(guess)))
+        if bound == np.inf:
+            return guess
+        return float(np.clip(np.sqrt(bound) * np.sqrt(guess), bound / 4, bound))
 
     @property
     def hoped_radius(self) -> float:
@@ -144,9 +148,10 @@ class Planner:
                 plans += self._on_bits(bits, radius, self._bits_cost(bits), self.methods)
         return min(plans, key=lambda plan: plan.cost)
 
-    def scouting(self, radius: float) -> Plan:
+    @cached_property
+    def scouting(self) -> Plan:
         """Rounds that would soon find pairs that stand out, which a sample cannot show."""
-        near = min(radius, self.pilot.distances.quantile(1e-3) / 4)
+        near = min(self.guess_radius(np.inf), self.pilot.distances.quantile(1e-3) / 4)
         # The unluckiest of very many true pairs would be lost among a short code's chance pairs.
         crowded = (self.settings.top or 0) > 2**16 and self.pairs > 1e10
         plans = [
@@ -181,7 +186,9 @@ class Planner:
             return False
         least = self._encode_cost(LENGTHS[0]) + 4 * self.round_cost(LENGTHS[0]) + 4 * WAVE
         least += self.queue_size * (2 * QUEUE_PAIR + self.score_cost)
-        return plan.method == "scan" or plan.cost > 5 * least
+        if plan.method == "exact" and plan.cost < 5 * least:
+            return False
+        return plan.cost > 8 * self.scouting.round_cost
 
     def exact(
         self, sketch: Sketch, radius: float, have: Bits | Sketch | None, scoring: bool = True
@@ -195,6 +202,7 @@ class Planner:
         radius += trial.slack
         visited = min(1.0, 1.2 * trial.boxes.share(radius) + 8 * LEAF / self.points)
         sift = visited * (sketch.words + 6 + 9 * -(-(sketch.depth - sketch.fine) // RUN)) * MULTIPLY
+        sift += self.pilot.tight * (1 + self.measure.mirrored) * 4 * (sketch.fine + 16) * MULTIPLY
         passing = trial.bounds.share(radius) * self._looseness("exact")
         passing += self.blind * trial.bounds.share(self.pilot.distances.quantile(0.03))
         score = min(passing, 1) * self.score_cost * scoring
@@ -285,5 +293,6 @@ class Planner:
         meetings = rounds * np.maximum(grouped, (1 - cut / length) ** size)
         close = np.minimum(meetings, 1) * (self.score_cost + QUEUE_PAIR) + meetings * MEETING
         work = rounds * each + profile.mean(passing * close)
+        each += profile.mean(passing * meetings) * MEETING / max(rounds, 1)
         work *= SHIFTS if self.windowed else 1
-        yield Plan("hash", bits, fixed + work * self._looseness("hash"), size, rounds)
+        yield Plan("hash", bits, fixed + work * self._looseness("hash"), size, rounds, each)

@@ -225,7 +225,7 @@ class Search:
         if settings.method == "paper":
             encoder = fit_one_hot(points, settings.levels or PAPER_LEVELS)
         elif self._scouts:
-            scouting = planner.scouting(planner.guess_radius(self._radius))
+            scouting = planner.scouting
             encoder = scouting.encoder
         else:
             encoder = self._first_plan.encoder

@@ -124,10 +124,9 @@ def _sift(heap: np.ndarray, place: int, distance: int, key: int) -> None:
 
 @kernel
 def _push(heap: np.ndarray, size: int, distance: int, key: int) -> int:
-    """Offer an entry, and return the new size. Entries form a heap only once it is full."""
+    """Add an entry, and return the new size. Once full, entries form a heap and the worst goes."""
     if size == len(heap):
-        if (distance, key) < (heap[0, 0], heap[0, 1]):
-            _sift(heap, np.int64(0), distance, key)
+        _sift(heap, np.int64(0), distance, key)
         return size
     heap[size, 0], heap[size, 1] = distance, key
     if size + 1 == len(heap):
@@ -242,12 +241,13 @@ def queue_round(
                         for w in range(width):
                             unequal[w] = ~unequal[w]
                     i, j = np.int64(ids[a]), np.int64(ids[b])
+                    entry = distance, i << 32 | j
                     if (
-                        (size < len(heap) or distance <= heap[0, 0])
-                        and (distance, i << 32 | j) > after
+                        (size < len(heap) or entry < (heap[0, 0], heap[0, 1]))
+                        and entry > after
                         and in_scope(i, j, scope)
                         and _first_meeting(unequal, masks)
                     ):
-                        size = _push(heap, size, distance, i << 32 | j)
+                        size = _push(heap, size, *entry)
                 q += 1
     return size

@@ -40,13 +40,14 @@ def _unit_gap(x: np.ndarray, y: np.ndarray, of_x: Shape, of_y: Shape, sign: floa
 
 
 @kernel
-def _correlation(x: np.ndarray, y: np.ndarray, of_x: Shape, of_y: Shape) -> float:
+def _correlation(x: np.ndarray, y: np.ndarray, of_x: Shape, of_y: Shape, high: bool) -> float:
+    """The same whether or not it is expected to be `high`, but quicker if that is right."""
     # The distance of unit rows is accurate near 1, and gives exactly 1 for equal rows.
-    rough = 1 - _unit_gap(x, y, of_x, of_y, 1.0)
-    if rough > 0.99 or rough != rough:
-        return rough
-    if rough < -0.99:
-        return _unit_gap(x, y, of_x, of_y, -1.0) - 1
+    score = 1 - _unit_gap(x, y, of_x, of_y, 1.0) if high else 0.0
+    if score > 0.995:
+        return score
+    if not of_x[2] + of_y[2] > 0:  # A value is missing.
+        return np.nan
     # Elsewhere products are better: under scaling by powers of two, whole numbers stay exact.
     x_scale = math.ldexp(1.0, math.frexp(of_x[2])[1] - 1)
     y_scale = math.ldexp(1.0, math.frexp(of_y[2])[1] - 1)
@@ -54,7 +55,11 @@ def _correlation(x: np.ndarray, y: np.ndarray, of_x: Shape, of_y: Shape) -> floa
     for k in range(len(x)):
         u, v = ((x[k] - of_x[0]) - of_x[1]) * x_scale, ((y[k] - of_y[0]) - of_y[1]) * y_scale
         xy, xx, yy = add_product(xy, u, v), add_product(xx, u, u), add_product(yy, v, v)
-    return xy / np.sqrt(xx * yy)
+    score = xy / np.sqrt(xx * yy)
+    if abs(score) > 0.99:
+        sign = np.sign(score)
+        return sign * (1 - _unit_gap(x, y, of_x, of_y, sign))
+    return score
 
 
 @kernel
@@ -82,7 +87,7 @@ def _score_shared(x: np.ndarray, y: np.ndarray, width: int, kind: int) -> float:
     of_x, of_y = row_shape(x, kind), row_shape(y, kind)
     if of_x[2] == 0 or of_y[2] == 0:
         return np.nan
-    return _correlation(x, y, of_x, of_y)
+    return _correlation(x, y, of_x, of_y, False)
 
 
 @kernel(inline="always")
@@ -151,7 +156,7 @@ def score_pairs(
             of_y = _known_shape(theirs, right_shapes, b[p], kind)
             if wide and _too_unlike(mine, theirs, of_x, of_y, mirrored, -most):
                 continue
-            score = _correlation(mine, theirs, of_x, of_y)
+            score = _correlation(mine, theirs, of_x, of_y, most < -0.995)
         if score != score:
             shared = 0
             for k in range(width):

@@ -11,12 +11,15 @@ import numpy as np
 from mspp_dask.kernels.coarse import RUN_WORDS, add_coarse_dots
 from mspp_dask.kernels.compiler import kernel
 from mspp_dask.kernels.dots import add_dots, mark_near_sketches
+from mspp_dask.kernels.encode import ROUNDING
 from mspp_dask.kernels.hamming import mark_codes_in_leaf
-from mspp_dask.kernels.scalars import lowest_bit
+from mspp_dask.kernels.scalars import lowest_bit, popcount
 from mspp_dask.kernels.vectors import CODE_ROWS, DOT_ROWS, LEAF, SLAB
 
 LEAVES = 8
 TILE = LEAVES * LEAF
+# Products of float32 cannot tell apart squares below about this share of the squared norms.
+TIGHT = np.float32(1e-3)
 HALVING = np.float32(0.70718)  # A little above the root of a half.
 
 
@@ -113,6 +116,21 @@ def _gaps_to_box(
                 gap[c] += max(abs(values[c] - middle) - half, np.float32(0)) ** 2
     for c in range(LEAF * mirrored):
         gaps[0, c] = min(gaps[0, c], gaps[1, c])
+
+
+@kernel(fastmath={"contract"})
+def _differences(point: np.ndarray, leaf: np.ndarray, mirrored: bool, out: np.ndarray) -> None:
+    """Set `out[0]` to at most half the squared distances of a point to those of a leaf."""
+    for side in range(1 + mirrored):
+        sums = out[side]
+        sums[:] = 0
+        for k in range(len(point)):
+            value = -point[k] if side else point[k]
+            for c in range(len(sums)):
+                sums[c] += (leaf[k, c] - value) ** 2
+    half = np.float32(0.5 - (len(point) + 4) * ROUNDING)
+    for c in range(out.shape[1]):
+        out[0, c] = half * min(out[0, c], out[int(mirrored), c])
 
 
 @kernel
@@ -257,6 +275,15 @@ def filter_sketches(
             for r in range(min(DOT_ROWS, held - p)):
                 if not marks[r]:
                     continue
+                a, own = rows[p + r] // LEAF, rows[p + r] % LEAF
+                if popcount(marks[r]) > 4 and reach[p + r, 0] ** 2 < TIGHT * left[a, fine + 1, own]:
+                    _differences(left[a, :fine, own], right[leaf], mirrored, gaps)
+                    kept = 0
+                    for c in range(LEAF):
+                        square = squares[r * LEAF + c] = max(squares[r * LEAF + c], gaps[0, c])
+                        limit = max(reach[p + r, 0], theirs[0, c]) + reach[p + r, 1] + theirs[1, c]
+                        kept |= (square <= limit * limit) << c
+                    marks[r] &= kept
                 before, count = count, emit(marks[r], rows[p + r], leaf * LEAF, same, out, count)
                 for e in range(before, count if len(lower) else 0):
                     c = out[1, e] % LEAF

@@ -185,14 +185,18 @@ class Sketch:
     def words(self) -> int:
         return self.fine + coarse_words(self.depth - self.fine) + 3
 
+    @property
+    def error(self) -> float:
+        """The most that rounding moves the coordinates, per unit of the row's norm."""
+        if self.directions is None:
+            return 2 * encode.ROUNDING
+        return encode.projection_error(self.directions.shape[1]) * np.sqrt(self.depth)
+
     def encode(self, values: np.ndarray, shapes: np.ndarray, out: np.ndarray) -> None:
-        weights, error = None, 2 * encode.ROUNDING
-        if self.directions is not None:
-            weights = in_leaves(self.directions[: self.depth])
-            error = encode.projection_error(values.shape[1]) * np.sqrt(self.depth)
+        weights = None if self.directions is None else in_leaves(self.directions[: self.depth])
         sketches = out.view(np.float32)
         for rows, heads, norms in self.frame.projections(values, shapes, weights, self.depth):
-            self.finish(heads, norms, error, sketches[rows])
+            self.finish(heads, norms, self.error, sketches[rows])
 
     def finish(self, heads: np.ndarray, norms: np.ndarray, error: float, out: np.ndarray) -> None:
         errors = error, encode.sketch_rounding(self.words)

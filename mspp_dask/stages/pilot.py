@@ -8,6 +8,7 @@ from threadpoolctl import ThreadpoolController
 
 from mspp_dask.kernels.encode import ROUNDING, sketch_rounding
 from mspp_dask.kernels.rows import COMPLETE, INCOMPLETE
+from mspp_dask.kernels.tiles import TIGHT
 from mspp_dask.kernels.vectors import LEAF
 from mspp_dask.stages.encoders import LEADING, Frame, Sketch, mapped_rows
 from mspp_dask.stages.measure import Held, Measure, read_only
@@ -36,13 +37,14 @@ class Profile:
         ranks = np.unique(
             np.r_[np.geomspace(anchor, count, 32), np.linspace(anchor, count, 12)] // 1
         )
-        at = np.sqrt(
-            np.maximum(squares[np.r_[ranks, min(16 * anchor, count)].astype(int) - 1], TINY)
-        )
-        slope = np.clip(np.log(at[-1] / at[0]) / np.log(16), 1e-3, 1)
+        steps = np.clip(anchor * 4.0 ** np.arange(-1, 3), 1, count)
+        at = np.sqrt(np.maximum(squares[np.r_[ranks, steps].astype(int) - 1], TINY))
+        at, slopes = at[: len(ranks)], np.diff(np.log(at[len(ranks) :])) / np.log(4)
+        # One steep step is the edge of a cluster, and no law.
+        slope = np.clip(min(slopes[1:].mean(), 2 * np.median(slopes)), 1e-3, 1)
         tail = np.geomspace(1e-12, 0.5, 16)
         shares = np.r_[tail * anchor, ranks] / count
-        return cls(shares, np.r_[at[0] * tail**slope, at[:-1]] / gain)
+        return cls(shares, np.r_[at[0] * tail**slope, at] / gain)
 
     def quantile(self, share: float) -> float:
         return float(np.exp(np.interp(np.log(share), np.log(self.shares), np.log(self.distances))))
@@ -64,7 +66,7 @@ class Trial:
     sketch: Sketch
     boxes: Profile  # From a point to the box of a leaf.
     bounds: Profile
-    slack: float = 0.0  # What coarse rounding usually takes off a bound.
+    slack: float = 0.0  # What rounding usually takes off a bound.
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,7 @@ class Pilot:
     pairs: int  # How many were measured.
     distances: Profile
     trials: list[Trial]  # By depth, with those of the attributes themselves last.
+    tight: float  # The share of pairs too close for products of float32.
     neighbourhood: float  # The usual radius of a point's neighbours, if they were asked for.
 
 
@@ -142,19 +145,29 @@ def _neighbourhoods(squares: np.ndarray, share: float) -> np.ndarray:
     rank = share * squares.shape[1]
     if rank >= 2:
         return ordered[:, min(int(rank) - 1, last)]
-    slope = np.mean(np.log(ordered[:, min(7, last)] / ordered[:, min(1, last)])) / np.log(4)
+    slope = np.median(np.log(ordered[:, min(7, last)] / ordered[:, min(1, last)])) / np.log(4)
     return ordered[:, min(1, last)] * (rank / 2) ** min(slope, 2)
 
 
-def _trials(sketch: Sketch, heads: np.ndarray, boxes: Profile, bounds: Profile) -> list[Trial]:
-    """The trials of a sketch and of its coarse form, given some rows' coordinates."""
-    trials = [Trial(sketch, boxes, bounds)]
-    if sketch.depth > 2 * LEADING and len(heads):
-        coarse, heads = replace(sketch, coarse=True), np.ascontiguousarray(heads[:32])
-        out = np.empty((len(heads), coarse.words + 1), np.float32)[:, 1:]
-        coarse.finish(heads, np.zeros(len(heads)), 0.0, out)
-        slack = 2 * float(np.median(out[:, -1])) / sketch.frame.gain
-        trials.append(Trial(coarse, boxes, bounds, slack))
+def _trials(
+    sketch: Sketch, rows: np.ndarray, boxes: Profile, bounds: Profile, sharp: Profile | None
+) -> list[Trial]:
+    """The trials of a sketch and of its coarse form, given some rows.
+
+    `sharp` are the bounds where fine coordinates are subtracted, if the sample has need of that.
+    """
+    heads = rows if sketch.directions is None else rows @ sketch.directions[: sketch.depth].T
+    norms = np.linalg.norm(rows.astype(float), axis=1)
+
+    def slack(sketch: Sketch) -> float:
+        out = np.empty((len(rows), sketch.words + 1), np.float32)[:, 1:]
+        sketch.finish(np.ascontiguousarray(heads), norms, sketch.error, out)
+        return 2 * float(np.median(out[:, -1])) / sketch.frame.gain
+
+    trials = [Trial(sketch, boxes, sharp, slack(sketch)) if sharp else Trial(sketch, boxes, bounds)]
+    if sketch.depth > 2 * LEADING and len(rows):
+        coarse = replace(sketch, coarse=True)
+        trials.append(Trial(coarse, boxes, bounds, slack(coarse)))
     return trials
 
 
@@ -211,11 +224,16 @@ def _study(
         usual = float(np.median(mine))
         scale = usual / np.maximum(np.maximum(mine[:, None], theirs), usual * 1e-6)
 
+    def profile(squares: np.ndarray) -> Profile:
+        return Profile.of(squares * scale, frame.gain)
+
     def boxes_of(sides: list[np.ndarray]) -> Profile:
         mine, theirs = (side[:48, :LEADING] for side in sides)
         gaps = _box_squares(mine, theirs, points, mirrored) if squares.size else squares
         return Profile.of(gaps * scale[:48, :48], frame.gain)
 
+    lengths = np.add.outer(*(np.sum(probe**2, 1) for probe in probes))
+    tight = np.count_nonzero(squares < TIGHT * lengths)
     heads, trials = [probe @ directions.T for probe in probes], []
     boxes = boxes_of(heads) if depths else None
     for depth in depths:
@@ -224,10 +242,14 @@ def _study(
         rests = np.concatenate([s[:, -1] / (np.linalg.norm(s, axis=1) + TINY) for s in both])
         sketch = Sketch(frame, directions, depth, bool(np.median(rests) > 0.05))
         lower = _squares(both[0], both[1], mirrored, -sketch_rounding(depth + 3))
-        trials += _trials(sketch, heads[0], boxes, Profile.of(lower * scale, frame.gain))
-    lengths = np.add.outer(*(np.sum(probe**2, 1) for probe in probes))
-    bounds = Profile.of((squares - sketch_rounding(attributes + 3) * lengths) * scale, frame.gain)
-    trials += _trials(Sketch(frame, None, attributes), left, boxes_of(probes), bounds)
+        sharp = None
+        if tight > 4:
+            mine, theirs = (head[:, :depth].astype(float) for head in heads)
+            sharp = profile(np.maximum(lower, _squares(mine, theirs, mirrored, 0)))
+        trials += _trials(sketch, left[:32], boxes, profile(lower), sharp)
+    bounds = profile(squares - sketch_rounding(attributes + 3) * lengths)
+    sharp = profile(squares) if tight > 4 else None
+    trials += _trials(Sketch(frame, None, attributes), left[:32], boxes_of(probes), bounds, sharp)
 
     norms = np.linalg.norm(np.vstack(probes), axis=1)
     return Pilot(
@@ -237,5 +259,6 @@ def _study(
         # Codes cannot tell apart the points of a cluster that is far tighter than their cells.
         distances=Profile.of(squares * np.minimum(scale, 100), frame.gain),
         trials=trials,
+        tight=tight / max(squares.size, 1),
         neighbourhood=np.sqrt(usual) / frame.gain,
     )

@@ -150,3 +150,14 @@ def test_many_points_in_few_dimensions_agree_with_a_tree():
 
     np.testing.assert_array_equal(pairs.j, others.ravel())
     np.testing.assert_allclose(pairs.score, distances.ravel())
+
+
+@pytest.mark.parametrize("question", [{"neighbors": 4}, {"top": 300}])
+@pytest.mark.parametrize("options", [{}, {"metric": "pearson", "absolute": True}])
+@pytest.mark.parametrize("spread", [1e-2, 1e-4, 3e-7])
+def test_clusters_too_tight_for_products_of_float32(question, options, spread):
+    random = np.random.default_rng(0)
+    centres = np.multiply.outer([1, -1], random.normal(size=(2, 40))).reshape(4, 40)
+    x = centres[random.integers(4, size=1200)] + spread * random.normal(size=(1200, 40))
+    asked = {**question, **options}
+    naive.check(find_pairs(x, method="exact", **asked), x, tolerance=1e-14, **asked)
