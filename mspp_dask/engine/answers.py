@@ -98,7 +98,7 @@ class Top(Answer):
     def _expand(self, ranked: Found) -> None:
         for piece, done in self.twins.expand(ranked, self.apart, self.size + 1):
             self.final.add(piece)
-            if done < ranked.size and self.final.beats(ranked.take(slice(done, done + 1))):
+            if done < ranked.size and not self.final.wants(ranked.take(slice(done, done + 1)))[0]:
                 break
         self.final.found()
 

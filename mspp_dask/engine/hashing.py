@@ -148,9 +148,8 @@ class Hashing:
             return MOST_SCOUTS * int(queue[-1, 0] > 0), bits, cut
         p = (nearest + 1 + np.sqrt(nearest) / 2) / code.length
         bits = planner.key_size(code, p)[0]
-        if needed := guarantee.rounds_needed(p, code.length, bits, miss, self.keys):
-            return needed, bits, cut
-        return 0, bits, min(cut, int(guarantee.least_cut(p, code.length, miss)))
+        needed = guarantee.rounds_needed(p, code.length, bits, miss, self.keys)
+        return needed, bits, min(cut, int(guarantee.least_cut(p, code.length, miss)))
 
     def _score_scouted(self, cut: int, size: int) -> tuple[int, float]:
         queue, self.course.journal.queue = self.course.journal.queue, NO_QUEUE

@@ -202,7 +202,7 @@ class Planner:
         radius += trial.slack
         visited = min(1.0, 1.2 * trial.boxes.share(radius) + 8 * LEAF / self.points)
         sift = visited * (sketch.words + 6 + 9 * -(-(sketch.depth - sketch.fine) // RUN)) * MULTIPLY
-        sift += self.pilot.tight * (1 + self.measure.mirrored) * 4 * (sketch.fine + 16) * MULTIPLY
+        sift += self.pilot.tight * 3.5 * (sketch.fine + 16) * MULTIPLY
         passing = trial.bounds.share(radius) * self._looseness("exact")
         passing += self.blind * trial.bounds.share(self.pilot.distances.quantile(0.03))
         score = min(passing, 1) * self.score_cost * scoring

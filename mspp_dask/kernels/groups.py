@@ -79,13 +79,14 @@ def next_near(
     Near is within the cut of either. With q come the lanes that are near; else there are none.
 
     Most are far. A *folded* distance, in which a column counts once for three words, shows that
-    at half the cost.
+    at half the cost, if the cut is within a quarter of the bits.
     """
 
     def generate(context: Any, b: Any, signature: Any, args: Any) -> Any:
         v = Vectors(context, b, signature, args, LANES)
         gathered, codes, words, mirrored, rows, starts, stops, cuts, first, start, stop = v.args
         lowest, beyond, cut = (v.load(each, first) for each in (starts, stops, cuts))
+        mirrored = b.trunc(mirrored, I1)
         result = [cgutils.alloca_once_value(b, I64(0)) for _ in range(2)]
 
         def distances(q: Any, words: Any, folded: bool) -> Any:
@@ -103,28 +104,28 @@ def next_near(
 
             return v.sums(I32, 1, b.udiv(words, I64(WORD_GROUP)), advance)[0]
 
-        def search(words: Any, mirrored: bool) -> None:
+        def search(words: Any, folded: bool) -> None:
             with cgutils.for_range(b, stop, start=start) as loop:
-                q, h = v.splat(b.trunc(loop.index, I32)), distances(loop.index, words, not mirrored)
-                h = or_complement(v, h, words) if mirrored else h
+                q, h = v.splat(b.trunc(loop.index, I32)), distances(loop.index, words, folded)
+                h = h if folded else b.select(mirrored, or_complement(v, h, words), h)
                 most = v.call("smax", cut, v.splat(v.scalar(cuts, loop.index)))
                 near = b.and_(b.icmp_signed("<=", lowest, q), b.icmp_signed("<=", h, most))
                 with v.if_any(near):
-                    h = h if mirrored else distances(loop.index, words, False)
+                    h = distances(loop.index, words, False) if folded else h
                     still = b.and_(b.icmp_signed("<", q, beyond), b.icmp_signed("<=", h, most))
                     with v.if_any(near := b.and_(near, still)):
                         b.store(loop.index, result[0])
                         b.store(v.bits(near), result[1])
                         loop.do_break()
 
-        with b.if_else(b.trunc(mirrored, I1)) as (complements, plain):
-            with complements:
-                search(words, True)
-            with plain, b.if_else(b.icmp_signed("==", words, I64(WORD_GROUP))) as (short, long):
-                with short:  # These stay in registers.
-                    search(I64(WORD_GROUP), False)
-                with long:
-                    search(words, False)
+        low = b.icmp_signed("<=", b.sext(v.scalar(cuts, first), I64), b.mul(words, I64(8)))
+        short = b.icmp_signed("==", words, I64(WORD_GROUP))  # These stay in registers.
+        with b.if_else(b.and_(low, b.not_(mirrored))) as folding:
+            for folded, branch in zip((True, False), folding, strict=True):
+                with branch, b.if_else(short) as lengths:
+                    for length, inner in zip((I64(WORD_GROUP), words), lengths, strict=True):
+                        with inner:
+                            search(length, folded)
         return context.make_tuple(b, signature.return_type, map(b.load, result))
 
     places = rows, starts, stops, cuts, first, start, stop

@@ -121,16 +121,21 @@ def _gaps_to_box(
 @kernel(fastmath={"contract"})
 def _differences(point: np.ndarray, leaf: np.ndarray, mirrored: bool, out: np.ndarray) -> None:
     """Set `out[0]` to at most half the squared distances of a point to those of a leaf."""
-    for side in range(1 + mirrored):
-        sums = out[side]
-        sums[:] = 0
-        for k in range(len(point)):
-            value = -point[k] if side else point[k]
-            for c in range(len(sums)):
-                sums[c] += (leaf[k, c] - value) ** 2
+    sums, signs, largest = out[0], out[1], 0
+    for k in range(len(point) * mirrored):
+        largest = k if abs(point[k]) > abs(point[largest]) else largest
+    # Mirrored the other way, a point is at least that largest coordinate away.
+    most = point[largest] ** 2 if mirrored else np.float32(3e38)
+    for c in range(len(sums)):
+        opposed = mirrored & ((leaf[largest, c] < 0) != (point[largest] < 0))
+        sums[c], signs[c] = 0, 1 - 2 * opposed
+    for k in range(len(point)):
+        value, values = point[k], leaf[k]
+        for c in range(len(sums)):
+            sums[c] += (signs[c] * values[c] - value) ** 2
     half = np.float32(0.5 - (len(point) + 4) * ROUNDING)
-    for c in range(out.shape[1]):
-        out[0, c] = half * min(out[0, c], out[int(mirrored), c])
+    for c in range(len(sums)):
+        sums[c] = half * min(sums[c], most)
 
 
 @kernel

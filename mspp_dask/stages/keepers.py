@@ -69,21 +69,19 @@ class Best:
         self.measure, self.size, self.worst = measure, size, float(worst)
         self.parts: list[Found] = []
         self.count = self.settled = 0
+        self.last = np.inf, 2**63 - 1  # The cost and key of that one more.
 
     def add(self, found: Found) -> None:
-        found = found.take(self.measure.cost(found.scores) <= self.worst)
+        found = found.take(self.wants(found))
         self.parts.append(found)
         self.count += found.size
         if self.size is not None and self.count >= max(self.size, 1.5 * self.settled):
             self.found()
 
-    def beats(self, pair: Found) -> bool:
-        """Whether neither `pair` nor any that ranks after it could still be kept."""
-        kept = self.found()
-        cost = self.measure.cost(pair.scores[0])
-        crowded = self.size is not None and kept.size > self.size
-        behind = crowded and cost == self.worst and pair.keys[0] > kept.keys[-1]
-        return bool(cost > self.worst or behind)
+    def wants(self, found: Found) -> np.ndarray:
+        """Whether each pair may be kept. If one is not, neither is any that ranks after it."""
+        costs, (cost, key) = self.measure.cost(found.scores), self.last
+        return (costs <= self.worst) & ((costs < cost) | (found.keys <= key))
 
     def found(self) -> Found:
         found = Found.join(self.parts)
@@ -92,6 +90,8 @@ class Best:
             if found.size >= self.size:
                 self.worst = float(self.measure.cost(found.scores[self.size - 1]))
                 found = found.take(self.measure.cost(found.scores) <= self.worst)
+            if found.size > self.size:
+                self.last = self.worst, int(found.keys[-1])
             self.count = self.settled = found.size
         self.parts = [found]
         return found

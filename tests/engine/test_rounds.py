@@ -25,7 +25,7 @@ def naive_queue(codes, masks, cuts, mirrored, scope):
 
 
 @pytest.mark.parametrize("scope", SCOPES)
-@pytest.mark.parametrize(("words", "mirrored"), [(8, False), (16, False), (8, True)])
+@pytest.mark.parametrize(("words", "mirrored"), [(8, False), (16, False), (8, True), (16, True)])
 def test_rounds_queue_each_close_pair_that_they_group_once(words, mirrored, scope):
     random = np.random.default_rng(0)
     codes = random.integers(2**32, size=(COUNT, words), dtype=np.uint32)
@@ -33,7 +33,7 @@ def test_rounds_queue_each_close_pair_that_they_group_once(words, mirrored, scop
     codes[::5] = codes[random.integers(90, size=500)] ^ noise
     codes[::7] = ~codes[::7]
     masks = np.array([draw_mask((0,), 32 * words, words, *each) for each in enumerate((13, 8, 2))])
-    cuts = random.integers(words, 7 * words, size=COUNT, dtype=np.int32)
+    cuts = random.integers(words, 11 * words, size=COUNT, dtype=np.int32)
     wanted = naive_queue(codes, masks, cuts, mirrored, SCOPES[scope])
 
     for size in (len(wanted) + 5, len(wanted) // 2):
