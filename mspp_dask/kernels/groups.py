@@ -9,7 +9,10 @@ from numba.core import cgutils
 
 from mspp_dask.kernels.compiler import intrinsic
 from mspp_dask.kernels.hamming import add_ones, or_complement, word_offsets
+from mspp_dask.kernels.scalars import fetch
 from mspp_dask.kernels.vectors import I1, I32, I64, LANES, WORD_GROUP, Vectors
+
+AHEAD = 64  # So many codes are on their way from memory while others are compared.
 
 
 @intrinsic
@@ -106,6 +109,7 @@ def next_near(
 
         def search(words: Any, folded: bool) -> None:
             with cgutils.for_range(b, stop, start=start) as loop:
+                fetch(b, v.at(codes, b.mul(b.zext(v.scalar(rows, loop.index, AHEAD), I64), words)))
                 q, h = v.splat(b.trunc(loop.index, I32)), distances(loop.index, words, folded)
                 h = h if folded else b.select(mirrored, or_complement(v, h, words), h)
                 most = v.call("smax", cut, v.splat(v.scalar(cuts, loop.index)))

@@ -3,14 +3,13 @@
 import numpy as np
 
 from mspp_dask.kernels.compiler import kernel
-from mspp_dask.kernels.groups import gather_codes, hash_masked, next_near, partner_span
+from mspp_dask.kernels.groups import AHEAD, gather_codes, hash_masked, next_near, partner_span
 from mspp_dask.kernels.layout import LOW
 from mspp_dask.kernels.scalars import choose, lowest_bit, popcount, prefetch
 from mspp_dask.kernels.scope import Scope, in_scope
 from mspp_dask.kernels.vectors import LANES, WORD_GROUP
 
 SEGMENT = 2048  # Entries taken at a time, unless one group has more.
-AHEAD = 48  # So many codes are on their way from memory.
 PART = 8192
 
 
@@ -220,7 +219,7 @@ def queue_round(
             q, beyond = partner_span(starts, stops, top)
             if q >= beyond:
                 continue
-            while asked < min(beyond + AHEAD, held):
+            while asked < min(top + AHEAD, held):
                 prefetch(codes, np.int64(rows[np.uint64(asked)]) * width)
                 asked += 1
             gather_codes(codes, width, rows, top, gathered)

@@ -53,16 +53,19 @@ def add_product(typing: Any, total: Any, x: Any, y: Any) -> Any:
     return total(total, total, total), generate
 
 
+def fetch(builder: Any, pointer: Any) -> None:
+    flag = ir.IntType(32)
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, flag, flag, flag])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [builder.bitcast(pointer, cgutils.voidptr_t), flag(0), flag(3), flag(1)])
+
+
 @intrinsic
 def prefetch(typing: Any, array: Any, position: Any) -> Any:
     """Start loading an element of a contiguous array, counted flat, into the cache."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         data = context.make_array(array)(context, builder, args[0]).data
-        address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
-        flag = ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, flag, flag, flag])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, flag(0), flag(3), flag(1)])
+        fetch(builder, builder.gep(data, [args[1]]))
 
     return types.void(array, types.int64), generate
