@@ -11,7 +11,7 @@ import json
 import subprocess
 import tempfile
 import time
-from contextlib import ExitStack
+from contextlib import nullcontext
 from functools import cache, partial
 from itertools import product
 from pathlib import Path
@@ -29,6 +29,7 @@ import mspp_dask as mspp
 from benchmarks import plain
 from benchmarks.common import data_path, header, load, row, timed
 from benchmarks.ingest import in_process
+from mspp_dask.runs.clusters import local_client
 
 PYATTIMO = """
 import pyattimo
@@ -414,12 +415,7 @@ def main():
     parser.add_argument("--peers", metavar="PYTHON", help="an interpreter with pyattimo and STUMPY")
     parser.add_argument("--workers", type=int, help="run on a LocalCluster of so many processes")
     arguments = parser.parse_args()
-    with ExitStack() as stack:
-        if arguments.workers:
-            from distributed import Client
-
-            local = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-            stack.enter_context(Client(n_workers=arguments.workers, **local))
+    with local_client(arguments.workers) if arguments.workers else nullcontext():
         rows = np.random.default_rng(0).normal(size=(500, 20))
         for kind in KMeans, mspp.PairKMeans:  # Loads the kernels and the libraries.
             kind(2).fit(rows), kind(2).fit(rows.astype(np.float32))

@@ -34,8 +34,9 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 BATCH_ROWS = 2**20
+CORRECTED = {"prune": ("0.1.0",)}  # Versions whose answers are not to be reused. All others are.
 
-# All that decides an answer: the format, the version, the command, its settings and its inputs.
+# What an answer came from: the format, the version, the command, its settings and its inputs.
 Identity = dict[str, Any]
 
 
@@ -47,9 +48,9 @@ def identify(job: Job, inputs: dict[str, Any]) -> Identity:
 def difference(old: Identity, new: Identity) -> Change:
     if old["format"] != new["format"]:
         return _changed(f"the state has format {old['format']}, and this version reads {FORMAT}")
-    was, now = (
-        {key: each[key] for key in ("version", "command")} | each["settings"] for each in (old, new)
-    )
+    if old["version"] in CORRECTED.get(old["command"], ()):
+        return _changed(f"the answer of version {old['version']} may be wrong")
+    was, now = ({"command": each["command"]} | each["settings"] for each in (old, new))
     for name in now:
         if was.get(name) != now[name]:
             return _changed(f"{name} was {_shown(was.get(name))} and is now {_shown(now[name])}")
@@ -116,6 +117,8 @@ class Checkpoint:
             self.say("Not resuming the unfinished run: its checkpoint is damaged.")
             return None
         change = difference(identity, self.identity)
+        if identity["version"] != __version__:  # Its waves belong to another version's plan.
+            change = _changed(f"version {identity['version']} began it")
         if change.kind != "unchanged" or known_rows != self.known_rows:
             why = change.why if change.kind != "unchanged" else "it built on another answer"
             self.say(f"Not resuming the unfinished run: {why}.")
