@@ -98,7 +98,8 @@ def decoding(path: str, encoding: str | None) -> Iterator[None]:
     except UnicodeError:
         raise InputError(
             f"{path} is not {encoding or 'UTF-8'} text throughout. "
-            "Give the right --encoding, such as cp1252 or utf-16 for a file from Windows."
+            "Give the right --encoding, such as cp1252 or utf-16 for a file from Windows. "
+            "Sequences of bytes need --format binary."
         ) from None
 
 

@@ -62,7 +62,9 @@ class Hashing:
         ids = np.arange(self.course.points.count if self.answer.neighbors else 1)
         return sieve.bounds(self.answer.measure.radius(self.answer.worst(ids)))
 
-    def _drain(self, count: int, sieve: CodeSieve, allowed: float) -> tuple[float, float]:
+    def _drain(
+        self, count: int, sieve: CodeSieve, allowed: float, first: bool
+    ) -> tuple[float, float]:
         """Score all that the last `count` rounds find within the cut, a queue at a time.
 
         Each further queue runs the rounds again, which for `top` may cost no more than `allowed`.
@@ -77,7 +79,8 @@ class Hashing:
         # For `top` the cut falls between queues, so their sizes must not depend on memory.
         most = max(2**18, size) if top else self.runner.task_memory // ENTRY_BYTES
         if not self.settings.queue_size:
-            size = min(max(size, int(rounds / 4 / entry)), most) if top else most
+            # The first cut may be loose, and a short queue is enough to tighten it.
+            size = min(max(size, int(rounds / 4 / entry)), most) if top and first else most
         while allowed >= 0:
             queue = self._queue(count, cuts, size, after)
             self._score(queue)
@@ -160,7 +163,7 @@ class Hashing:
         """Run rounds until the guarantee holds for the radius, or as many as were asked for."""
         course, bits, miss = self.course, plan.encoder, self.planner.miss / 2
         assert isinstance(bits, Bits)
-        sieve, asked = CodeSieve(bits, miss), self.settings.rounds
+        sieve, asked, first = CodeSieve(bits, miss), self.settings.rounds, True
         if self.answer.neighbors:  # Every point needs some bound to begin with.
             course.sweep("scan", sieve, course.joins, 0)([0, DIAGONAL])
             radius = course.journal.wave(partial(self.answer.radius, COVERED))
@@ -186,7 +189,8 @@ class Hashing:
             count = self._wave_rounds(needed, bits.length)
             self.keys += [plan.bits] * count
             self.cut = min(self.cut, cut)
-            radius, allowed = course.journal.wave(partial(self._drain, count, sieve, allowed))
+            wave, first = partial(self._drain, count, sieve, allowed, first), False
+            radius, allowed = course.journal.wave(wave)
 
         course.follow(replace(plan, rounds=len(self.keys)))
         course.plan["cut"] = self.cut

@@ -101,6 +101,10 @@ class Planner:
         top = self.settings.top or 0
         return self.settings.queue_size or max(4096, min(8 * top, 2 * top + 50_000))
 
+    @property
+    def _queue_cost(self) -> float:
+        return self.queue_size * (3 * QUEUE_PAIR + self.score_cost)
+
     def guess_radius(self, bound: float) -> float:
         """The likely radius of the answer, which is at most `bound`."""
         if self.settings.threshold is not None:
@@ -138,14 +142,16 @@ class Planner:
                 return min(plans, key=lambda plan: plan.cost)
         if isinstance(have, Bits):
             plans += self._on_bits(have, radius, 0, self.methods)
+        # Bits cannot tighten their own bound, so for `top` a queue must first find them one.
+        scouts = self._queue_cost * bool(self.settings.top and not isinstance(have, Bits))
         for length in LENGTHS if self.methods != ("exact",) else ():
-            floor = self._encode_cost(length) + 3 * WAVE
+            floor = self._encode_cost(length) + 3 * WAVE + scouts
             if "hash" not in self.methods or length > 512:
                 floor += self.pairs * length * COMPARE
             if plans and floor > min(plan.cost for plan in plans):
                 break
             for bits in self._codes(length, radius, attempt):
-                plans += self._on_bits(bits, radius, self._bits_cost(bits), self.methods)
+                plans += self._on_bits(bits, radius, self._bits_cost(bits) + scouts, self.methods)
         return min(plans, key=lambda plan: plan.cost)
 
     @cached_property
@@ -185,8 +191,7 @@ class Planner:
         if self.windowed and plan.method == "exact":
             return False
         least = self._encode_cost(LENGTHS[0]) + 4 * self.round_cost(LENGTHS[0]) + 4 * WAVE
-        least += self.queue_size * (2 * QUEUE_PAIR + self.score_cost)
-        if plan.method == "exact" and plan.cost < 5 * least:
+        if plan.method == "exact" and plan.cost < 5 * (least + self._queue_cost):
             return False
         return plan.cost > 8 * self.scouting.round_cost
 

@@ -31,8 +31,9 @@ def steer(course: Course, encoder: Bits | Sketch, scouting: Plan | None, radius:
         hoped = float(answer.measure.radius(answer.hope))
         _follow(course, planner.best(planner.guess_radius(hoped), 1, encoder), hoped)
         answer.hope = np.inf
-        if (radius := course.journal.wave(answer.radius)) > hoped:  # Begin again, with new bits.
-            _follow(course, planner.best(planner.guess_radius(radius), 2), radius)
+        if (radius := course.journal.wave(answer.radius)) > hoped:
+            # The sample is not to be trusted. So many pairs are asked for that all can be compared.
+            _follow(course, planner.best(min(radius, 2 * hoped), 2, informed=True), radius)
         return
     plan = planner.best(planner.guess_radius(radius), 1, encoder)
     if scouting is not None and radius == np.inf and planner.worth_scouting(plan):

@@ -64,7 +64,7 @@ def check(job: Job) -> None:
         table = name == "output" and is_table(job)
         if job.file and not is_url(path) and not Path(path).parent.exists():
             if table:
-                output_format(path)
+                output_format(path.rstrip("/"))
             if job[Output].dry_run:
                 continue
             with writing(path):

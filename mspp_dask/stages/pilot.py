@@ -188,6 +188,8 @@ def run_pilot(
     for held in samples:
         values = held.take(np.random.default_rng(0).permutation(len(held.rows)))
         states, shapes, prints = measure.describe(values)
+        if "ranks" not in measure.transforms:  # Near enough to the raw rows.
+            measure.apply_filters(values, states)
         kept = np.sort(np.unique(prints[:, 0], return_index=True)[1])
         kept = kept[states[kept] <= INCOMPLETE]
         described.append((values[kept], shapes[kept], states[kept] == COMPLETE))

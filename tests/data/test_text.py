@@ -287,6 +287,11 @@ def test_text_of_several_lines_needs_no_option(content, text_file):
     assert read_text_column(text_file(content), "text") == ["a, b\nc, d", "e"]
 
 
+def test_a_comma_may_end_a_line_of_a_cell_and_a_lone_column_may_hold_tabs(text_file):
+    assert read_text_column(text_file('text,n\n"Hi,\nBob",1\ne,2\n'), "text") == ["Hi,\nBob", "e"]
+    assert read_text_column(text_file("text\na\nb\tc\n", "one.tsv"), "text") == ["a", "b\tc"]
+
+
 def test_a_nul_is_text_whatever_the_separator(text_file):
     assert read_text_column(text_file("n;text\n1;a\0b, c\n2;d\n"), "text") == ["a\0b, c", "d"]
 

@@ -8,6 +8,7 @@ from scipy import stats
 
 from mspp_dask import find_pairs
 from mspp_dask.engine import hashing
+from mspp_dask.engine.plan import Planner
 from mspp_dask.stages import guarantee
 from mspp_dask.stages.encoders import Bits
 
@@ -105,13 +106,10 @@ def test_the_papers_method_finds_close_pairs_and_promises_nothing():
 
 
 @pytest.mark.parametrize("method", samples.METHODS)
-def test_a_sample_that_promises_too_many_close_pairs_loses_none(method):
-    x = np.random.default_rng(0).normal(size=(900, 20))
-    x[300:, 5:] = 0  # Close together, and in the sample, but left out of the search.
-
-    pairs = find_pairs(x, top=5000, min_nonzero=6, method=method, recall=samples.SURE)
-
-    naive.check(pairs, x[:300], top=5000)
+def test_a_sample_that_promises_too_many_close_pairs_loses_none(method, monkeypatch):
+    monkeypatch.setattr(Planner, "hoped_radius", 4.0)  # It holds some 400 pairs.
+    x = np.random.default_rng(0).normal(size=(300, 20))
+    naive.check(find_pairs(x, top=5000, method=method, recall=samples.SURE), x, top=5000)
 
 
 def test_rounds_that_meet_far_too_many_pairs_give_way_to_a_scan(monkeypatch):

@@ -61,9 +61,10 @@ class _Text:
         lines, suffix = self.head.splitlines(), suffixes(path)[0]
         if options.separator is None and lines and heading == lines[0].strip('" '):
             # The heading is all of its line, so commas below are text.
-            self.separator = "\t" if suffix == ".tsv" else "\0"
+            self.separator, self.tabbed = "\0", suffix == ".tsv"
         else:
             self.separator = options.separator or _find_separator(lines, suffix)
+            self.tabbed = self.separator == "\t"
 
     def blocks(self) -> Iterator[bytes]:
         """Whole rows in UTF-8. The first block is small, but reaches into the data."""
@@ -136,9 +137,9 @@ class _Text:
         if self.options.quotes or len(rows) < 2 or min(map(len, rows)) < len(cells):
             return False
         kinds = [{kind_of(cell.strip()) for cell in column} for column in zip(*rows, strict=False)]
-        mixed = ["t" in column for column in kinds if column & {"i", "f"}]
-        alike = len(set(map(len, rows))) == 1 and bool(mixed) and not any(mixed)
-        return alike or self.separator == "\t"
+        numbered = any(column <= {"i", "f"} for column in kinds)
+        mixed = any("t" in column and column & {"i", "f"} for column in kinds)
+        return self.tabbed or (len(set(map(len, rows))) == 1 and numbered and not mixed)
 
     def rows(self, text: str, strict: bool = True) -> Iterator[Row]:
         return tidy(self.split(io.StringIO(text, newline=""), strict))
