@@ -40,6 +40,10 @@ def keeps_records(points: Points, encoder: Encoder) -> bool:
     return not floats or fits(points, points.count * panel_bytes(points, 2 * encoder.words, None))
 
 
+def _waves(cost: float) -> int:
+    return min(ceil(cost / WAVE_COST), MOST_CUTS)
+
+
 @dataclass
 class Course:
     """Runs the methods that visit tiles, and holds what all methods share."""
@@ -90,7 +94,7 @@ class Course:
                 return self.answer.radius()
 
         def bands(edges: list[float]) -> list[float]:
-            cuts = np.linspace(edges[0], edges[-1], min(ceil(cost / WAVE_COST), MOST_CUTS) + 1)
+            cuts = np.linspace(edges[0], edges[-1], _waves(cost) + 1)
             spans = pairwise(sorted({*edges, *cuts[1:-1].tolist()}))
             return [self.journal.wave(partial(band, *span)) for span in spans]
 
@@ -124,9 +128,8 @@ class Course:
         cost = self.planner.diagonals(rows * (count - rows) if count > rows else rows**2 / 2)
         if cost >= to_beat:
             return False
-        waves = min(ceil(cost / WAVE_COST), MOST_CUTS)
         with self.points.runner.stage("exact"):
-            if done := sweep_diagonals(self.points, self.answer, self.journal, cost, waves):
+            if done := sweep_diagonals(self.points, self.answer, self.journal, cost, _waves(cost)):
                 self.plan = {"diagonals": True}
         return done
 

@@ -72,10 +72,8 @@ class Hashing:
         """
         planner, top = self.planner, self.answer.top
         cuts, after, size = self._cuts(sieve), START, planner.queue_size
-        rounds, entry = (
-            count * planner.round_cost(self.code.length),
-            QUEUE_PAIR + planner.score_cost,
-        )
+        rounds = count * planner.round_cost(self.code.length)
+        entry = QUEUE_PAIR + planner.score_cost
         # For `top` the cut falls between queues, so their sizes must not depend on memory.
         most = max(2**18, size) if top else self.runner.task_memory // ENTRY_BYTES
         if not self.settings.queue_size:

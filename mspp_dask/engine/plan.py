@@ -13,6 +13,7 @@ import numpy as np
 from scipy import special
 
 from mspp_dask.kernels.coarse import RUN
+from mspp_dask.kernels.rows import EUCLIDEAN, PEARSON
 from mspp_dask.kernels.vectors import CODE_SLOWNESS, FLOAT_SLOWNESS, LEAF
 from mspp_dask.settings import SearchSettings
 from mspp_dask.stages import guarantee
@@ -136,10 +137,10 @@ class Planner:
         """
         plans = []
         if "exact" in self.methods:
-            plans += [self.exact(trial.sketch, radius, have) for trial in self.pilot.trials]
+            plans.append(self._best_exact(radius, have))
             # Windows are the exception: they are sketched so cheaply that tiles are their scouts.
             if informed != self.windowed:
-                return min(plans, key=lambda plan: plan.cost)
+                return plans[0]
         if isinstance(have, Bits):
             plans += self._on_bits(have, radius, 0, self.methods)
         # Bits cannot tighten their own bound, so for `top` a queue must first find them one.
@@ -174,7 +175,7 @@ class Planner:
         attributes, deepest = self.measure.attributes, projected[-1] if projected else None
         if deepest is None or attributes < 160 or deepest.bounds.share(radius) >= 0.5:
             return False
-        plan = min((self.exact(t.sketch, radius, None) for t in trials), key=lambda p: p.cost)
+        plan = self._best_exact(radius, None)
         assert isinstance(plan.encoder, Sketch)
         if plan.encoder.depth < deepest.sketch.depth:
             return False
@@ -183,8 +184,7 @@ class Planner:
         return self.best(radius, 1).cost > least + 8 * DEEP_PILOT * attributes
 
     def worth_scouting(self, plan: Plan) -> bool:
-        top = self.settings.top
-        if top is None or self.settings.rounds or self.methods == ("exact",):
+        if self.settings.top is None or self.settings.rounds or self.methods == ("exact",):
             return False
         if plan.method == "hash":  # It needs some radius to begin with.
             return True
@@ -218,7 +218,7 @@ class Planner:
     def diagonals(self, pairs: float) -> float:
         """The cost of going through `pairs` windows by running products; infinite if that fails."""
         able = self.windowed and self.settings.top and not self.measure.mirrored
-        plain = self.settings.metric in ("euclidean", "pearson") and not self.measure.transforms
+        plain = self.measure.kind in (EUCLIDEAN, PEARSON) and not self.measure.transforms
         return EXACT_FAVOUR * pairs * DIAGONAL_PAIR if able and plain else np.inf
 
     def passing(self, bits: Bits, cut: int) -> np.ndarray:
@@ -250,6 +250,10 @@ class Planner:
         comparisons = 16 * self.points if comparisons is None else comparisons
         sort = self.points * (ROUND_POINT + ROUND_BIT * length)
         return ROUND + sort + comparisons * length * COMPARE * (2 if self.measure.mirrored else 1.3)
+
+    def _best_exact(self, radius: float, have: Bits | Sketch | None) -> Plan:
+        plans = (self.exact(trial.sketch, radius, have) for trial in self.pilot.trials)
+        return min(plans, key=lambda plan: plan.cost)
 
     def _looseness(self, method: str) -> float:
         return LOOSENESS[method] if self.settings.neighbors else 1

@@ -120,11 +120,8 @@ def _visits(wave: Wave, panels: list[Panel], share: slice, bounds: list[np.ndarr
     """The pairs of tiles to look at. Where tiles have boxes, nearest first and within `bounds`."""
     left, right, band = panels[0], panels[-1], wave.band
     few = left.tiles < 8 * share.step  # Too few to be dealt out evenly, so their visits are.
-    mine, start = (
-        np.arange(left.tiles)[slice(None) if few else share],
-        right.first_tile - left.first_tile,
-    )
-    turns = np.zeros_like(mine)
+    mine = np.arange(left.tiles)[slice(None) if few else share]
+    start, turns = right.first_tile - left.first_tile, np.zeros_like(mine)
     if len(panels) > 1 and left.tile_boxes is not None and right.tile_boxes is not None:
         # Turn each row of the grid so that, if it meets the diagonal, its nearest tile lies there.
         middles = left.tile_boxes[mine, 0], right.tile_boxes[:, 0]
