@@ -13,10 +13,8 @@ from mspp_dask.kernels.rows import COMPLETE, INCOMPLETE
 from mspp_dask.stages.measure import Measure
 
 PIECE_VALUES = 2**16
-MOST_STEPS, SETTLED = (
-    100,
-    1e-4,
-)  # Steps end once they gain less than this share.
+MOST_STEPS = 100
+SETTLED = 1e-4  # Steps end once they gain less than this share.
 
 
 class Tally(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 
 from mspp_dask.apps.base import Application, AppSettings, Call, same
 from mspp_dask.apps.centroids import Tally, added, assign_block, start_from
-from mspp_dask.apps.numerics import euclidean_rows, one_blas_thread, rounded
+from mspp_dask.apps.numerics import euclidean_rows, rounded
 from mspp_dask.apps.pool import Pool
 from mspp_dask.apps.result import Table, counted, names_of
 from mspp_dask.data.matrix import Matrix
@@ -18,6 +18,7 @@ from mspp_dask.engine.runner import Progress
 from mspp_dask.engine.search import Search
 from mspp_dask.errors import InputError
 from mspp_dask.settings import EngineSettings, Options, option
+from mspp_dask.stages.blas import one_blas_thread
 
 USUAL_SAMPLE, SAMPLE_PER_CLUSTER = 4000, 100
 SAMPLE_VALUES = 2**24  # Wide points make the usual sample smaller.

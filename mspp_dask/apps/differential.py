@@ -25,7 +25,7 @@ from mspp_dask.apps.genes import (
     turned,
 )
 from mspp_dask.apps.labels import line_up, read_groups
-from mspp_dask.apps.numerics import euclidean_rows, one_blas_thread
+from mspp_dask.apps.numerics import euclidean_rows
 from mspp_dask.apps.pool import Pool
 from mspp_dask.apps.result import Outcome, Table, counted, names_of
 from mspp_dask.data.matrix import Matrix
@@ -41,6 +41,7 @@ from mspp_dask.settings import (
     SearchSettings,
     option,
 )
+from mspp_dask.stages.blas import one_blas_thread
 from mspp_dask.stages.encoders import mapped_rows
 from mspp_dask.stages.measure import Held, Measure
 

@@ -1,21 +1,10 @@
 """Arithmetic that several applications do on blocks of rows."""
 
-from functools import cache
-from typing import Any
-
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from mspp_dask.kernels.rows import INCOMPLETE
 from mspp_dask.stages.encoders import mapped_rows
 from mspp_dask.stages.measure import Measure
-
-_libraries = cache(ThreadpoolController)
-
-
-def one_blas_thread() -> Any:
-    """A context for tasks that multiply matrices, since Dask's threads already fill the cores."""
-    return _libraries().limit(limits=1)
 
 
 def rounded(values: np.ndarray, bits: int) -> np.ndarray:

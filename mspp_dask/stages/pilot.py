@@ -1,15 +1,14 @@
 """What a sample tells about the data. It steers speed only: no guarantee rests on it."""
 
 from dataclasses import dataclass, replace
-from functools import cache
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from mspp_dask.kernels.encode import ROUNDING, sketch_rounding
 from mspp_dask.kernels.rows import COMPLETE, INCOMPLETE
 from mspp_dask.kernels.tiles import TIGHT
 from mspp_dask.kernels.vectors import LEAF
+from mspp_dask.stages.blas import one_blas_thread
 from mspp_dask.stages.encoders import LEADING, Frame, Sketch, mapped_rows
 from mspp_dask.stages.measure import Held, Measure, read_only
 
@@ -83,11 +82,6 @@ class Pilot:
 def rows_needed(deepest: int) -> int:
     """How many rows of either side a pilot can use."""
     return PROBES + 4 * deepest
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController()
 
 
 def _frame(measure: Measure, mapped: np.ndarray) -> Frame:
@@ -198,7 +192,7 @@ def run_pilot(
     for values, shapes, complete in described:
         sides.append(np.empty((np.count_nonzero(complete), measure.attributes), np.float32))
         frame.place(read_only(values[complete]), shapes[complete], sides[-1])
-    with _blas().limit(limits=1):  # More threads would spin on after, and may round differently.
+    with one_blas_thread():  # More threads would spin on after, and may round differently.
         return _study(sides, frame, measure, points, deepest, near_share, two_sets)
 
 
