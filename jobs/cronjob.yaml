@@ -25,7 +25,7 @@ spec:
           securityContext: {runAsNonRoot: true, runAsUser: 1000, runAsGroup: 1000, fsGroup: 1000}
           containers:
             - name: mspp
-              image: registry.example.com/mspp-dask:0.2.0
+              image: registry.example.com/mspp-dask:0.3.0
               command: [mspp, run, /data/configs/nightly.yaml]
               resources:
                 requests: {cpu: "4", memory: 8Gi}

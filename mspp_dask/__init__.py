@@ -3,7 +3,7 @@
 from mspp_dask.apps import APPS
 from mspp_dask.lazy import loader
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _HOMES = {
     "DropCorrelated": "apps.estimators",
