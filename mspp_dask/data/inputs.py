@@ -14,6 +14,7 @@ from mspp_dask.data.frames import from_frame
 from mspp_dask.data.matrix import Matrix, check_limits, is_a, read_rows
 from mspp_dask.data.objects import from_array, select_columns
 from mspp_dask.data.options import ReadSettings
+from mspp_dask.data.values import clean_values
 from mspp_dask.errors import InputError
 
 
@@ -110,13 +111,18 @@ def stream_matrix(data: Any, options: ReadSettings | None = None) -> Iterator[Ma
         with reading(path := absolute(data)):
             if (row := _format_of(path)).stream:
                 for piece in row.function(row.stream)(path, options):
-                    yield replace(piece, source=os.fspath(data))
+                    piece = replace(piece, source=os.fspath(data))
+                    yield clean_values(piece, options.missing_numbers)
                 return
     yield from open_matrix(data, options).parts()
 
 
 def _open(data: Any, options: ReadSettings) -> Matrix:
-    """The input with its columns chosen, and its rows as the points."""
+    """The input with its columns chosen, missing values as NaN, and its rows as the points."""
+    return clean_values(_read(data, options), options.missing_numbers)
+
+
+def _read(data: Any, options: ReadSettings) -> Matrix:
     if isinstance(data, Matrix):
         return select_columns(data, options)
     if isinstance(data, np.ndarray):
@@ -137,7 +143,7 @@ def _open(data: Any, options: ReadSettings) -> Matrix:
     if is_a(data, "zarr", "Array") or is_a(data, "zarr", "Group"):
         matrix = BY_SUFFIX[".zarr"].function("from_zarr")(data, options)
     elif is_a(data, "anndata", "AnnData") and data.isbacked:
-        return _open(data.filename, options)
+        return _read(data.filename, options)
     elif is_a(data, "anndata", "AnnData"):
         matrix = BY_SUFFIX[".h5ad"].function("from_anndata")(data, options)
     else:

@@ -73,6 +73,7 @@ class Matrix:
     genes: str | None = None  # "points" or "attributes", where the format says which they are.
     genotypes: bool = False  # The values count alleles: 0, 1, 2 or NaN.
     flat: bool = False  # The input had one axis, which is given here as one column.
+    missing_codes: tuple[float, ...] = ()  # Set by a format; `open_matrix` reads them as NaN.
     token: str = field(default_factory=lambda: uuid4().hex, init=False)
 
     @property

@@ -1,6 +1,7 @@
 """Checks and wraps arrays: those that a program hands over, and those that a file holds."""
 
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from mspp_dask.data.matrix import Matrix, is_a
 from mspp_dask.data.options import ReadSettings
 from mspp_dask.data.sources import Selected, Sliced, Source, Sparse
 from mspp_dask.data.staging import Staged
+from mspp_dask.data.values import EXACT_INTEGERS, check_exact, fill_missing
 from mspp_dask.errors import InputError, unknown
 
 USUAL_ARRAYS = ("x", "X", "values", "data", "matrix")
@@ -56,16 +58,18 @@ def _dense(array: Any, source: str = "an array") -> np.ndarray:
     if hasattr(array, "todense"):
         array = array.todense()
     if is_a(array, "numpy.ma", "MaskedArray") and array.dtype.kind in "biuf":
-        array = array.astype(_float_for(array.dtype), copy=False).filled(np.nan)
+        array = fill_missing(np.asarray(array), np.ma.getmaskarray(array), source)
     try:
         dense = np.asarray(array)
     except ValueError:
         raise InputError(
             f"Cannot use {source}: its rows differ in length. Fill the gaps with NaN."
         ) from None
-    listed = isinstance(array, list | tuple) and dense.dtype == object
-    if listed and all(item is None or isinstance(item, float | int) for item in dense.flat):
-        return dense.astype(np.float64)
+    if isinstance(array, list | tuple) and dense.dtype in (object, np.float64):
+        if dense.dtype == object or (np.abs(dense) >= EXACT_INTEGERS).any():
+            check_exact(np.array(array, object), source)
+        if dense.dtype == object and all(x is None or isinstance(x, Real) for x in dense.flat):
+            return dense.astype(np.float64)
     return dense if dense.dtype.isnative else dense.astype(dense.dtype.newbyteorder("="))
 
 
@@ -88,6 +92,11 @@ def choose_array(shapes: Mapping[str, Sequence[int]], source: str, options: Read
 
 def select_columns(matrix: Matrix, options: ReadSettings) -> Matrix:
     """Apply `columns` and `skip_columns` to an input that is not a table."""
+    if options.missing_words:
+        raise InputError(
+            f"{matrix.source} holds only numbers, so {options.missing_words[0]!r} cannot mark its "
+            "missing values. Give --missing-values as numbers, separated by commas."
+        )
     if options.columns is None and options.skip_columns is None:
         return matrix
     names, width = matrix.attribute_names, matrix.shape[1]

@@ -1,7 +1,8 @@
 """How to find the matrix in an input."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any, cast
 
 from mspp_dask.errors import InputError
 from mspp_dask.settings import Options, option
@@ -75,6 +76,9 @@ class ReadSettings(TextSettings):
     array: str | None = option(
         None, str, "Which array, sheet or layer to read, where the input holds several."
     )
+    missing_values: str | float | tuple[str | float, ...] | None = option(
+        None, str, "Values that mean missing, as 0 or -999,-9."
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -83,3 +87,24 @@ class ReadSettings(TextSettings):
         for name in ("columns", "skip_columns"):
             if isinstance(given := getattr(self, name), Iterable) and not isinstance(given, str):
                 object.__setattr__(self, name, tuple(given))
+        if (given := self.missing_values) is not None:
+            items: Any = given.split(",") if isinstance(given, str) else given
+            items = items if isinstance(items, Iterable) else [items]
+            object.__setattr__(self, "missing_values", tuple(str(item).strip() for item in items))
+
+    @property
+    def missing_numbers(self) -> tuple[float, ...]:
+        """The numbers among `missing_values`."""
+        return tuple(code for code in self._missing_codes() if not isinstance(code, str))
+
+    @property
+    def missing_words(self) -> tuple[str, ...]:
+        """The rest of `missing_values`, which only the cells of a table can hold."""
+        return tuple(code for code in self._missing_codes() if isinstance(code, str))
+
+    def _missing_codes(self) -> Iterator[float | str]:
+        for text in cast(tuple[str, ...], self.missing_values or ()):
+            try:  # Integers stay exact, since a code may be the largest int64.
+                yield int(text) if text.lstrip("+-").isdecimal() else float(text)
+            except ValueError:
+                yield text

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -163,3 +163,29 @@ class Selected(Source):
     def stamp(self, rows: slice, columns: slice) -> Any:
         stamp = self.source.stamp(rows, slice(0, self.source.shape[1]))
         return stamp and (self.chosen[columns].tolist(), stamp)
+
+
+class Mapped(Source):
+    """A source with an elementwise function applied to whatever is read."""
+
+    def __init__(
+        self, source: Source, function: Callable[[Any], Any], dtype: np.dtype, key: Any
+    ) -> None:
+        self.source, self.function, self.dtype, self.key = source, function, dtype, key
+        self.path, self.shape = source.path, source.shape
+        self.chunksize, self.sealed = source.chunksize, source.sealed
+
+    def read(self, rows: slice, columns: slice) -> np.ndarray:
+        return self.function(self.source.read(rows, columns))
+
+    def stamp(self, rows: slice, columns: slice) -> Any:
+        stamp = self.source.stamp(rows, columns)
+        return (self.key, stamp) if stamp and self.key else stamp
+
+    def over(self, source: Source) -> Mapped:
+        """The same function applied to another source."""
+        return Mapped(source, self.function, self.dtype, self.key)
+
+    @property
+    def T(self) -> Source:
+        return self.over(self.source.T)

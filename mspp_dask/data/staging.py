@@ -18,7 +18,17 @@ from uuid import uuid4
 import numpy as np
 
 from mspp_dask.data.files import reading, writing
-from mspp_dask.data.sources import TILE_VALUES, Source, Tile, assemble, cut, length, overlap, shift
+from mspp_dask.data.sources import (
+    TILE_VALUES,
+    Mapped,
+    Source,
+    Tile,
+    assemble,
+    cut,
+    length,
+    overlap,
+    shift,
+)
 
 MOST_BAND_VALUES = 2 * TILE_VALUES
 PREFIX = "mspp-staged-"
@@ -40,6 +50,8 @@ _leasing = threading.Lock()  # A second lease of one folder would remove it whil
 
 def staged(values: Any) -> Any:
     """`values`, behind a scratch copy if its chunks call for one."""
+    if isinstance(values, Mapped):  # Copy the stored values, which may be sparse or narrower.
+        return values.over(staged(values.source))
     if isinstance(values, Source):
         height = min(values.chunksize[0], values.shape[0])
         if height > 1 and height * values.shape[1] > MOST_BAND_VALUES:

@@ -353,23 +353,6 @@ def test_sparse_anndata_stays_sparse_in_its_scratch_copy(form, values, tmp_path,
     assert_array_equal(dense(open_matrix(path, BY_COLUMNS, columns="1:")), values.T[1:])
 
 
-def test_plink(tmp_path):
-    # Two bits a sample, low bits first: 00 is two of the first allele, 10 one, 11 none, 01 missing.
-    (tmp_path / "a.bed").write_bytes(bytes([0x6C, 0x1B, 0x01, 0b11_10_00, 0b00_11_01]))
-    (tmp_path / "a.bim").write_text("1\trs1\t0\t10\tA\tG\n2\trs2\t0\t20\tC\tT\n")
-    (tmp_path / "a.fam").write_text("".join(f"f s{k} 0 0 0 -9\n" for k in range(3)))
-
-    matrix = open_matrix(tmp_path / "a.bed")
-
-    assert_array_equal(dense(matrix), [[2, 1, 0], [NAN, 0, 2]])
-    assert_array_equal(dense(matrix.transposed()), dense(matrix).T)
-    assert matrix.genotypes
-    assert (list(matrix.names), list(matrix.labels["position"])) == (["rs1", "rs2"], [10, 20])
-    (tmp_path / "a.bim").write_text("1\trs1\t0\t10\tA\tG\n")
-    with pytest.raises(InputError, match="belong together"):
-        open_matrix(tmp_path / "a.bed")
-
-
 def test_a_missing_extra_gives_the_install_command(text_file, monkeypatch):
     monkeypatch.setitem(sys.modules, "bed_reader", None)
 

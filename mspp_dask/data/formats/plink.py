@@ -1,5 +1,6 @@
 """PLINK's .bed, .bim and .fam, through bed-reader. Variants are the rows."""
 
+import re
 from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -25,15 +26,35 @@ def read_plink(path: str, options: ReadSettings) -> Matrix:
                 f"{path} does not hold the {variants:,} variants and {samples:,} samples of its "
                 ".bim and .fam. Check that all three are whole and belong together."
             )
+        individuals = as_text(bed.iid)
         return Matrix(
             genotypes,
             names=as_text(bed.sid),
-            attribute_names=as_text(bed.iid),
+            attribute_names=individuals,
             labels={"chromosome": as_text(bed.chromosome), "position": bed.bp_position},
-            attribute_labels={"family": as_text(bed.fid), "phenotype": as_text(bed.pheno)},
+            attribute_labels={
+                "family": as_text(bed.fid),
+                "individual": individuals,
+                "phenotype": clean_phenotypes(bed.pheno),
+            },
             notes=("Rows are variants, and values count their first allele in each sample.",),
             genotypes=True,
         )
+
+
+def clean_phenotypes(cells: Any) -> np.ndarray:
+    """Phenotypes as text, empty where PLINK reads them as missing.
+
+    -9 and NA are always missing. So is 0, unless other values than 1 and 2 (control and case)
+    show that the phenotype is quantitative.
+    """
+    text = as_text(cells).copy()
+    distinct = {cell: re.sub(r"\.0*$", "", cell.strip().lower()) for cell in set(text)}
+    missing = {"", "-9", "na", "nan", "none"}
+    if set(distinct.values()) <= missing | {"0", "1", "2"}:
+        missing.add("0")
+    text[[distinct[cell] in missing for cell in text]] = ""
+    return text
 
 
 class _Genotypes(Source):
