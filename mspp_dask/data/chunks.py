@@ -64,7 +64,8 @@ class Chunks(Sliced):
             if stored is None and band.start < self.written:
                 raise damaged(self.path, f"its chunk {key} is lost")
             if stored is None:
-                if not locate(self.path)[0].exists(self.path):
+                system, inner = locate(self.path)
+                if not any(system.exists(f"{inner}/{name}") for name in ("zarr.json", ".zarray")):
                     raise FileNotFoundError(2, "", self.path)
                 part[:] = self.array.fill_value or 0
             elif part.shape == self.chunksize and part.flags.c_contiguous:

@@ -35,7 +35,7 @@ FORMATS = {
     ".zarr": Format("zarr", "read_zarr"),
     ".npy": Format("numpy", "read_npy"),
     ".npz": Format("numpy", "read_npz"),
-    ".mtx": Format("numpy", "read_matrix_market"),
+    ".mtx": Format("matrix_market", "read_matrix_market"),
     ".csv .tsv .txt .tab .gct .dat .data": Format(
         "text", "read_text", True, "read_text_cells", "stream_text"
     ),
@@ -142,12 +142,14 @@ def _read(data: Any, options: ReadSettings) -> Matrix:
         return from_frame(data.to_pandas(), options)
     if is_a(data, "zarr", "Array") or is_a(data, "zarr", "Group"):
         matrix = BY_SUFFIX[".zarr"].function("from_zarr")(data, options)
-    elif is_a(data, "anndata", "AnnData") and data.isbacked:
-        return _read(data.filename, options)
+    elif is_a(data, "xarray", "DataArray") or is_a(data, "xarray", "Dataset"):
+        matrix = Format("xarray", "").function("from_xarray")(data, options)
+    elif is_a(data, "h5py", "Dataset"):
+        matrix = Format("xarray", "").function("from_hdf5")(data, options)
     elif is_a(data, "anndata", "AnnData"):
         matrix = BY_SUFFIX[".h5ad"].function("from_anndata")(data, options)
     else:
-        matrix = from_array(data.data if is_a(data, "xarray", "DataArray") else data)
+        matrix = from_array(data)
     return select_columns(matrix.with_values(matrix.values), options)
 
 

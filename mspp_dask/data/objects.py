@@ -1,13 +1,15 @@
 """Checks and wraps arrays: those that a program hands over, and those that a file holds."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from mspp_dask.data.columns import find_columns, without
-from mspp_dask.data.matrix import Matrix, is_a
+from mspp_dask.data.files import reading
+from mspp_dask.data.matrix import MOST_ATTRIBUTES, Matrix, check_limits, is_a
 from mspp_dask.data.options import ReadSettings
 from mspp_dask.data.sources import Selected, Sliced, Source, Sparse
 from mspp_dask.data.staging import Staged
@@ -15,6 +17,7 @@ from mspp_dask.data.values import EXACT_INTEGERS, check_exact, fill_missing
 from mspp_dask.errors import InputError, unknown
 
 USUAL_ARRAYS = ("x", "X", "values", "data", "matrix")
+MOST_ROWS_PER_VALUE = 16  # In a sparse matrix with more than MOST_ATTRIBUTES rows or columns.
 _HOLDS = {"c": "complex numbers", "U": "text", "S": "text", "T": "text", "O": "Python objects"}
 
 
@@ -33,6 +36,24 @@ def check_numbers(array: Any, source: str) -> None:
         )
 
 
+def check_sparse_shape(shape: Sequence[int], stored: int, source: str) -> None:
+    """Refuse a sparse shape whose index alone would take far more memory than its values."""
+    check_limits(longest := max(shape), 1, source)
+    if longest > max(MOST_ATTRIBUTES, MOST_ROWS_PER_VALUE * stored):
+        raise InputError(
+            f"{source} claims the shape {' × '.join(f'{size:,}' for size in shape)}, but stores "
+            f"only {stored:,} values. For so few, the limit is {MOST_ATTRIBUTES:,} rows or "
+            "columns. Correct the shape, or remove the empty ones."
+        )
+
+
+def _check_sparse(matrix: Any, source: str) -> None:
+    check_sparse_shape(matrix.shape, matrix.nnz, source)
+    if hasattr(matrix, "indptr"):  # SciPy trusts the indices, and would write beyond its arrays.
+        with reading(source):
+            copy(matrix).check_format()
+
+
 def from_array(array: Any, source: str = "an array") -> Matrix:
     """A NumPy, Dask or sparse array, or anything that NumPy can turn into one."""
     lazy = is_a(array, "dask.array", "Array")
@@ -40,6 +61,8 @@ def from_array(array: Any, source: str = "an array") -> Matrix:
     if not (lazy or sparse):
         array = _dense(array, source)
     check_numbers(array, source)
+    if sparse:
+        _check_sparse(array, source)
     if lazy and np.isnan(array.shape).any():
         array = array.copy().compute_chunk_sizes()
     if lazy and type(array._meta) is not np.ndarray:
@@ -57,14 +80,23 @@ def _float_for(dtype: np.dtype) -> np.dtype:
 def _dense(array: Any, source: str = "an array") -> np.ndarray:
     if hasattr(array, "todense"):
         array = array.todense()
-    if is_a(array, "numpy.ma", "MaskedArray") and array.dtype.kind in "biuf":
-        array = fill_missing(np.asarray(array), np.ma.getmaskarray(array), source)
+    first = array[0] if isinstance(array, list | tuple) and array else array
+    if {"Quantity", "unyt_array"} & {kind.__name__ for kind in type(first).__mro__}:
+        raise InputError(
+            f"Cannot use {source}: its numbers have a unit, which would be lost. "
+            "Convert them to the unit that you mean, and give their magnitudes."
+        )
     try:
-        dense = np.asarray(array)
+        # NumPy would drop the masks of a list of masked rows.
+        masked = first is not array and any(is_a(row, "numpy.ma", "MaskedArray") for row in array)
+        given = np.ma.array(array) if masked else np.asanyarray(array)
     except ValueError:
         raise InputError(
             f"Cannot use {source}: its rows differ in length. Fill the gaps with NaN."
         ) from None
+    dense = np.asarray(given)
+    if is_a(given, "numpy.ma", "MaskedArray") and dense.dtype.kind in "biuf":
+        dense = fill_missing(dense, np.ma.getmaskarray(given), source)
     if isinstance(array, list | tuple) and dense.dtype in (object, np.float64):
         if dense.dtype == object or (np.abs(dense) >= EXACT_INTEGERS).any():
             check_exact(np.array(array, object), source)

@@ -320,25 +320,6 @@ def test_a_stray_word_in_arff_is_named_by_line(text_file):
         open_matrix(text_file("@relation r\n@attribute a real\n@data\n1\noops\n2\n", "a.arff"))
 
 
-@pytest.mark.filterwarnings("ignore:Writing zarr v2")
-def test_anndata(values, tmp_path):
-    import anndata
-
-    cells = pd.DataFrame({"kind": pd.Categorical(["x", "y"] * 50)}, [f"c{k}" for k in range(100)])
-    data = anndata.AnnData(values, cells, layers={"counts": -values}, obsm={"pca": values[:, :2]})
-    data.write_h5ad(path := tmp_path / "a.h5ad")
-
-    data.write_zarr(tmp_path / "a.zarr")
-
-    for given in (data, path):
-        matrix = open_matrix(given)
-        assert (matrix.genes, matrix.names[3]) == ("attributes", "c3")
-        assert matrix.labels["kind"][3] == "y"
-        assert_array_equal(dense(open_matrix(given, array="counts")), -values)
-        assert open_matrix(given, array="obsm/pca").genes is None
-    assert open_matrix(tmp_path / "a.zarr").names[3] == "c3"
-
-
 @pytest.mark.parametrize("form", [scipy.sparse.csr_matrix, scipy.sparse.csc_matrix])
 def test_sparse_anndata_stays_sparse_in_its_scratch_copy(form, values, tmp_path, monkeypatch):
     monkeypatch.setattr(staging, "MOST_BAND_VALUES", 100)

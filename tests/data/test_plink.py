@@ -9,6 +9,7 @@ from mspp_dask.errors import InputError
 
 # Two bits a call, low bits first: 00 is two of the first allele, 10 one, 11 none, 01 missing.
 BY_VARIANT = [0x01, 0b00_11_10_00, 0b00, 0b10_00_11_01, 0b11]
+BY_SAMPLE = [0x00, 0b01_00, 0b11_10, 0b00_11, 0b10_00, 0b11_00]
 GENOTYPES = [[2, 1, 0, 2, 2], [np.nan, 0, 2, 1, 0]]
 
 
@@ -20,8 +21,9 @@ def fileset(folder, body=BY_VARIANT, phenotypes="1 1 1 1 1"):
     return folder / "a.bed"
 
 
-def test_values_count_the_first_allele(tmp_path):
-    matrix = mspp.open_matrix(fileset(tmp_path))
+@pytest.mark.parametrize("body", [BY_VARIANT, BY_SAMPLE])
+def test_values_count_the_first_allele(body, tmp_path):
+    matrix = mspp.open_matrix(fileset(tmp_path, body))
 
     assert_array_equal(matrix.blocks(1).compute(), GENOTYPES)
     assert_array_equal(matrix.transposed().blocks(2).compute().T, GENOTYPES)

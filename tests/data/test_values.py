@@ -102,3 +102,26 @@ def test_a_missing_code_is_compared_in_the_type_of_the_input(code, dtype):
 def test_a_word_cannot_mark_missing_values_in_an_array():
     with pytest.raises(InputError, match="'0;9' cannot mark"):
         mspp.open_matrix(np.eye(2), missing_values="0;9")
+
+
+def test_a_list_of_masked_rows_keeps_its_masks():
+    rows = [np.ma.masked_equal([1, -9], -9), np.array([2, 3])]
+
+    assert_array_equal(mspp.open_matrix(rows).values[:], [[1, NAN], [2, 3]])
+
+
+def test_numbers_with_a_unit_are_refused():
+    class Quantity(np.ndarray):
+        unit = "km"
+
+    with pytest.raises(InputError, match="have a unit"):
+        mspp.open_matrix(np.eye(2).view(Quantity))
+
+
+def test_several_arrays_in_one_npy_are_refused(tmp_path):
+    with (tmp_path / "a.npy").open("wb") as file:
+        np.save(file, np.eye(2))
+        np.save(file, np.eye(2))
+
+    with pytest.raises(InputError, match="several arrays"):
+        mspp.open_matrix(tmp_path / "a.npy")

@@ -285,3 +285,12 @@ def test_only_our_own_stores_are_replaced(values, tmp_path):
     for path in (tmp_path / "theirs.zarr", tmp_path):
         with pytest.raises(InputError, match="Remove it yourself"):
             ingest(values, path)
+
+
+@pytest.mark.filterwarnings("ignore:Consolidated metadata")
+def test_rows_appended_after_the_metadata_was_consolidated_are_read(values, tmp_path):
+    zarr.open_group(path := tmp_path / "a.zarr").create_array("x", data=values[:60])
+    zarr.consolidate_metadata(path)
+    zarr.open_array(path / "x").append(values[60:])
+
+    assert_array_equal(open_matrix(path).values[:], values)

@@ -1,8 +1,8 @@
-"""NumPy's .npy and .npz, SciPy's sparse .npz, and Matrix Market."""
+"""NumPy's .npy and .npz, and SciPy's sparse .npz."""
 
 import math
 from dataclasses import replace
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 from zipfile import ZipFile
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from mspp_dask.data.columns import as_text
 from mspp_dask.data.files import is_url, locate, open_binary
 from mspp_dask.data.matrix import Matrix
-from mspp_dask.data.objects import check_numbers, choose_array, from_array
+from mspp_dask.data.objects import check_numbers, check_sparse_shape, choose_array, from_array
 from mspp_dask.data.options import ReadSettings
 from mspp_dask.data.scratch import MOST_IN_MEMORY, join
 from mspp_dask.data.sources import Source, length
@@ -21,6 +21,14 @@ class _Header(NamedTuple):
     shape: tuple[int, ...]
     by_columns: bool
     dtype: np.dtype
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+
+def _cut_short(path: str, header: _Header) -> InputError:
+    return InputError(f"{path} is cut short of its shape {header.shape}. Write or copy it again.")
 
 
 def _read_header(file: IO[bytes]) -> _Header:
@@ -33,11 +41,13 @@ def read_npy(path: str, options: ReadSettings) -> Matrix:
     system, inner = locate(path)
     with system.open(inner, "rb") as file:
         header, offset = _read_header(file), file.tell()
-    check_numbers(header, path)
-    if system.size(inner) < offset + math.prod(header.shape) * header.dtype.itemsize:
-        raise InputError(
-            f"{path} is cut short of its shape {header.shape}. Write or copy it again."
-        )
+        check_numbers(header, path)
+        if (size := system.size(inner)) < offset + header.nbytes:
+            raise _cut_short(path, header)
+        if size > offset + header.nbytes:
+            file.seek(offset + header.nbytes)
+            if file.read(len(np.lib.format.MAGIC_PREFIX)) == np.lib.format.MAGIC_PREFIX:
+                raise InputError(f"{path} holds several arrays in a row. Join them into one.")
     flat = len(header.shape) == 1
     shape = (header.shape[0], 1 if flat else header.shape[1])
     if header.by_columns:
@@ -68,15 +78,19 @@ class _Raw(Source):
 def read_npz(path: str, options: ReadSettings) -> Matrix:
     with open_binary(path) as file, ZipFile(file) as archive:
         headers = {}
-        for member in archive.namelist():
-            if member.endswith(".npy"):
+        for member in archive.infolist():
+            if member.filename.endswith(".npy"):
                 with archive.open(member) as array:
-                    headers[member.removesuffix(".npy")] = _read_header(array)
+                    header = headers[member.filename.removesuffix(".npy")] = _read_header(array)
+                if header.nbytes > member.file_size and not header.dtype.hasobject:
+                    raise _cut_short(f"{member.filename} in {path}", header)
         if {"format", "shape", "data"} <= set(headers):
-            from scipy.sparse import load_npz
-
-            file.seek(0)
-            return from_array(load_npz(file), path)
+            return from_array(_read_sparse(file, archive, headers, path), path)
+        if {"shape", "data"} <= set(headers) and {"coords", "indptr"} & set(headers):
+            raise InputError(
+                f"{path} holds the parts of a sparse matrix, but not as SciPy saves them. "
+                "Save it with scipy.sparse.save_npz."
+            )
         shapes = {name: each.shape for name, each in headers.items() if each.dtype.kind in "biufc"}
         chosen = choose_array(shapes, path, options)
         check_numbers(headers[chosen], path)
@@ -91,18 +105,20 @@ def read_npz(path: str, options: ReadSettings) -> Matrix:
     return replace(matrix, notes=tuple(notes), **names)  # type: ignore[arg-type]
 
 
+def _read_sparse(file: IO[bytes], archive: ZipFile, headers: dict[str, _Header], path: str) -> Any:
+    from scipy.sparse import load_npz
+
+    shape = _read_member(archive, "shape", headers["shape"]).tolist()
+    check_sparse_shape(shape, math.prod(headers["data"].shape), path)
+    file.seek(0)
+    return load_npz(file)
+
+
 def _read_member(archive: ZipFile, name: str, header: _Header) -> np.ndarray:
     with archive.open(f"{name}.npy") as file:
-        if math.prod(header.shape) * header.dtype.itemsize <= MOST_IN_MEMORY:
+        if header.nbytes <= MOST_IN_MEMORY:
             return np.lib.format.read_array(file, allow_pickle=False)
         _read_header(file)
         blocks = iter(lambda: file.read(2**22 * header.dtype.itemsize), b"")
         values = join(np.frombuffer(block, header.dtype) for block in blocks)
         return values.reshape(header.shape, order="F" if header.by_columns else "C")
-
-
-def read_matrix_market(path: str, options: ReadSettings) -> Matrix:
-    from scipy.io import mmread
-
-    with open_binary(path) as file:
-        return from_array(mmread(file, spmatrix=False), path)

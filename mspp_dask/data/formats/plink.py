@@ -21,7 +21,8 @@ def read_plink(path: str, options: ReadSettings) -> Matrix:
     genotypes = _Genotypes(path if path.lower().endswith(".bed") else path[:-4] + ".bed")
     with genotypes.open() as bed:
         genotypes.shape = variants, samples = bed.sid_count, bed.iid_count
-        if Path(bed.location).stat().st_size != 3 + variants * -(-samples // 4):
+        records, calls = (variants, samples) if bed.major == "SNP" else (samples, variants)
+        if Path(bed.location).stat().st_size != 3 + records * -(-calls // 4):
             raise InputError(
                 f"{path} does not hold the {variants:,} variants and {samples:,} samples of its "
                 ".bim and .fam. Check that all three are whole and belong together."

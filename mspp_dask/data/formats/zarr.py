@@ -1,7 +1,12 @@
 """Zarr, versions 2 and 3: an array, a group that holds one, or a store that `ingest` wrote."""
 
+from base64 import b64decode
+from contextlib import nullcontext
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
+from itertools import chain
+from pathlib import PurePosixPath
+from struct import unpack
 from typing import Any
 
 import numpy as np
@@ -9,20 +14,26 @@ import zarr
 
 from mspp_dask.data.chunks import Chunks, count_files, damaged, file_keys
 from mspp_dask.data.columns import as_text
-from mspp_dask.data.files import absolute, listing
+from mspp_dask.data.files import absolute, listing, locate
+from mspp_dask.data.formats.anndata import read_stored
+from mspp_dask.data.formats.xarray import decode_values, with_coordinates
 from mspp_dask.data.matrix import Matrix, check_limits
-from mspp_dask.data.objects import check_numbers, choose_array, from_array
+from mspp_dask.data.objects import USUAL_ARRAYS, check_numbers, choose_array, from_array
 from mspp_dask.data.options import ReadSettings
 from mspp_dask.data.sources import Sliced
 from mspp_dask.data.stores import FORMAT_VERSION, MARK, zarr_store
 from mspp_dask.errors import InputError
 
+NAME_ARRAYS = ("names", "attribute_names")
 METADATA_FILES = ("zarr.json", ".zarray", ".zattrs", ".zgroup", ".zmetadata")
 
 
 def read_zarr(path: str, options: ReadSettings) -> Matrix:
     try:
-        node = zarr.open(zarr_store(path), mode="r")
+        # Consolidated metadata may be out of date, but a web server offers no other listing.
+        node = zarr.open(
+            zarr_store(path), mode="r", use_consolidated=None if _on_web(path) else False
+        )
     except zarr.errors.NodeNotFoundError:
         raise InputError(
             f"{path} is not a Zarr store: it has no metadata. Check the path, "
@@ -46,28 +57,85 @@ def _read_node(node: Any, path: str | None, options: ReadSettings) -> Matrix:
     if MARK in node.attrs:
         return _read_own(node, path, options)
     source = path or "the Zarr group"
-    is_anndata = node.attrs.get("encoding-type") == "anndata"
-    if is_anndata and options.array is None and not isinstance(node.get("X"), zarr.Array):
-        raise InputError(f"{source} is AnnData with a sparse X. Save it as .h5ad.")
-    arrays = {name: each for name, each in node.members(None) if isinstance(each, zarr.Array)}
+
+    def read_member(name: str) -> Matrix:
+        return _read_array(node[name], path and f"{path}/{name}", options)
+
+    if node.attrs.get("encoding-type") == "anndata":
+        return read_stored(partial(nullcontext, node), read_member, source, options)
+    arrays = _arrays_in(node, path, options)
     shapes = {name: each.shape for name, each in arrays.items() if each.dtype.kind in "biufc"}
+    if options.array is None:
+        auxiliary = _coordinates_among(node, arrays)
+        shapes = {name: shape for name, shape in shapes.items() if name not in auxiliary} or shapes
     chosen = choose_array(shapes, source, options)
-    array = arrays[chosen]
-    matrix = _read_array(array, path and f"{path}/{chosen}", options)
-    # xarray keeps the names along each axis in an array that is called like the axis.
-    axes: Any = getattr(array.metadata, "dimension_names", None)
-    axes = axes or array.attrs.get("_ARRAY_DIMENSIONS")
-    if is_anndata and chosen.startswith(("X", "layers/")):
-        axes = [f"{axis}/{node[axis].attrs['_index']}" for axis in ("obs", "var")]
-    names = {}
-    keys = zip(("names", "attribute_names"), axes or (None, None), array.shape, strict=False)
-    for key, axis, size in keys:
-        # AnnData keeps an index that may have gaps as a group.
-        found = arrays.get(key, arrays.get(axis, arrays.get(f"{axis}/values")))
-        if found is not None and found.shape == (size,):
-            names[key] = as_text(found[:])
-    notes = (f"Read the array {chosen!r}.", *matrix.notes)
-    return replace(matrix, notes=notes, **names)  # type: ignore[arg-type]
+    matrix = _with_coordinates(read_member(chosen), node, chosen)
+    names: dict[str, Any] = {
+        key: as_text(arrays[key][:])
+        for key, size in zip(NAME_ARRAYS, matrix.shape, strict=True)
+        if key in arrays and arrays[key].shape == (size,)
+    }
+    return replace(matrix, notes=(f"Read the array {chosen!r}.", *matrix.notes), **names)
+
+
+def _on_web(path: str | None) -> bool:
+    return path is not None and path.startswith(("http://", "https://"))
+
+
+def _arrays_in(group: Any, path: str | None, options: ReadSettings) -> dict[str, Any]:
+    """The arrays under a group. Where it cannot be listed, those with the usual or given names."""
+    if _on_web(path) and group.metadata.consolidated_metadata is None:
+        names = (*NAME_ARRAYS, *([options.array] if options.array else USUAL_ARRAYS))
+        members = [(name, group.get(name)) for name in names]
+        if not any(each is not None for _, each in members[len(NAME_ARRAYS) :]):
+            raise InputError(
+                f"The arrays in {path} cannot be listed over HTTP. Name one with --array, "
+                "or run zarr.consolidate_metadata on the store."
+            )
+    else:
+        members = group.members(None)
+    return {name: each for name, each in members if isinstance(each, zarr.Array)}
+
+
+def _axes(array: Any) -> tuple[str | None, ...]:
+    """The names that xarray gave to the array's axes, if any."""
+    names = getattr(array.metadata, "dimension_names", None)
+    return tuple(names or array.attrs.get("_ARRAY_DIMENSIONS", ()))
+
+
+def _coordinates_of(array: Any) -> list[str]:
+    listed = (str(array.attrs.get(key, "")).split() for key in ("coordinates", "bounds"))
+    return [*filter(None, _axes(array)), *chain(*listed)]
+
+
+def _coordinates_among(group: Any, arrays: dict[str, Any]) -> set[str]:
+    """The arrays that only describe the axes of others."""
+    return set(str(group.attrs.get("coordinates", "")).split()).union(
+        str(PurePosixPath(name).parent / coordinate)
+        for name, array in arrays.items()
+        for coordinate in _coordinates_of(array)
+    )
+
+
+def _with_coordinates(matrix: Matrix, group: Any, name: str) -> Matrix:
+    coordinates = {}
+    for title in _coordinates_of(array := group[name]):
+        found = group.get(str(PurePosixPath(name).parent / title))
+        if isinstance(found, zarr.Array) and found.ndim == 1:
+            axis = (*_axes(found), title)[0]
+            coordinates[title] = str(axis), np.asarray(found[:]), _attributes(found)
+    return with_coordinates(matrix, _axes(array), coordinates)
+
+
+def _attributes(array: Any) -> dict[str, Any]:
+    """The array's attributes, with `_FillValue` taken from where xarray keeps it."""
+    attributes = dict(array.attrs)
+    if array.metadata.zarr_format == 2 and _axes(array) and array.fill_value is not None:
+        attributes["_FillValue"] = array.fill_value
+    elif isinstance(text := attributes.get("_FillValue"), str) and array.dtype.kind in "iuf":
+        encoded = text.endswith("=")  # The eight bytes of a float64, in base 64.
+        attributes["_FillValue"] = unpack("<d", b64decode(text))[0] if encoded else float(text)
+    return attributes
 
 
 def _read_array(array: Any, path: str | None, options: ReadSettings) -> Matrix:
@@ -82,7 +150,8 @@ def _read_array(array: Any, path: str | None, options: ReadSettings) -> Matrix:
         check_limits(points, attributes, source)  # Before its chunks are listed.
         written = array.attrs.get(MARK, {}).get("rows", 0)
         matrix = Matrix(Chunks(array, path, written) if path else Sliced(array, source))
-    if path is None or path.startswith("http"):  # A web server lists no files.
+    matrix = decode_values(replace(matrix, source=source), _attributes(array))
+    if path is None or _on_web(path):  # A web server lists no files.
         return matrix
     present = _check_chunks(array, path)
     if (absent := count_files(array) - present) > 0:
@@ -90,14 +159,18 @@ def _read_array(array: Any, path: str | None, options: ReadSettings) -> Matrix:
             f"{absent:,} of the store's {count_files(array):,} chunks are absent and read as "
             f"{array.fill_value or 0}. That is right only if they held nothing else."
         )
-        return replace(matrix, notes=(note,))
+        return replace(matrix, notes=(*matrix.notes, note))
     return matrix
 
 
 def _check_chunks(array: Any, path: str) -> int:
     """Count the chunks that are there. None that we wrote may be absent."""
-    files = {name for name in listing(path) if name not in METADATA_FILES}
     spans = [slice(0, size) for size in array.shape]
+    if _on_web(path):
+        system, inner = locate(path)
+        files = {key for key in file_keys(array, spans) if system.exists(f"{inner}/{key}")}
+    else:
+        files = {name for name in listing(path) if name not in METADATA_FILES}
     if written := array.attrs.get(MARK, {}).get("rows"):
         ours = file_keys(array, [slice(0, min(written, array.shape[0])), *spans[1:]])
         if lost := [key for key in ours if key not in files]:
