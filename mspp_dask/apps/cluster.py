@@ -22,6 +22,7 @@ from mspp_dask.stages.blas import one_blas_thread
 
 USUAL_SAMPLE, SAMPLE_PER_CLUSTER = 4000, 100
 SAMPLE_VALUES = 2**24  # Wide points make the usual sample smaller.
+SAMPLE_VALUE_BYTES = 40  # The sample is held in float64, centred, and as seeds.
 STARTS = 6
 LEAST_GAIN = 1e-3  # A pass that lowers the inertia by less than this share is the last.
 CENTROID_BITS = 30
@@ -86,7 +87,9 @@ def _cluster(call: Call[ClusterSettings]) -> Clusters:
     matrix, settings = call.matrix, call.settings
     pool, k = Pool(matrix, settings, call.runner), settings.clusters
     usual = max(min(USUAL_SAMPLE, SAMPLE_VALUES // max(pool.width, 1)), SAMPLE_PER_CLUSTER * k)
-    drawn = pool.draw(pool.usable, settings.sample or (pool.count if settings.published else usual))
+    size = min(settings.sample or (pool.count if settings.published else usual), pool.count)
+    pool.check_budget(extra_bytes=SAMPLE_VALUE_BYTES * (size + 2 * k) * pool.width)
+    drawn = pool.draw(pool.usable, size)
     if len(drawn) < k:
         cure = "Raise sample, or lower" if len(drawn) < len(pool.usable) else "Lower"
         raise InputError(

@@ -15,6 +15,7 @@ from mspp_dask.apps.base import AppSettings
 from mspp_dask.apps.result import Outcome
 from mspp_dask.data.matrix import Matrix, RowSource, read_rows
 from mspp_dask.engine.graph import shared, task
+from mspp_dask.engine.memory import check_budget
 from mspp_dask.engine.points import Points
 from mspp_dask.engine.rerank import rerank
 from mspp_dask.engine.runner import Runner
@@ -85,12 +86,19 @@ class Pool:
         self.points = Points([matrix], self.measure, runner)
         self.height = self.points.heights[0]
 
+    def check_budget(self, extra_bytes: int = 0) -> None:
+        """Refuse an application that cannot keep to the budget while it holds `extra_bytes`."""
+        # A point may be on both sides of a search, and the application has arrays of its own.
+        work = replace(self.points.workload, copies=2, extra_bytes=extra_bytes)
+        check_budget(work, self.runner.memory)
+
     @cached_property
     def survey(self) -> Survey:
         """Raises on a row that is at fault, and reports those that are left out."""
         if not self.count:
             none = np.empty(0, np.int64)
             return Survey(none, Twins.from_labels(none, none), none, none, {})
+        self.check_budget()
         with self.runner.stage("encode"):
             survey = take_survey(self.points, self.points.encode(None), 0)
         self.report.left_out |= survey.left_out

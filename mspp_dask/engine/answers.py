@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mspp_dask.engine.memory import PAIR_BYTES
 from mspp_dask.engine.spool import Spool
 from mspp_dask.engine.survey import Survey
 from mspp_dask.errors import InputError
@@ -17,7 +18,6 @@ from mspp_dask.kernels.scope import Scope
 from mspp_dask.stages.keepers import LOW, Best, Found, Nearest
 from mspp_dask.stages.measure import Measure
 
-PAIR_BYTES = 100  # At the peak, while an answer is sorted.
 ALL = 2**62
 
 

@@ -15,6 +15,7 @@ from dask.delayed import Delayed
 
 from mspp_dask.data.matrix import BLOCK_VALUES, Matrix, read_rows
 from mspp_dask.engine.graph import shared, task
+from mspp_dask.engine.memory import Workload, check_budget
 from mspp_dask.engine.runner import Runner
 from mspp_dask.engine.shelf import Shelf, Unreadable
 from mspp_dask.stages.encoders import Bits, Encoder, encode_block, lead
@@ -74,14 +75,30 @@ class Encoded:
         ]
 
 
+def workload(count: int, measure: Measure, runner: Runner, pairs: int = 0) -> Workload:
+    """The shape of a search of `count` points for so many `pairs`, as the budget counts it."""
+    settings = measure.settings
+    # Among fewer points, projecting them costs more than comparing them all.
+    may_hash = settings.method != "exact" and settings.recall < 1
+    may_hash &= settings.method != "auto" or count > 512
+    shape = count, measure.attributes, measure.row_bytes
+    return Workload(*shape, runner.threads, runner.client is not None, pairs, may_hash)
+
+
 class Points:
     def __init__(
-        self, matrices: list[Matrix], measure: Measure, runner: Runner, shelf: Shelf | None = None
+        self,
+        matrices: list[Matrix],
+        measure: Measure,
+        runner: Runner,
+        shelf: Shelf | None = None,
+        pairs: int = 0,
     ) -> None:
         self.given, self.measure, self.runner = matrices, measure, runner
         self.shelf = shelf if len(matrices) == 1 else None
         self.starts = list(accumulate((matrix.shape[0] for matrix in matrices), initial=0))
         self.count = self.starts[-1]
+        self.workload = workload(self.count, measure, runner, pairs)
         # Small enough for the budget and to occupy every thread, large enough to be worth a task.
         even = max(self.count * measure.attributes // (4 * runner.slots), 2**18)
         values = min(BLOCK_VALUES, measure.attributes << 16, runner.task_memory // 64, even)
@@ -138,8 +155,15 @@ class Points:
         ]
         return task(_stack, pieces)
 
+    def check_budget(self, encoder: Encoder, rounds: bool = False) -> None:
+        """Refuse a plan whose codes do not fit the budget."""
+        projections = encoder.length if isinstance(encoder, Bits) else 0
+        check_budget(self.workload, self.runner.memory, encoder.words, projections, rounds)
+
     def encode(self, encoder: Encoder | None, keep: bool = True) -> Encoded:
         """Encode block by block: now if the records are to be kept, else whenever they are used."""
+        if encoder is not None:
+            self.check_budget(encoder)
         width = lead(self.measure) + (encoder.words if encoder else 0)
         with self.runner.stage("encode"):
             if keep and self.shelf is not None and isinstance(encoder, Bits):

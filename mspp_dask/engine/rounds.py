@@ -34,6 +34,7 @@ class Codes:
 
     def __init__(self, points: Points, encoded: Encoded, ids: np.ndarray) -> None:
         assert encoded.encoder is not None
+        points.check_budget(encoded.encoder, rounds=True)
         runner, words = points.runner, encoded.encoder.words
         self.runner, self.count = runner, len(ids)
         size = len(ids) * round_bytes(words)

@@ -11,10 +11,10 @@ from typing import Any
 import dask
 import dask.system
 import dask.threaded
-import psutil
 from dask.delayed import Delayed
 
 from mspp_dask.engine.graph import task
+from mspp_dask.engine.memory import memory_limit
 
 # Called with a stage's name, the tasks of it that are done, and those known so far.
 Progress = Callable[[str, int, int], None]
@@ -59,8 +59,9 @@ class Runner:
         self.workers = len(threads)
         self.slots = sum(threads)
         # Half is left for the interpreter, its libraries and results in transit.
-        self.memory = memory or min(limits, default=psutil.virtual_memory().total) // 2
-        self.task_memory = self.memory // max(threads)
+        self.memory = memory or min(limits or [memory_limit()]) // 2
+        self.threads = max(threads)
+        self.task_memory = self.memory // self.threads
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:

@@ -13,8 +13,9 @@ from mspp_dask.engine import answers
 from mspp_dask.engine.answers import PAIR_BYTES, Answer, Setting
 from mspp_dask.engine.course import Course, keeps_records
 from mspp_dask.engine.journal import Checkpoint, Journal
+from mspp_dask.engine.memory import check_budget
 from mspp_dask.engine.plan import MASKED, Plan, Planner
-from mspp_dask.engine.points import Points
+from mspp_dask.engine.points import Points, workload
 from mspp_dask.engine.rerank import rerank
 from mspp_dask.engine.result import Pairs, Report
 from mspp_dask.engine.rounds import round_bytes
@@ -80,11 +81,10 @@ class Search:
             notes.append(f"Paired them with {against.shape[0]:,} points from {against.source}.")
         self.report = Report(matrix.source, rows, attributes, asdict(settings), notes=notes)
         self.report.seconds = runner.seconds
-        asked = min(settings.top or 0, self.possible) + rows * min(
+        self.asked = min(settings.top or 0, self.possible) + rows * min(
             settings.neighbors or 0, self.partners
         )
-        if asked * PAIR_BYTES > runner.memory:
-            raise answers.too_large(asked, runner.memory, "Ask for fewer")
+        check_budget(workload(self.count, self.measure, runner, self.asked), runner.memory)
 
     def batches(self) -> Iterator[Pairs]:
         """The answer in order, in at least one batch. That of a threshold may outgrow memory."""
@@ -140,7 +140,7 @@ class Search:
 
     @cached_property
     def _points(self) -> Points:
-        return Points(self.matrices, self.measure, self.runner, self.shelf)
+        return Points(self.matrices, self.measure, self.runner, self.shelf, self.asked)
 
     @cached_property
     def _sample(self) -> Sample:
@@ -229,6 +229,7 @@ class Search:
             encoder = scouting.encoder
         else:
             encoder = self._first_plan.encoder
+        points.check_budget(encoder, rounds=bool(scouting))
         encoded = points.encode(encoder if keeps_records(points, encoder) else None)
         with self.runner.stage("encode"):
             survey = take_survey(points, encoded, self.scope.right_start, self.skip)

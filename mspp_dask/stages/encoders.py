@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
+from threading import Lock
 from typing import Protocol
 
 import numpy as np
@@ -103,6 +104,9 @@ class Frame:
             yield rows, projected[: len(norms)], norms
 
 
+_drawing = Lock()  # Without it, every thread would draw its own copy of the weights.
+
+
 @lru_cache(maxsize=2)
 def _gaussian(seed: tuple[int, ...], attributes: int, length: int) -> tuple[np.ndarray, np.ndarray]:
     """Weights in leaves, and offsets that are uniform on [0, 2)."""
@@ -145,7 +149,8 @@ class Bits:
 
     def encode(self, values: np.ndarray, shapes: np.ndarray, out: np.ndarray) -> None:
         attributes = len(self.centre)
-        weights, offsets = _gaussian(self.seed, attributes, self.length)
+        with _drawing:
+            weights, offsets = _gaussian(self.seed, attributes, self.length)
         if self.width is None:
             frame = Frame(np.zeros(attributes))
         else:  # Under this clamp even the longest row keeps the tolerance in float64.

@@ -15,6 +15,7 @@ from mspp_dask.stages.measure import Held, Measure, read_only
 PROBES = 400  # Rows on either side whose distances are measured.
 DEPTHS = (16, 32, 64, 128, 256)
 TINY = 1e-30
+FRAME_COLUMNS = 2**13  # Medians are taken so many columns at a time, to bound their memory.
 
 
 @dataclass(frozen=True)
@@ -84,12 +85,17 @@ def rows_needed(deepest: int) -> int:
     return PROBES + 4 * deepest
 
 
-def _frame(measure: Measure, mapped: np.ndarray) -> Frame:
+def _frame(measure: Measure, values: np.ndarray, shapes: np.ndarray) -> Frame:
     """Medians, so that one wild row can do no harm."""
-    ordered = np.sort(np.vstack([mapped, np.full(measure.attributes, np.nan)]), axis=0)
-    middle = np.count_nonzero(ordered == ordered, axis=0) // 2
-    centre = np.nan_to_num(ordered[middle, np.arange(measure.attributes)]) * (not measure.mirrored)
-    sizes = np.abs(np.nan_to_num(mapped - centre)).max(axis=1)
+    centre, sizes = np.zeros(measure.attributes), np.zeros(len(values))
+    for start in range(0, measure.attributes, FRAME_COLUMNS):
+        columns = slice(start, start + FRAME_COLUMNS)
+        mapped = mapped_rows(values[:, columns], shapes)
+        ordered = np.sort(np.vstack([mapped, np.full(mapped.shape[1], np.nan)]), axis=0)
+        middle = np.count_nonzero(ordered == ordered, axis=0) // 2
+        if not measure.mirrored:
+            centre[columns] = np.nan_to_num(ordered[middle, np.arange(len(middle))])
+        sizes = np.maximum(sizes, np.abs(np.nan_to_num(mapped - centre[columns])).max(axis=1))
     size = np.median(sizes[sizes > 0]) if sizes.any() else 1
     return Frame(centre, 2.0 ** -np.clip(np.frexp(size)[1], -1000, 1000))
 
@@ -187,7 +193,7 @@ def run_pilot(
         kept = np.sort(np.unique(prints[:, 0], return_index=True)[1])
         kept = kept[states[kept] <= INCOMPLETE]
         described.append((values[kept], shapes[kept], states[kept] == COMPLETE))
-    frame = _frame(measure, np.vstack([mapped_rows(v[:32], s[:32]) for v, s, _ in described]))
+    frame = _frame(measure, *(np.vstack([side[k][:32] for side in described]) for k in (0, 1)))
     sides = []
     for values, shapes, complete in described:
         sides.append(np.empty((np.count_nonzero(complete), measure.attributes), np.float32))
