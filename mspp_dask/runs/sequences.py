@@ -26,7 +26,7 @@ from mspp_dask.sequences.options import (
     ScoreSettings,
     SymbolSettings,
 )
-from mspp_dask.sequences.readers import Sequences, format_of, read
+from mspp_dask.sequences.readers import Sequences, format_of, is_biological, read
 from mspp_dask.sequences.scores import Span, matched_spans, similarity
 
 MOST_SCORES = 1_000_000
@@ -35,6 +35,11 @@ MOST_SCORES = 1_000_000
 def run_score(run: Run) -> Answer:
     asked, symbols = run[ScoreSettings], asdict(run[SymbolSettings])
     (queries, query_from), (texts, text_from) = _side(run, asked.query), _side(run, asked.text)
+    files = [
+        path for path, origin in [(asked.query, query_from), (asked.text, text_from)] if origin
+    ]
+    if any(is_biological(path, run[FileSettings]) for path in files):
+        symbols["ignore_case"] |= _has_lower_case(queries.items + texts.items)
     sides = [
         [k for k, item in enumerate(side.items) if item is not None] for side in (queries, texts)
     ]
@@ -99,6 +104,10 @@ def _typed(text: str, binary: bool) -> Sequences:
     return Sequences([raw if binary else name], [name])
 
 
+def _has_lower_case(items: list[Any]) -> bool:
+    return any(item and item != item.upper() for item in items)
+
+
 def _shown(match: Any) -> str:
     if isinstance(match, tuple):
         return " ".join(map(_shown, match))
@@ -118,7 +127,10 @@ def run_search(run: Run) -> Answer:
         settings = replace(settings, format=form, column=column, name_column=None)
         queries = read(path, settings)
     where = run.where
-    index = _open(run)
+    biological = given.query is None and is_biological(path, settings)
+    index = _open(run, ignore_case=biological)
+    if biological and index.is_upper_case:  # A saved index may not ignore case.
+        queries = queries._replace(items=[item.upper() for item in queries.items])
     if given.query is not None:
         queries = _typed(given.query, binary=index.kind == "bytes")
     else:
@@ -147,11 +159,12 @@ def plan_index(run: Run) -> dict[str, Any]:
     return {"sequences": len(index), "memory_per_worker": index.nbytes}
 
 
-def _open(run: Run) -> SequenceIndex:
+def _open(run: Run, ignore_case: bool = False) -> SequenceIndex:
     path, symbols = run.path(), asdict(run[SymbolSettings])
     if not path.endswith(INDEX_SUFFIX):
         items, names = read(path, run[FileSettings])
         _point_out_spaces(run, items, path, run[SymbolSettings])
+        symbols["ignore_case"] |= ignore_case or is_biological(path, run[FileSettings])
         index = SequenceIndex(items, names=names, **symbols)
         index.source = path
         return index

@@ -154,12 +154,12 @@ def spell_all(items: Iterable[Any], settings: SymbolSettings) -> list[Spelt | No
         raise InputError(
             f"A {type(items).__name__} is not a list of sequences. Give a list, or one column."
         )
-    plain = not (settings.ignore_case or settings.tidy_spaces or settings.words)
+    plain, fold = not (settings.tidy_spaces or settings.words), settings.ignore_case
     spelt: list[Spelt | None] = []
     try:
         for item in items.to_pylist() if hasattr(items, "to_pylist") else items:
             if plain and type(item) is str and item.isascii():
-                spelt.append(item)
+                spelt.append(item.lower() if fold else item)
             else:
                 spelt.append(None if is_missing(item) else spell(item, settings))
     except InputError as error:

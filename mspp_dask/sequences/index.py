@@ -88,6 +88,12 @@ class SequenceIndex:
         return self._collection.alphabet.kind
 
     @property
+    def is_upper_case(self) -> bool:
+        """Whether the items are text without a lower-case letter, once any case is folded."""
+        symbols = self._collection.alphabet.symbols
+        return self.kind == "text" and not any(chr(code).islower() for code in symbols)
+
+    @property
     def nbytes(self) -> int:
         """The size of the index, without the names."""
         return sum(array.nbytes for array in (*self._collection.pool, self._collection.entry_of))

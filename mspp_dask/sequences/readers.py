@@ -3,8 +3,8 @@
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import fields
-from itertools import chain, islice
-from typing import IO, Any, NamedTuple
+from itertools import chain
+from typing import Any, NamedTuple
 
 from mspp_dask.data.files import (
     Where,
@@ -19,6 +19,7 @@ from mspp_dask.data.files import (
 from mspp_dask.data.inputs import BY_SUFFIX, read_text_column
 from mspp_dask.data.options import ReadSettings, TextSettings
 from mspp_dask.errors import InputError
+from mspp_dask.sequences import records
 from mspp_dask.sequences.options import INDEX_SUFFIX, FileSettings
 
 SUFFIXES = {
@@ -28,6 +29,7 @@ SUFFIXES = {
     **dict.fromkeys([".csv", ".tsv"], "table"),  # Other text is read as lines.
     ".bin": "binary",
 }
+RECORD_PARSERS = {"fasta": records.parse_fasta, "fastq": records.parse_fastq}
 
 
 class Sequences(NamedTuple):
@@ -38,6 +40,11 @@ class Sequences(NamedTuple):
 def format_of(path: Where) -> str | None:
     """The format that the suffix of `path` stands for."""
     return SUFFIXES.get(suffixes(path)[0])
+
+
+def is_biological(path: Where, settings: FileSettings) -> bool:
+    """Whether `path` is read as FASTA or FASTQ, where a letter means the same in either case."""
+    return (settings.format or format_of(path)) in RECORD_PARSERS
 
 
 def read_sequences(path: Where, **options: Any) -> Sequences:
@@ -77,17 +84,22 @@ def _read(path: Where, settings: FileSettings, otherwise: str) -> Sequences:
             return Sequences(items, list(map(_file_name, names)))
         if form == "binary":
             return Sequences([_whole(source, form, None)], [name])
+        if (form or otherwise) == "text":
+            return Sequences([_whole(source, form, settings.encoding)], [name])
         with open_text(source, settings.encoding) as file:
-            if form in ("fasta", "fastq"):
-                records = list((_fasta if form == "fasta" else _fastq)(_numbered(file), source))
-                return Sequences([item for _, item in records], [each for each, _ in records])
-            content = file.read()
+            return _from_lines(records.read_chunks(file, source), source, form)
+
+
+def _from_lines(chunks: Iterator[str], source: str, form: str | None) -> Sequences:
+    if form in RECORD_PARSERS:
+        found = list(RECORD_PARSERS[form](records.split_lines(chunks, source), source))
+        return Sequences([item for _, item in found], [name for name, _ in found])
+    opening = next(chunks, "")
     if form is None:
-        _refuse_records(content, source)
-    if (form or otherwise) == "text":
-        return Sequences([content.removesuffix("\n")], [name])
-    lines = _without_blanks(content.removesuffix("\n").split("\n"))
-    return Sequences(lines, lines)
+        records.refuse_records(opening, source, "lines")
+    lines = records.split_lines(chain([opening], chunks), source, records.MOST_LINE_CHARACTERS)
+    items = _without_blanks(lines)
+    return Sequences(items, items)
 
 
 def _without_blanks(texts: Iterable[str | None]) -> list[str | None]:
@@ -117,57 +129,9 @@ def _table(path: str, settings: FileSettings) -> Sequences:
 def _whole(source: str, form: str | None, encoding: str | None) -> str | bytes:
     if form == "binary":
         with open_binary(source) as raw:
-            return raw.read()
+            return b"".join(records.read_chunks(raw, source))
     with open_text(source, encoding) as file:
-        return file.read().removesuffix("\n")
-
-
-def _refuse_records(content: str, source: str) -> None:
-    """FASTA or FASTQ under another suffix would otherwise give a wrong answer in silence."""
-    lines = content[:100_000].lstrip().split("\n", 3)
-    fasta = len(lines) > 1 and lines[0].startswith(">") and lines[1].strip().isalpha()
-    fastq = len(lines) > 3 and lines[0].startswith("@") and lines[2].startswith("+")
-    if fasta or fastq:
-        form = "fasta" if fasta else "fastq"
-        raise InputError(
-            f"{source} starts like {form.upper()}, but its suffix does not say so. "
-            f"Give --format {form}, or --format lines."
-        )
-
-
-def _numbered(file: IO[str]) -> Iterator[tuple[int, str]]:
-    return enumerate(map(str.strip, file), 1)
-
-
-def _identifier(header: str) -> str:
-    return next(iter(header[1:].split(maxsplit=1)), "")
-
-
-def _fasta(lines: Iterator[tuple[int, str]], source: str) -> Iterator[tuple[str, str]]:
-    name, parts = None, list[str]()
-    for number, line in chain(lines, [(0, ">")]):
-        if line.startswith(">"):
-            if name is not None:
-                yield name, "".join(parts)
-            name, parts = _identifier(line), []
-        elif line and not line.startswith(";"):
-            if name is None or ">" in line:
-                raise InputError(
-                    f"{source} is not FASTA at line {number}: each record starts with a line that "
-                    "starts with '>'. Mend it, or give another --format."
-                )
-            parts += line.split()
-
-
-def _fastq(lines: Iterator[tuple[int, str]], source: str) -> Iterator[tuple[str, str]]:
-    for number, header in lines:
-        if not header:
-            continue
-        rest = [line for _, line in islice(lines, 3)]
-        whole = len(rest) == 3 and rest[1].startswith("+") and len(rest[0]) == len(rest[2])
-        if not (whole and header.startswith("@")):
-            raise InputError(
-                f"{source} has no whole FASTQ record at line {number}: '@name', the bases, '+', "
-                "and a quality for each base. Check that the file is not cut short."
-            )
-        yield _identifier(header), rest[0]
+        content = "".join(records.read_chunks(file, source))
+    if form is None:
+        records.refuse_records(content, source, "text")
+    return content.removesuffix("\n")

@@ -136,3 +136,19 @@ def test_a_dry_run_reads_the_input():
 def test_bad_usage_names_the_cure(arguments, cause):
     with pytest.raises(InputError, match=cause):
         run("seq", *arguments.split())
+
+
+def test_soft_masked_bases_match_whatever_their_case():
+    Path("masked.fa").write_text(">m1\nAAacccGG\n>m2\naaaCCCGG\n")
+    Path("upper.txt").write_text("AAACCCGG\n")
+    run("seq", "index", "upper.txt", "upper.seqindex")
+    run("seq", "index", "masked.fa", "masked.seqindex")
+    for arguments in [
+        ("score", "masked.fa", "AAACCCGG"),
+        ("pairs", "masked.fa"),
+        ("search", "genes.fa", "--query", "aaacccgg"),
+        ("search", "masked.seqindex", "--query", "AAACCCGG"),
+        ("search", "upper.txt", "--queries", "masked.fa"),
+        ("search", "upper.seqindex", "--queries", "masked.fa"),
+    ]:
+        assert {row.split(",")[2] for row in run("seq", *arguments)[1:]} == {"1"}, arguments

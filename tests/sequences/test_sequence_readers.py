@@ -1,4 +1,7 @@
 import gzip
+import subprocess
+import sys
+import tracemalloc
 
 import pytest
 
@@ -84,3 +87,65 @@ def test_a_compressed_file_that_is_cut_short_is_refused(tmp_path):
     path.write_bytes(path.read_bytes()[:-12])
     with pytest.raises(InputError, match="whole"):
         read_sequences(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("x.pep", ">a\nMKV*\n", "--format fasta"),
+        ("x.aln", "; aligned\n>a\n\nAC--GT\n", "--format fasta"),
+        ("x.gb", "LOCUS       AB1     4 bp    DNA\nORIGIN\n        1 acgt\n//\n", "GenBank"),
+        ("x.dat", "ID   A_HUMAN   Reviewed;   4 AA.\nSQ   SEQUENCE\n     MKVL\n//\n", "UniProt"),
+        ("x.sam", "@HD\tVN:1.6\nr\t4\t*\t0\t0\t*\t*\t0\t0\tACGT\tIIII\n", "SAM"),
+        ("x.fa", ">a\n  1 acgt acgt\n  9 ac\n", "number.*line 2"),
+    ],
+)
+def test_annotation_is_never_taken_for_sequence(tmp_path, name, content, cause):
+    path = write(tmp_path, name, content.encode())
+    with pytest.raises(InputError, match=cause):
+        read_sequences(path)
+    assert read_sequences(path, format="text").items == [content[:-1]]
+
+
+def test_a_folder_of_fasta_is_not_read_as_text(tmp_path):
+    write(tmp_path, "genome.fa", FASTA.encode())
+    with pytest.raises(InputError, match=r"genome\.fa starts like FASTA"):
+        read_sequences(tmp_path)
+
+
+def test_long_lines_are_read_whole(tmp_path):
+    lines = ["a" * (2**20 - 1), "b" * 3_000_000, "c"]
+    assert read_sequences(write(tmp_path, "x.txt", "\n".join(lines).encode())).items == lines
+
+
+def huge_line(folder, name):
+    """A small file that holds a line of 400 MB."""
+    path = folder / name
+    path.write_bytes(gzip.compress(b">a\n" * ("fa" in name)) + gzip.compress(b"A" * 10**6) * 400)
+    return path
+
+
+def test_a_huge_line_is_refused_before_it_is_held(tmp_path):
+    path = huge_line(tmp_path, "x.txt.gz")
+    tracemalloc.start()
+    try:
+        with pytest.raises(InputError, match="limit of 32,000,000 characters"):
+            read_sequences(path)
+        assert tracemalloc.get_traced_memory()[1] < 50e6
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs the limits of Linux")
+def test_a_file_beyond_the_memory_limit_is_refused_in_every_format(tmp_path):
+    code = """
+import resource, sys, pytest
+from mspp_dask import InputError
+from mspp_dask.sequences import read_sequences
+resource.setrlimit(resource.RLIMIT_RSS, (400 * 10**6,) * 2)
+for form in ("fasta", "fastq", "text", "binary"):
+    with pytest.raises(InputError, match="more than 50,000,000 characters"):
+        read_sequences(sys.argv[1], format=form)
+"""
+    command = [sys.executable, "-c", code, huge_line(tmp_path, "x.fa.gz")]
+    subprocess.run(command, check=True, timeout=60)
