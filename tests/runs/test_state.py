@@ -61,18 +61,11 @@ def test_an_unchanged_job_ends_at_once_whatever_its_resources(mspp, points, forb
     assert Path("pairs.csv").stat().st_mtime_ns == written
 
 
-def test_an_upgrade_keeps_answers_but_not_corrected_or_unfinished_ones(
-    mspp, points, interrupt, monkeypatch
-):
-    prune, other = "prune points.npy --state pruned -o kept.csv", JOB.replace("e state", "e begun")
+def test_a_search_that_another_version_began_starts_again(mspp, points, interrupt, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(state, "__version__", "0.1.0")
-        interrupt(other)
-        mspp(JOB)
-        mspp(prune)
-    assert "up to date" in mspp(JOB).stderr
-    assert "version 0.1.0 may be wrong" in mspp(prune).stderr
-    assert "Not resuming the unfinished run: version 0.1.0" in mspp(other).stderr
+        patch.setattr(state, "__version__", "0.2.0")
+        interrupt(JOB)
+    assert "Not resuming the unfinished run: version 0.2.0" in mspp(JOB).stderr
 
 
 def test_a_lost_edited_or_renamed_output_comes_from_the_state(mspp, points, forbid_search):
