@@ -22,7 +22,13 @@ spec:
         spec:
           restartPolicy: Never
           automountServiceAccountToken: false
-          securityContext: {runAsNonRoot: true, runAsUser: 1000, runAsGroup: 1000, fsGroup: 1000}
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 1000
+            runAsGroup: 1000
+            fsGroup: 1000
+            # Otherwise each mount touches every file, and the job reads them all to compare them.
+            fsGroupChangePolicy: OnRootMismatch
           containers:
             - name: mspp
               image: registry.example.com/mspp-dask:0.3.0

@@ -7,6 +7,7 @@ __version__ = "0.3.0"
 
 _HOMES = {
     "DropCorrelated": "apps.estimators",
+    "InputChanged": "errors",
     "InputError": "errors",
     "Matrix": "data.matrix",
     "PairKMeans": "apps.estimators",

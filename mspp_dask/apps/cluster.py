@@ -49,7 +49,7 @@ class ClusterFiles(Options):
     centroids: str | None = option(None, Path, "Also write the centroids to this table.")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Clusters(Table):
     """Each point `i` with its `cluster` and `distance`; -1 and NaN for one that is left out."""
 

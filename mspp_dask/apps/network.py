@@ -52,7 +52,7 @@ class NetworkFiles(Options):
     nodes: str | None = option(None, Path, "Also write each gene's degree and module here.")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Network(Table):
     """The edges, best first, and in `nodes` the genes that have any, hubs first."""
 

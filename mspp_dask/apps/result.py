@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field
-from typing import TYPE_CHECKING
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 
 from mspp_dask.data.matrix import Matrix
-from mspp_dask.engine.result import Report
+from mspp_dask.engine.result import Report, Result
 from mspp_dask.engine.runner import Runner
+from mspp_dask.errors import printable
 from mspp_dask.settings import Options
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 Columns = dict[str, np.ndarray]
 
@@ -57,18 +55,15 @@ class Outcome(Report):
         return self.result or f"Found {counted(self.pairs, 'pair')}"
 
     def summary(self) -> str:
-        return "\n".join([super().summary(), *self.findings])
+        return "\n".join([super().summary(), *map(printable, self.findings)])
 
 
-@dataclass(frozen=True)
-class Table:
+@dataclass(frozen=True, repr=False)
+class Table(Result):
     """Columns of equal length, which are also attributes: `table.score`."""
 
     table: Columns
     report: Outcome = field(repr=False)
-
-    def __len__(self) -> int:
-        return len(next(iter(self.table.values())))
 
     def __getattr__(self, name: str) -> np.ndarray:
         if name not in vars(self).get("table", ()):
@@ -78,10 +73,8 @@ class Table:
     def columns(self) -> Columns:
         return self.table
 
-    def to_frame(self) -> pd.DataFrame:
-        import pandas as pd
-
-        return pd.DataFrame(self.table)
+    def _take(self, rows: Any) -> Self:
+        return replace(self, table={name: column[rows] for name, column in self.table.items()})
 
 
 def names_of(matrix: Matrix, **positions: np.ndarray) -> Columns:

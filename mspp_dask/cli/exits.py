@@ -1,24 +1,28 @@
 """How the process ends: one plain message, and an exit code that a scheduler can act on."""
 
+import atexit
 import gc
 import io
 import os
 import signal
 import sys
+import tempfile
 import threading
 import traceback
-import weakref
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any, NoReturn
 
 import click
 
-from mspp_dask.errors import InputError
+from mspp_dask.data.drafts import scratch_folder
+from mspp_dask.errors import InputError, printable
 from mspp_dask.runs.failures import StateInUse, explain, may_pass
 from mspp_dask.runs.secrets import hide
 
 FAILED, BAD_INPUT, TRY_LATER, SIGNALLED = 1, 2, 75, 128
 GRACE_SECONDS = 5
+
+_cleanup = ExitStack()
 
 
 class Stopped(BaseException):
@@ -29,6 +33,10 @@ def run_and_exit(command: click.Command) -> NoReturn:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _stop)
     try:
+        with suppress(OSError):  # Many jobs need no scratch space.
+            # All temporary files, those of local workers too, go in one folder.
+            tempfile.tempdir = os.environ["TMPDIR"] = str(_cleanup.enter_context(scratch_folder()))
+            atexit.register(_cleanup.close)
         with command.make_context("mspp", sys.argv[1:]) as context:
             command.invoke(context)
         sys.stdout.flush()
@@ -67,6 +75,6 @@ def _leave(code: int, message: str = "") -> NoReturn:
     """Exit without waiting for threads, which may be deep in a task that nobody wants."""
     if message:
         with suppress(OSError):
-            print(hide(message), file=sys.stderr, flush=True)
-    weakref.finalize._exitfunc()  # type: ignore[attr-defined]  # Removes temporary folders.
+            print(printable(hide(message), keep="\n"), file=sys.stderr, flush=True)
+    _cleanup.close()
     os._exit(code)

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
+from mspp_dask.errors import printable
 from mspp_dask.runs.context import Screen, Table
 from mspp_dask.runs.secrets import hide
 
@@ -27,6 +28,10 @@ def open_screen(quiet: bool = False, dated: bool = False) -> Iterator[Screen]:
     finally:
         logger.removeHandler(relay)
         screen.clear()
+
+
+def _safe(text: str) -> str:
+    return printable(hide(text), keep="\n")
 
 
 class Relay(logging.Handler):
@@ -76,7 +81,9 @@ class Quiet:
         shown = table.Table(box=box.SIMPLE_HEAD, show_edge=False)
         for name, numeric in glimpse.columns.items():
             justify: Any = "right" if numeric else "left"
-            shown.add_column(text.Text(name), justify=justify, no_wrap=numeric, overflow="fold")
+            shown.add_column(
+                text.Text(printable(name)), justify=justify, no_wrap=numeric, overflow="fold"
+            )
         for row in glimpse.cells():
             shown.add_row(*map(text.Text, row))
         console.Console().print(shown)
@@ -94,7 +101,7 @@ class Log(Quiet):
     def say(self, text: str) -> None:
         now = f"{datetime.now().astimezone().isoformat(timespec='seconds')} " * self.dated
         try:
-            sys.stderr.writelines(f"{now}{line}\n" for line in hide(text).splitlines())
+            sys.stderr.writelines(f"{now}{line}\n" for line in _safe(text).splitlines())
         except OSError:  # The job goes on without its log.
             sys.stderr = io.StringIO()
 
@@ -123,7 +130,7 @@ class Bars(Quiet):
         self.stages: dict[str, Any] = {}
 
     def say(self, text: str) -> None:
-        self.bars.console.out(hide(text), highlight=False)
+        self.bars.console.out(_safe(text), highlight=False)
 
     def progress(self, stage: str, done: int, known: int) -> None:
         if stage not in self.stages:

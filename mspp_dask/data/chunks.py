@@ -16,8 +16,9 @@ import google_crc32c
 import numcodecs
 import numpy as np
 
-from mspp_dask.data.files import file_stamps, is_url, locate
+from mspp_dask.data.files import child, is_url, locate
 from mspp_dask.data.sources import Sliced, cut, length, shift
+from mspp_dask.data.stamps import file_stamps
 from mspp_dask.errors import InputError
 
 CRC_RESIDUE = 0x48674BC7  # The CRC-32C of any bytes followed by their CRC-32C.
@@ -65,7 +66,7 @@ class Chunks(Sliced):
                 raise damaged(self.path, f"its chunk {key} is lost")
             if stored is None:
                 system, inner = locate(self.path)
-                if not any(system.exists(f"{inner}/{name}") for name in ("zarr.json", ".zarray")):
+                if not any(system.exists(child(inner, name)) for name in ("zarr.json", ".zarray")):
                     raise FileNotFoundError(2, "", self.path)
                 part[:] = self.array.fill_value or 0
             elif part.shape == self.chunksize and part.flags.c_contiguous:
@@ -82,13 +83,13 @@ class Chunks(Sliced):
         if not is_url(self.path):
             for key in keys:
                 try:
-                    yield Path(f"{self.path}/{key}").read_bytes()
+                    yield Path(self.path, key).read_bytes()
                 except FileNotFoundError:
                     yield None
             return
         system, inner = locate(self.path)
         for start in range(0, len(keys), FETCHED_AT_ONCE):
-            paths = [f"{inner}/{key}" for key in keys[start : start + FETCHED_AT_ONCE]]
+            paths = [child(inner, key) for key in keys[start : start + FETCHED_AT_ONCE]]
             ends = [None] * len(paths)
             for stored in system.cat_ranges(paths, ends, ends, on_error="return"):
                 if isinstance(stored, Exception) and not isinstance(stored, FileNotFoundError):

@@ -1,28 +1,33 @@
 """Paths and URLs: finding them, and writing them whole or not at all."""
 
 import io
+import math
 import os
+import posixpath
 import shlex
 import shutil
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from fnmatch import fnmatchcase
 from importlib import import_module
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from tempfile import TemporaryFile
 from typing import IO, Any
-from uuid import uuid4
+from urllib.parse import parse_qsl
 
-from mspp_dask.errors import InputError
+from mspp_dask.data.drafts import copy_access, draft_name, draft_pattern, drafting
+from mspp_dask.errors import InputChanged, InputError
 
 Where = str | os.PathLike[str]
 
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz"}
+MOST_FETCHED_WHOLE = 2**24  # Bytes of a file on a web server.
 PLINK_SUFFIXES = (".bed", ".bim", ".fam")  # Any one of them stands for all three.
 EXTRAS = {
     "anndata": "anndata h5py",
     "excel": "python-calamine",
+    "http": "aiohttp",
     "plink": "bed-reader",
     "plot": "matplotlib",
     "s3": "s3fs",
@@ -33,17 +38,62 @@ def is_url(path: str) -> bool:
     return "://" in path
 
 
+def is_web(path: str) -> bool:
+    """Whether `path` is on a web server, which lists no files and may need a query string."""
+    return path.lower().startswith(("http://", "https://"))
+
+
+def _split_query(url: str) -> tuple[str, str]:
+    address, mark, query = url.partition("?") if is_web(url) else (url, "", "")
+    return address, mark + query
+
+
 def absolute(path: Where) -> str:
     """`path` in a form that means the same to every worker."""
     text = os.fspath(path).removeprefix("file://")
-    return text.rstrip("/") if is_url(text) else str(Path(text).expanduser().absolute())
+    if not is_url(text):
+        return str(Path(text).expanduser().absolute())
+    address, query = _split_query(text)
+    return address.rstrip("/") + query
+
+
+def child(folder: str, name: str) -> str:
+    """The path or URL of `name` within `folder`.
+
+    >>> child("https://example.com/points.zarr?key=1", "zarr.json")
+    'https://example.com/points.zarr/zarr.json?key=1'
+    """
+    address, query = _split_query(folder)
+    return posixpath.join(address, name) + query  # Windows takes this separator too.
+
+
+def split(path: str) -> tuple[str, str]:
+    """The folder and the name of a path or URL, which `child` joins again."""
+    address, query = _split_query(path)
+    folder, name = (posixpath if is_url(path) else os.path).split(address)
+    return (f"{folder}//" if is_url(path) and not is_url(folder) else folder) + query, name
+
+
+def with_suffix(path: str, suffix: str) -> str:
+    folder, name = split(path)
+    return child(folder, PurePosixPath(name).stem + suffix)
 
 
 def suffixes(path: Where) -> tuple[str, str | None]:
     """The suffix that gives the format, and the compression after it: `(".csv", "gzip")`."""
-    name = Path(os.fspath(path).lower())
+    name = Path(_split_query(os.fspath(path))[0].lower())
     compression = COMPRESSIONS.get(name.suffix)
     return (Path(name.stem) if compression else name).suffix, compression
+
+
+def storage_options(url: str) -> tuple[str, dict[str, Any]]:
+    """A URL that a library can append names to, and the fsspec options that go with it."""
+    address, query = _split_query(url)
+    # A cached listing would hide what another process has written since.
+    options: dict[str, Any] = {"use_listings_cache": False}
+    if query:
+        options["params"] = parse_qsl(query[1:], keep_blank_values=True)
+    return address, options
 
 
 def need(module: str, extra: str) -> Any:
@@ -65,11 +115,19 @@ def locate(path: str) -> tuple[Any, str]:
         return fsspec.filesystem("file"), path
     if path.startswith("s3://"):
         need("s3fs", "s3")
+    elif is_web(path):
+        need("aiohttp", "http")
     try:
         # A cached listing would hide what another process has written since.
         return fsspec.url_to_fs(path, use_listings_cache=False)
     except (ImportError, ValueError) as error:
         raise InputError(f"Cannot open {path}: {error}.") from None
+
+
+def is_folder(path: str) -> bool:
+    """Whether `path` can be listed. fsspec would take any web page with links for a folder."""
+    system, inner = locate(path)
+    return not is_web(path) and system.isdir(inner)
 
 
 def open_binary(path: str) -> IO[bytes]:
@@ -81,7 +139,19 @@ def open_binary(path: str) -> IO[bytes]:
         pipe = Path(path).open("rb")  # noqa: SIM115
         return compr[compression](pipe, mode="rb") if compression else pipe
     system, inner = locate(path)
-    return system.open(inner, "rb", compression=compression)
+    # Not every web server can send a part of a file.
+    whole = is_web(path) and (system.size(inner) or math.inf) <= MOST_FETCHED_WHOLE
+    return system.open(
+        inner, "rb", compression=compression, **{"cache_type": "all"} if whole else {}
+    )
+
+
+def read_range(path: str, start: int, stop: int) -> bytes:
+    """The bytes of a file from `start` up to `stop`."""
+    system, inner = locate(path)
+    content = system.cat_file(inner, start=start, end=stop)
+    # A web server may ignore the range, and send the whole file.
+    return content[start:stop] if len(content) > stop - start else content
 
 
 @contextmanager
@@ -105,39 +175,14 @@ def decoding(path: str, encoding: str | None) -> Iterator[None]:
 
 def listing(folder: str) -> list[str]:
     """The relative names of all files under `folder`."""
-    system, inner = locate(folder)
-    if is_url(folder):
-        found = system.find(inner)
-    else:  # fsspec would ask for the details of each.
-        walk = os.walk(inner, followlinks=True)
-        found = [f"{parent}/{name}" for parent, _, names in walk for name in names]
-    return [name[len(inner) :].lstrip("/") for name in found]
-
-
-def file_stamps(folder: str, names: list[str]) -> list[Any]:
-    """For each file a value that changes whenever the file does; None if there is no such file."""
     if is_url(folder):
         system, inner = locate(folder)
-        paths = [f"{inner}/{name}" for name in names]
-        found = system.find(paths[0] if len(paths) == 1 else inner, detail=True)
-        return [about and _remote_stamp(about) for about in map(found.get, paths)]
-    stamps: list[Any] = []
-    for name in names:
-        try:
-            about = Path(folder, name).stat()
-            stamps.append((about.st_ctime_ns, about.st_mtime_ns, about.st_size, about.st_ino))
-        except FileNotFoundError:
-            stamps.append(None)
-    # A write in the same tick of the file system's clock would leave a stamp as it is.
-    newest = max((stamp[0] for stamp in stamps if stamp), default=0)
-    tick = 0.02 if newest % 10**9 else 2.0
-    time.sleep(min(tick, max(0, newest / 1e9 + tick - time.time())))
-    return stamps
-
-
-def _remote_stamp(about: dict[str, Any]) -> Any:
-    marks = [str(about[key]) for key in ("ETag", "etag", "mtime", "created") if about.get(key)]
-    return about["size"], marks or uuid4().hex  # With nothing to go by, assume a change.
+        return [name[len(inner) :].lstrip("/") for name in system.find(inner)]
+    found = []
+    for parent, _, names in os.walk(folder, followlinks=True):  # fsspec would stat each file.
+        within = Path(parent).relative_to(folder).as_posix()
+        found += names if within == "." else [posixpath.join(within, name) for name in names]
+    return found
 
 
 @contextmanager
@@ -145,7 +190,7 @@ def reading(path: str) -> Iterator[None]:
     """Report a failure to read as the input's fault. Each library raises kinds of its own."""
     try:
         yield
-    except (InputError, MemoryError):
+    except (InputError, InputChanged, MemoryError):
         raise
     except FileNotFoundError as error:
         raise InputError(
@@ -166,7 +211,7 @@ def writing(path: str) -> Iterator[None]:
     remote = (import_module("botocore.exceptions").BotoCoreError,) if path[:5] == "s3://" else ()
     try:
         yield
-    except BrokenPipeError:
+    except (BrokenPipeError, InputChanged):
         raise
     except (OSError, *remote) as error:
         raise InputError(
@@ -177,19 +222,25 @@ def writing(path: str) -> Iterator[None]:
 
 def draft_of(path: str) -> str:
     """A hidden name beside `path`, for what will replace it."""
-    folder, _, name = path.rpartition("/")
-    return f"{folder}/.{name[:100]}.{uuid4().hex[:8]}.partial"
+    folder, name = split(path)
+    return child(folder, draft_name(name))
 
 
 def check_writable(path: Where) -> None:
     """Fail now if nothing can be created beside `path`."""
     target = absolute(path)
-    system, probe = locate(draft_of(target))
+    if is_web(target):
+        raise InputError(f"Cannot write to the web address {path}. Give a file, or an s3:// URL.")
     if not is_url(target) and not Path(target).parent.is_dir():
         raise InputError(f"There is no folder {Path(target).parent} for {path}. Create it first.")
     with writing(target):
-        system.pipe_file(probe, b"")
-        system.rm_file(probe)
+        if is_url(target):
+            system, probe = locate(draft_of(target))
+            system.pipe_file(probe, b"")
+            system.rm_file(probe)
+        else:
+            with drafting(Path(target).resolve()):
+                pass
 
 
 def is_stream(path: str) -> bool:
@@ -198,8 +249,11 @@ def is_stream(path: str) -> bool:
 
 
 @contextmanager
-def atomic_file(path: Where) -> Iterator[IO[bytes]]:
-    """A binary file that appears at `path`, a local path or a URL, whole or not at all."""
+def atomic_file(path: Where, private: bool = False) -> Iterator[IO[bytes]]:
+    """A binary file that appears at `path`, a local path or a URL, whole or not at all.
+
+    A local file keeps the permissions of the one that it replaces, unless it is `private`.
+    """
     target = absolute(path)
     with writing(target):
         if is_url(target):
@@ -214,14 +268,70 @@ def atomic_file(path: Where) -> Iterator[IO[bytes]]:
                 yield file
         else:
             final = Path(target).resolve()
-            draft = Path(draft_of(str(final)))
-            try:
-                with draft.open("xb") as file:
-                    with suppress(FileNotFoundError):
-                        shutil.copymode(final, draft)
+            with drafting(final, private=private) as draft:
+                with draft.open("wb") as file:
                     yield file
                     file.flush()
                     os.fsync(file.fileno())
+                if not private:
+                    copy_access(final, draft)
                 draft.replace(final)
-            finally:
-                draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic_folder(path: str, index: str) -> Iterator[str]:
+    """A folder that takes the place of `path` if all goes well, and is removed if not.
+
+    `index` names the file without which the folder cannot be opened. A local folder keeps the
+    permissions of the one that it replaces, and its files get those of the earlier `index`.
+    """
+    if is_url(path):
+        with _remote_folder(path, index) as remote:
+            yield remote
+        return
+    final = Path(path).resolve()
+    with drafting(final, folder=True) as draft:
+        yield str(draft)
+        if not final.exists():
+            draft.rename(final)
+            return
+        for each in [*draft.rglob("*"), draft]:
+            copy_access(final if each.is_dir() else final / index, each)
+        aside = final.rename(draft_of(str(final)))
+        try:
+            draft.rename(final)
+        except BaseException:
+            aside.rename(final)
+            raise
+        with suppress(FileNotFoundError):
+            aside.rename(draft)  # To be removed in its place.
+
+
+@contextmanager
+def _remote_folder(url: str, index: str) -> Iterator[str]:
+    """Object stores cannot rename, so `index` is removed first and copied last."""
+    draft = draft_of(url)
+    (system, final), (_, inner) = locate(url), locate(draft)
+    try:
+        yield draft
+        old, new = set(listing(url)), set(listing(draft))
+        if old:
+            system.rm_file(child(final, index))
+        if stale := old - new:
+            system.rm([child(final, name) for name in stale])
+        if body := sorted(new - {index}):
+            system.copy(*([child(folder, name) for name in body] for folder in (inner, final)))
+        system.cp_file(child(inner, index), child(final, index))
+    finally:
+        with suppress(OSError):
+            system.rm(inner, recursive=True)
+
+
+def remove_remote_drafts(url: str) -> None:
+    """Remove what killed writers of `url` left. Call it only if no other writer can be running."""
+    folder, name = split(url)
+    system, inner = locate(folder)
+    with writing(url), suppress(FileNotFoundError):
+        for path in system.ls(inner, detail=False):
+            if fnmatchcase(posixpath.basename(path), draft_pattern(name)):
+                system.rm(path, recursive=True)

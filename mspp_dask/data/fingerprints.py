@@ -1,37 +1,35 @@
 """Tells whether an input is as it was, has only gained rows at its end, or has changed.
 
-Rows in files that an append leaves alone are known by those files' stamps, and the rest by a hash
-of their values. Whatever cannot be shown to be the same counts as changed.
+A file is known by its stamp. If that has changed, as it does with a new owner, the file's checksum
+decides. Rows in files that an append rewrites are known by a hash of their values.
+Whatever cannot be shown to be the same counts as changed.
 """
 
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, fields
+from functools import cache
+from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 
-from mspp_dask.data.files import (
-    PLINK_SUFFIXES,
-    Where,
-    absolute,
-    file_stamps,
-    is_url,
-    listing,
-    locate,
-    reading,
-    suffixes,
-)
+from mspp_dask.data.files import Where, child, is_url, is_web, locate, reading, suffixes
 from mspp_dask.data.inputs import open_matrix
 from mspp_dask.data.matrix import Matrix, read_rows
 from mspp_dask.data.options import ReadSettings
 from mspp_dask.data.sources import Source, cut
+from mspp_dask.data.stamps import LocalStamp, RemoteStamp, Snapshot, Stamp
 
 FORMAT_VERSION = 1
 ALWAYS_HASHED = 2**22  # Values. So few are hashed whole, which sees through a rewrite.
 MOST_HASHED = 2**28  # Values. Beyond this, looking for appended rows is not worth a pass.
-SMALL_BYTES = 2**24  # A local file up to this size is known by its content, not by its stamp.
+SMALL_BYTES = 2**24  # A file up to this size is known by its content, not by its stamp.
+MOST_CHECKSUMMED = 2**32  # Bytes of new files that one run reads only to take their checksums.
+
+Fingerprint = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -41,60 +39,134 @@ class Change:
     why: str
 
 
-def fingerprint(
-    path: Where, options: ReadSettings | None = None, *, by_rows: bool = False
-) -> dict[str, Any]:
-    """A few JSON values that stand for any file or folder. Take them before reading it.
-
-    With `by_rows` it must hold a matrix, part of which is read, so that `compare` can later
-    recognise appended rows.
-    """
-    where = absolute(path)
-    with reading(where):
-        found: dict[str, Any] = {"version": FORMAT_VERSION, "path": where, **_files(where)}
-    given = asdict(options or ReadSettings())
-    found["options"] = json.loads(json.dumps({k: v for k, v in given.items() if v is not None}))
-    if by_rows:
-        found["matrix"] = _describe(open_matrix(where, options))
-    return found
+def fingerprint(files: Where | Snapshot, options: ReadSettings | None = None) -> Fingerprint:
+    """A few JSON values that stand for any file or folder. Take them before reading it."""
+    snapshot = files if isinstance(files, Snapshot) else Snapshot.take(files)
+    with reading(snapshot.path):
+        digest = _hash_files(snapshot)
+    given = {
+        each.name: getattr(options, each.name)
+        for each in (fields(options) if options else ())
+        if getattr(options, each.name) != each.default
+    }
+    found = {"version": FORMAT_VERSION, "path": snapshot.path, "files": len(snapshot.stamps)}
+    return found | {"hash": digest, "options": json.loads(json.dumps(given))}
 
 
-def compare(old: Mapping[str, Any], new: Mapping[str, Any]) -> Change:
+def with_rows(found: Fingerprint) -> Fingerprint:
+    """Read part of the matrix, so that `compare` can later recognise appended rows."""
+    return found | {"matrix": _describe(reopen(found))}
+
+
+def with_checksums(found: Fingerprint, earlier: Fingerprint | None = None) -> Fingerprint:
+    """Read the local files that `earlier` does not know, so that a new owner is no change."""
+    if is_url(found["path"]) or _is_small(snapshot := Snapshot.take(found["path"])):
+        return found
+    known, checksums, room = (earlier or {}).get("checksums", {}), {}, MOST_CHECKSUMMED
+    same = _same_files(known, snapshot)
+    for name, stamp in snapshot.stamps.items():
+        if not isinstance(stamp, LocalStamp):
+            continue
+        checksum = known[name][-1] if name in known and stamp in same else None
+        if checksum is None and stamp.size <= room:
+            room -= stamp.size
+            checksum = _checksum(Path(snapshot.folder, name), stamp)
+        checksums[name] = [*stamp.as_list(), checksum]
+    return found | {"checksums": checksums} if _hash_files(snapshot) == found["hash"] else found
+
+
+def reopen(found: Fingerprint) -> Matrix:
+    return open_matrix(found["path"], ReadSettings(**found["options"]))
+
+
+def compare(old: Fingerprint, new: Fingerprint) -> Change:
     """How an input differs between two fingerprints. It may read the rows that `old` hashed."""
     if old.get("version") != FORMAT_VERSION:
         return Change("changed", 0, "the earlier fingerprint has another format")
     if old["options"] != new["options"]:
         return Change("changed", 0, "it is read with other options")
     before = old["matrix"]["shape"][0] if "matrix" in old else 0
-    if old["hash"] != new["hash"]:
-        if "matrix" not in old:
-            return Change("changed", 0, "its files differ")
-        matrix = open_matrix(new["path"], ReadSettings(**new["options"]))
-        if why := _difference(old["matrix"], matrix):
-            return Change("changed", 0, why)
-        if gained := matrix.shape[0] - before:
-            return Change("appended", before, f"{gained:,} rows were appended to {before:,}")
-    return Change("unchanged", before, "it is as it was")
+    unchanged = Change("unchanged", before, "it is as it was")
+    if old["hash"] == new["hash"]:
+        return unchanged
+    same: dict[Stamp, Stamp] = {}
+    if "checksums" in old and not is_url(new["path"]):
+        same = _same_files(old["checksums"], snapshot := Snapshot.take(new["path"]))
+        if _hash_files(snapshot, same) == old["hash"]:
+            return unchanged
+    if "matrix" not in old:
+        return Change("changed", 0, "its files differ, or cannot be shown to be the same")
+    matrix = reopen(new)
+    if why := _difference(old["matrix"], matrix, same):
+        return Change("changed", 0, why)
+    if gained := matrix.shape[0] - before:
+        return Change("appended", before, f"{gained:,} rows were appended to {before:,}")
+    return unchanged
 
 
-def _files(path: str) -> dict[str, Any]:
-    system, inner = locate(path)
-    if not system.exists(inner):
-        raise FileNotFoundError(2, "", path)
-    if system.isdir(inner):
-        names = sorted(listing(path))
-        return {"files": len(names), "hash": _hash([names, file_stamps(path, names)])}
-    folder, name = path.rsplit("/", 1)
-    names = [name]
-    if name.endswith(PLINK_SUFFIXES):
-        names = [name[:-4] + suffix for suffix in PLINK_SUFFIXES]
-    if is_url(path) or sum(system.size(f"{folder}/{name}") for name in names) > SMALL_BYTES:
-        marks = [file_stamps(folder or "/", [name]) for name in names]
-    else:
-        marks = [
-            [hashlib.sha256(system.cat_file(f"{folder}/{name}")).hexdigest()] for name in names
-        ]
-    return {"files": len(names), "hash": _hash([suffixes(path), marks])}
+def reads_as_before(old: Fingerprint, new: Fingerprint, matrix: Matrix) -> bool:
+    """Whether `matrix`, read from `new`, starts with the values that `old` describes."""
+    was = old["matrix"]
+    rows, width = was["shape"]
+    if matrix.shape[0] < rows or (matrix.shape[1], str(matrix.values.dtype)) != (
+        width,
+        was["dtype"],
+    ):
+        return False
+    if old["hash"] == new["hash"] and matrix.shape[0] != rows:
+        return False
+    hashed = was["other_rows"]
+    return hashed is None or hashed == _hash_values(matrix, was["sealed_rows"], rows)
+
+
+def _is_small(snapshot: Snapshot) -> bool:
+    """Whether the input is a file that is known by its content."""
+    if snapshot.is_folder or (is_url(snapshot.path) and not is_web(snapshot.path)):
+        return False
+    sizes = [stamp.size for stamp in snapshot.stamps.values() if stamp]
+    return None not in sizes and sum(filter(None, sizes)) <= SMALL_BYTES
+
+
+def _hash_files(snapshot: Snapshot, same: Mapping[Stamp, Stamp] | None = None) -> str:
+    path, stamps = snapshot.path, snapshot.stamps
+    if snapshot.is_folder:  # The chunks of a store on a web server cannot be listed.
+        return uuid4().hex if is_web(path) else _hash([[*stamps], [*stamps.values()]], same)
+    if not _is_small(snapshot):
+        # An ETag means something only for its own address.
+        kind = path if is_web(path) else suffixes(path)
+        return _hash([kind, [[stamp] for stamp in stamps.values()]], same)
+    places = (locate(child(snapshot.folder, name)) for name in stamps)
+    digests = [[hashlib.sha256(system.cat_file(inner)).hexdigest()] for system, inner in places]
+    return _hash([suffixes(path), digests])
+
+
+def _same_files(known: Mapping[str, list[Any]], snapshot: Snapshot) -> dict[Stamp, Stamp]:
+    """Map the stamp of each file whose content is as it was to the stamp that it had then."""
+    same: dict[Stamp, Stamp] = {}
+    for name, new in snapshot.stamps.items():
+        if name not in known or not isinstance(new, LocalStamp):
+            continue
+        old, checksum = LocalStamp(*known[name][:-1]), known[name][-1]
+        if checksum is None or old == new:
+            is_same = (old.mtime, old.size, old.inode) == (new.mtime, new.size, new.inode)
+        else:
+            path = Path(snapshot.folder, name)
+            is_same = old.size == new.size and _checksum(path, new) == checksum
+        if is_same:
+            same[new] = old
+    return same
+
+
+@cache
+def _checksum(path: Path, stamp: LocalStamp) -> int:
+    """The CRC-32C of a file, which is read once for each `stamp` that it has."""
+    import google_crc32c
+
+    checksum = 0
+    with reading(str(path)), path.open("rb", buffering=0) as file:
+        while block := file.read(2**18):
+            checksum = google_crc32c.extend(checksum, block)
+    return checksum
 
 
 def _describe(matrix: Matrix) -> dict[str, Any]:
@@ -106,12 +178,12 @@ def _describe(matrix: Matrix) -> dict[str, Any]:
         "dtype": str(matrix.values.dtype),
         "names": _hash_names(matrix, rows),
         "sealed_rows": sealed,
-        "sealed_stamp": _stamp(matrix, sealed),
+        "sealed_stamp": _stamp(matrix, sealed, {}),
         "other_rows": _hash_values(matrix, sealed, rows) if hashed else None,
     }
 
 
-def _difference(old: Mapping[str, Any], matrix: Matrix) -> str | None:
+def _difference(old: Mapping[str, Any], matrix: Matrix, same: Mapping[Stamp, Stamp]) -> str | None:
     """Why the old input is not the start of `matrix`."""
     (before, width), sealed = old["shape"], old["sealed_rows"]
     if matrix.shape[1] != width:
@@ -122,22 +194,32 @@ def _difference(old: Mapping[str, Any], matrix: Matrix) -> str | None:
         return f"it holds {matrix.values.dtype}, not {old['dtype']}"
     if _hash_names(matrix, before) != old["names"]:
         return "its names or labels differ"
-    if old["other_rows"] is None or _stamp(matrix, sealed) != old["sealed_stamp"]:
+    if old["other_rows"] is None or _stamp(matrix, sealed, same) != old["sealed_stamp"]:
         return "files that hold earlier rows were written again"
     if _hash_values(matrix, sealed, before) != old["other_rows"]:
         return "values in earlier rows differ"
     return None
 
 
-def _hash(plain: Any) -> str:
-    return hashlib.sha256(json.dumps(plain, default=repr).encode()).hexdigest()
+def _hash(plain: Any, same: Mapping[Stamp, Stamp] | None = None) -> str:
+    """Hash JSON values and stamps. A stamp that is in `same` counts as its earlier one."""
+
+    def encode(value: Any) -> Any:
+        if isinstance(value, RemoteStamp):  # With nothing to go by, assume a change.
+            return value.size, value.marks or uuid4().hex
+        if isinstance(value, LocalStamp):
+            earlier: Any = (same or {}).get(value, value)
+            return earlier.as_list()
+        return repr(value)
+
+    return hashlib.sha256(json.dumps(plain, default=encode).encode()).hexdigest()
 
 
-def _stamp(matrix: Matrix, rows: int) -> str | None:
+def _stamp(matrix: Matrix, rows: int, same: Mapping[Stamp, Stamp]) -> str | None:
     if not rows or not isinstance(matrix.values, Source):
         return None
     stamp = matrix.values.stamp(slice(0, rows), slice(0, matrix.shape[1]))
-    return stamp and _hash(stamp)
+    return stamp and _hash(stamp, same)
 
 
 def _hash_names(matrix: Matrix, rows: int) -> str:

@@ -8,6 +8,7 @@ from mspp_dask.data.files import Where, absolute, check_writable, suffixes
 from mspp_dask.data.inputs import BY_SUFFIX, stream_matrix
 from mspp_dask.data.matrix import Matrix
 from mspp_dask.data.options import ReadSettings
+from mspp_dask.data.stamps import unchanged
 from mspp_dask.data.stores import check_replaceable, write_store
 from mspp_dask.errors import InputError
 
@@ -36,9 +37,10 @@ def ingest(
     last: list[Matrix] = []
 
     def pieces() -> Iterator[Matrix]:
-        for piece in stream_matrix(data, options):
-            last[:] = [piece]
-            yield piece
+        with unchanged(data):
+            for piece in stream_matrix(data, options):
+                last[:] = [piece]
+                yield piece
 
     shape = write_store(store, pieces())
     return Ingested(last[0].source, shape, last[0].notes)

@@ -9,11 +9,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mspp_dask.data.columns import listed
-from mspp_dask.data.files import Where, absolute, is_stream, listing, locate, reading, suffixes
+from mspp_dask.data.files import (
+    Where,
+    absolute,
+    is_folder,
+    is_stream,
+    is_web,
+    listing,
+    locate,
+    reading,
+    suffixes,
+)
 from mspp_dask.data.frames import from_frame
 from mspp_dask.data.matrix import Matrix, check_limits, is_a, read_rows
 from mspp_dask.data.objects import from_array, select_columns
 from mspp_dask.data.options import ReadSettings
+from mspp_dask.data.stamps import blaming_changes, check_all, snapshots_of
 from mspp_dask.data.values import clean_values
 from mspp_dask.errors import InputError
 
@@ -119,7 +130,11 @@ def stream_matrix(data: Any, options: ReadSettings | None = None) -> Iterator[Ma
 
 def _open(data: Any, options: ReadSettings) -> Matrix:
     """The input with its columns chosen, missing values as NaN, and its rows as the points."""
-    return clean_values(_read(data, options), options.missing_numbers)
+    with blaming_changes(snapshots := snapshots_of([data])):
+        matrix = clean_values(_read(data, options), options.missing_numbers)
+    if matrix.in_memory:
+        check_all(snapshots)
+    return replace(matrix, snapshot=snapshots[0]) if snapshots else matrix
 
 
 def _read(data: Any, options: ReadSettings) -> Matrix:
@@ -157,13 +172,13 @@ def _format_of(path: str) -> Format:
     """By suffix or, for a folder without one, by what it holds."""
     system, inner = locate(path)
     suffix = suffixes(path)[0]
-    if not (path.startswith("http") and suffix == ".zarr") and not system.exists(inner):
+    if not (is_web(path) and suffix == ".zarr") and not system.exists(inner):
         raise FileNotFoundError(2, "", path)
     if is_stream(path):
         raise InputError(f"{path} is a pipe, which can be read only once. Save it to a file.")
     if suffix in BY_SUFFIX:
         return BY_SUFFIX[suffix]
-    if system.isdir(inner):
+    if is_folder(path):
         if any(system.exists(f"{inner}/{name}") for name in ("zarr.json", ".zarray", ".zgroup")):
             return BY_SUFFIX[".zarr"]
         if any(name.lower().endswith(PARQUET_SUFFIXES) for name in listing(path)):

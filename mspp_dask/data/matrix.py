@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     import dask.array as da
     from dask.delayed import Delayed
 
+    from mspp_dask.data.stamps import Snapshot
+
 MOST_POINTS = 2**31 - 1
 MOST_ATTRIBUTES = 2**24
 
@@ -74,6 +76,7 @@ class Matrix:
     genotypes: bool = False  # The values count alleles: 0, 1, 2 or NaN.
     flat: bool = False  # The input had one axis, which is given here as one column.
     missing_codes: tuple[float, ...] = ()  # Set by a format; `open_matrix` reads them as NaN.
+    snapshot: Snapshot | None = field(default=None, repr=False)  # Of its files, when opened.
     token: str = field(default_factory=lambda: uuid4().hex, init=False)
 
     @property

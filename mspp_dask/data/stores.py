@@ -5,7 +5,7 @@ A store is a version 3 group. Every chunk is written, even an empty one, and end
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,15 @@ import zarr
 from zarr.codecs import BloscCodec, Crc32cCodec
 
 from mspp_dask.data.columns import as_text
-from mspp_dask.data.files import Where, absolute, draft_of, is_url, listing, locate, writing
+from mspp_dask.data.files import (
+    Where,
+    absolute,
+    atomic_folder,
+    is_url,
+    locate,
+    storage_options,
+    writing,
+)
 from mspp_dask.data.matrix import Matrix, check_limits
 from mspp_dask.data.objects import from_array
 from mspp_dask.data.threads import in_threads
@@ -35,7 +43,7 @@ Chunk = tuple["_Array", int, list[Any]]  # An array, a chunk's number in it, and
 def zarr_store(path: str, read_only: bool = True) -> Any:
     if not is_url(path):
         return zarr.storage.LocalStore(path, read_only=read_only)
-    return zarr.storage.FsspecStore.from_url(path, {"use_listings_cache": False}, read_only)
+    return zarr.storage.FsspecStore.from_url(*storage_options(path), read_only)
 
 
 def write_store(path: Where, blocks: Any, names: Any = None) -> tuple[int, int]:
@@ -121,7 +129,7 @@ def _columns(names: Any, labels: Arrays, prefix: str, about: dict[str, Any]) -> 
 def _write_group(path: str, parts: Iterable[Arrays], about: dict[str, Any]) -> None:
     """Append each of `parts` to the arrays that it names. `about` is read once they are spent."""
     check_replaceable(path, about["kind"])
-    with writing(path), _replacing(path) as draft:
+    with writing(path), atomic_folder(path, "zarr.json") as draft:
         arrays: dict[str, _Array] = {}
 
         def chunks() -> Iterator[Chunk]:
@@ -235,36 +243,3 @@ def _encode_text(parts: list[Any]) -> Any:
         end = np.frombuffer(joined.buffers()[1], np.int32)[len(joined)]
         encoded.append(joined.buffers()[2][:end])
     return b"".join(encoded)
-
-
-@contextmanager
-def _replacing(path: str) -> Iterator[str]:
-    """A folder that takes the place of `path` if all goes well, and is removed if not."""
-    path = path if is_url(path) else str(Path(path).resolve())
-    draft = draft_of(path)
-    (system, final), (_, inner) = locate(path), locate(draft)
-    try:
-        yield draft
-        if is_url(path):
-            # There is no renaming here. Without its metadata a store in flux cannot be opened.
-            old, new = set(listing(path)), set(listing(draft))
-            if old:
-                system.rm_file(f"{final}/zarr.json")
-            if stale := old - new:
-                system.rm([f"{final}/{name}" for name in stale])
-            if body := sorted(new - {"zarr.json"}):
-                system.copy(*([f"{folder}/{name}" for name in body] for folder in (inner, final)))
-            system.cp_file(f"{inner}/zarr.json", f"{final}/zarr.json")
-        elif Path(path).exists():
-            aside = Path(path).rename(draft_of(path))
-            try:
-                Path(draft).rename(path)
-            except BaseException:
-                aside.rename(path)
-                raise
-            aside.rename(draft)
-        else:
-            Path(draft).rename(path)
-    finally:
-        with suppress(OSError):
-            system.rm(inner, recursive=True)

@@ -49,11 +49,11 @@ def check_output(path: Where | None, inputs: Iterable[object] = ()) -> None:
     check_writable(path)
 
 
-def write_table(batches: Iterable[Batch], path: Where | None) -> int:
+def write_table(batches: Iterable[Batch], path: Where | None, private: bool = False) -> int:
     """Write one or more batches of equal columns, and return the number of rows.
 
     The suffix of `path` gives the format, and None is CSV on standard output. If anything fails,
-    what was at `path` before is still there.
+    what was at `path` before is still there. Only its owner can read a `private` file.
     """
     rows = 0
 
@@ -78,7 +78,7 @@ def write_table(batches: Iterable[Batch], path: Where | None) -> int:
         write_columns(pieces(), target)
         return rows
     with (
-        atomic_file(target) as file,
+        atomic_file(target, private) as file,
         gzip.GzipFile("", "wb", 1, file, 0) if suffixes(target)[1] else nullcontext(file) as sink,
     ):
         WRITERS[suffix](pieces(), sink)

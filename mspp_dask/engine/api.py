@@ -6,6 +6,7 @@ from typing import Any
 
 from mspp_dask.data.inputs import open_matrix
 from mspp_dask.data.options import ReadSettings
+from mspp_dask.data.stamps import blaming_changes, check_all, checked, snapshots_of, unchanged
 from mspp_dask.engine.result import Pairs
 from mspp_dask.engine.runner import Progress, Runner
 from mspp_dask.engine.search import Search
@@ -54,7 +55,9 @@ def find_pairs(
     >>> list(find_pairs([[0, 0], [3, 4], [100, 100]], top=1))
     [(0, 1, 5.0)]
     """
-    return _search(data, against, client, progress, options).collect()
+    search = _search(data, against, client, progress, options)
+    with unchanged(*search.matrices):
+        return search.collect()
 
 
 def stream_pairs(
@@ -66,4 +69,11 @@ def stream_pairs(
     **options: Any,
 ) -> Iterator[Pairs]:
     """Like `find_pairs`, but in batches, so that a threshold's answer may outgrow memory."""
-    return _search(data, against, client, progress, options).batches()
+    search = _search(data, against, client, progress, options)
+    snapshots = snapshots_of(search.matrices)
+
+    def batches() -> Iterator[Pairs]:
+        with blaming_changes(snapshots):
+            yield from checked(search.batches(), lambda: check_all(snapshots))
+
+    return batches()

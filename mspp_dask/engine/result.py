@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from html import escape
+from itertools import chain, repeat
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from mspp_dask.errors import printable
+
 if TYPE_CHECKING:
     import pandas as pd
+
+SHOWN_ROWS = 5
+WIDEST_CELL = 30
 
 
 @dataclass
@@ -49,11 +56,79 @@ class Report:
         lines += self.notes
         seconds = sum(self.seconds.values())
         lines.append(f"{self.outcome} by method {self.method}, {recall}, in {seconds:.2f} s.")
-        return "\n".join(lines)
+        return "\n".join(map(printable, lines))
 
 
-@dataclass(frozen=True)
-class Pairs:
+class Result:
+    """A table with a report. It shows the report's summary and its first rows.
+
+    Indexing by a slice, by positions or by a mask gives a result with just those rows.
+    """
+
+    report: Report
+
+    def columns(self) -> dict[str, np.ndarray]:
+        """Return the table as arrays, by the names of its columns."""
+        raise NotImplementedError
+
+    def _take(self, rows: Any) -> Self:
+        raise NotImplementedError
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns().values())))
+
+    def __getitem__(self, rows: slice | Sequence[int] | np.ndarray) -> Self:
+        if not isinstance(rows, slice) and np.ndim(rows) != 1:
+            raise TypeError(f"Choose rows by a slice, positions or a mask, and not by {rows!r}.")
+        return self._take(rows)
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return the table as a pandas DataFrame."""
+        import pandas as pd
+
+        return pd.DataFrame(self.columns())
+
+    def _head(self) -> tuple[str, list[list[str]]]:
+        """A title, and the heading and first cells of each column."""
+        title = f"{type(self).__name__} with {len(self):,} row{'s' * (len(self) != 1)}"
+        return title, [
+            [_shorten(format_cell(cell)) for cell in (name, *column.tolist())]
+            + ["..."] * (len(self) > SHOWN_ROWS)
+            for name, column in self[:SHOWN_ROWS].columns().items()
+        ]
+
+    def __repr__(self) -> str:
+        title, columns = self._head()
+        padded = [[cell.rjust(max(map(len, cells))) for cell in cells] for cells in columns]
+        return "\n".join([title, *map("  ".join, zip(*padded, strict=True)), self.report.summary()])
+
+    def _repr_html_(self) -> str:
+        title, columns = self._head()
+        rows = "".join(
+            "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row) + "</tr>"
+            for tag, row in zip(
+                chain(["th"], repeat("td")), zip(*columns, strict=True), strict=False
+            )
+        )
+        summary = escape(self.report.summary()).replace("\n", "<br>")
+        # These classes stop notebooks from reading names as LaTeX.
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><b>{title}</b>'
+            f"<table>{rows}</table><p>{summary}</p></div>"
+        )
+
+
+def format_cell(value: Any) -> str:
+    """Scores to six figures, and names with control characters spelt out."""
+    return f"{value:#.6g}" if isinstance(value, float) else printable(str(value))
+
+
+def _shorten(text: str) -> str:
+    return text if len(text) <= WIDEST_CELL else f"{text[: WIDEST_CELL - 3]}..."
+
+
+@dataclass(frozen=True, repr=False)
+class Pairs(Result):
     """Pairs of zero-based positions and their scores, best first."""
 
     i: np.ndarray
@@ -78,7 +153,5 @@ class Pairs:
             table["name_j"] = self.names_j[self.j]
         return table
 
-    def to_frame(self) -> pd.DataFrame:
-        import pandas as pd
-
-        return pd.DataFrame(self.columns())
+    def _take(self, rows: Any) -> Self:
+        return replace(self, i=self.i[rows], j=self.j[rows], score=self.score[rows])

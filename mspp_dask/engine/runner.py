@@ -52,7 +52,10 @@ class Runner:
             threads = [dask.config.get("num_workers", None) or dask.system.CPU_COUNT]
             limits = []
         else:
-            self.client.wait_for_workers(1)
+            if not self.client.nthreads():
+                # An adaptive cluster starts a worker only for a task, and keeps one for its result.
+                self._first_task = self.client.submit(int, pure=False)
+                self._first_task.result()
             workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
             threads = [worker["nthreads"] for worker in workers]
             limits = [worker["memory_limit"] for worker in workers if worker["memory_limit"]]

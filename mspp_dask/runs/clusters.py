@@ -17,6 +17,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mspp_dask import __version__
+from mspp_dask.data.drafts import scratch_folder
+from mspp_dask.data.files import is_web, locate
 from mspp_dask.errors import InputError
 from mspp_dask.runs.imports import importing
 from mspp_dask.runs.options import Cluster
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
     from mspp_dask.data.matrix import Matrix
 
 POLL_SECONDS = 1
+LEAST_GREETING_SECONDS = 2
 # Dask's defaults open the dashboard to every interface.
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
 
@@ -34,12 +37,27 @@ def connect(options: Cluster, say: Callable[[str], None]) -> Iterator[Any]:
     """Give a client for the cluster that `options` ask for, or None for threads."""
     import dask
 
+    with ExitStack() as stack:
+        if folder := dask.config.get("temporary-directory", None):
+            Path(folder).mkdir(parents=True, exist_ok=True)
+            scratch = stack.enter_context(scratch_folder(folder))
+            stack.enter_context(dask.config.set({"temporary-directory": str(scratch)}))
+        yield stack.enter_context(_connect(options, say))
+
+
+@contextmanager
+def _connect(options: Cluster, say: Callable[[str], None]) -> Iterator[Any]:
+    import dask
+
     if options.scheduler is not None:
         with _join(options) as client:
+            # An adaptive cluster starts a worker only for a task, and keeps one for its result.
+            first_task = client.submit(int, pure=False)
             _await_workers(client, options, say)
             check_versions(client)
             with _watching(client, options):
                 yield client
+            del first_task
     elif options.workers is not None:
         with local_client(options.workers, options.threads) as client:
             yield client
@@ -109,6 +127,7 @@ def _join(options: Cluster) -> Any:
                 "scheduler file. Give one of those."
             ) from None
     try:
+        _greet(str(address), max(options.wait, LEAST_GREETING_SECONDS))
         return Client(address)
     except (ValueError, RuntimeError) as error:
         raise InputError(
@@ -117,8 +136,27 @@ def _join(options: Cluster) -> Any:
     except OSError as error:
         raise ConnectionError(
             f"Cannot reach scheduler {options.scheduler}: {error}. "
-            "Check that it is running, and that both sides agree on TLS."
+            "Check that it is running, that this is its own port and not its dashboard's, "
+            "and that both sides agree on TLS."
         ) from None
+
+
+def _greet(address: str, seconds: float) -> None:
+    """Ask for the scheduler's identity. A client would wait for ever on another kind of server."""
+    import asyncio
+
+    from distributed import Security
+    from distributed.core import rpc
+
+    async def ask() -> None:
+        secure = Security().get_connection_args("client")
+        async with rpc(address, connection_args=secure) as scheduler:
+            await scheduler.identity()
+
+    try:
+        asyncio.run(asyncio.wait_for(ask(), seconds))
+    except TimeoutError:
+        raise TimeoutError(f"no scheduler answered within {seconds:g} s") from None
 
 
 def _await_workers(client: Any, options: Cluster, say: Callable[[str], None]) -> None:
@@ -201,12 +239,12 @@ def check_reading(client: Any, path: str, matrix: Matrix) -> None:
 
 
 def _probe(path: str, values: Any) -> bytes:
-    import fsspec
     import numpy as np
 
     # Zarr reads a store that is not there as zeros, so a read alone would prove nothing.
-    system, name = fsspec.url_to_fs(path)
-    system.info(name)
+    if not is_web(path):
+        system, name = locate(path)
+        system.info(name)
     rows = values.shape[0]
     return np.asarray(values[max(0, rows - 1) : rows]).tobytes()
 

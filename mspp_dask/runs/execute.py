@@ -1,16 +1,19 @@
 """Carries out a job: checks first, then the command's function, then the results."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from datetime import datetime
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from mspp_dask.data.files import is_stream
-from mspp_dask.data.fingerprints import fingerprint
+from mspp_dask.data.files import is_stream, is_url, remove_remote_drafts
+from mspp_dask.data.fingerprints import compare, fingerprint, with_rows
 from mspp_dask.data.options import ReadSettings
-from mspp_dask.errors import InputError
+from mspp_dask.data.stamps import Snapshot, blaming_changes, checked
+from mspp_dask.errors import InputChanged, InputError
 from mspp_dask.runs import outputs, page, plans, reports
 from mspp_dask.runs.context import Answer, Run, Screen
 from mspp_dask.runs.glimpse import Glimpse
@@ -32,23 +35,34 @@ def execute(job: Job, screen: Screen) -> None:
 def _execute(job: Job, screen: Screen) -> None:
     asked = job[Output]
     outputs.refuse_overwriting(job)
-    inputs = _fingerprints(job) if asked.output or asked.state or asked.dry_run else {}
+    snapshots = _snapshots(job)
+    options = job[ReadSettings] if ReadSettings in job.parts else None
+    needed = asked.output or asked.state or asked.dry_run
+    inputs = {name: fingerprint(each, options) for name, each in snapshots.items() if needed}
     outputs.check(job)
     with ExitStack() as cleanup:
         run = Run(job, screen, cleanup)
         if asked.dry_run:
             facts = _call(job.command.plan, run) if job.command.plan else {}
             print(plans.describe(run, facts, inputs))
-        elif asked.state is None:
-            _compute(run, inputs)
-        else:
+            return
+        if asked.state is not None:
             cleanup.enter_context(locked(Path(asked.state)))
-            run.state = State(Path(asked.state), identify(job, inputs), screen.say)
-            if _reuse(run, run.state):
+            state = run.state = State(Path(asked.state), identify(job, inputs), screen.say)
+            for url in filter(is_url, job.targets.values()):
+                remove_remote_drafts(url)
+            if _reuse(run, state):
                 return
+            state.add_checksums()
             if job.command.appends:  # Only now is it worth reading rows, to know an append by.
-                inputs = run.state.identity["inputs"] = _fingerprints(job, by_rows=True)
-            _compute(run, inputs)
+                inputs["input"] = with_rows(inputs["input"])
+        try:
+            with blaming_changes(snapshots.values()):
+                _compute(run, inputs, partial(_check_inputs, snapshots, inputs))
+        except InputChanged:
+            if run.state is not None:
+                run.state.discard_unfinished()
+            raise
 
 
 def _call(function: str, run: Run) -> Any:
@@ -57,29 +71,44 @@ def _call(function: str, run: Run) -> Any:
     return work(run)
 
 
-def _fingerprints(job: Job, by_rows: bool = False) -> dict[str, Any]:
-    options = job[ReadSettings] if ReadSettings in job.parts else None
+def _snapshots(job: Job) -> dict[str, Snapshot]:
     found = {}
     for name, path in job.sources.items():
-        if not is_stream(path):  # Reading a pipe would use it up.
-            found[name] = fingerprint(path, options, by_rows=by_rows and name == "input")
+        if not is_stream(path):
+            found[name] = Snapshot.take(path)
         elif job[Output].state is not None:
             raise InputError(f"{name} is a pipe, whose changes state cannot see. Give a file.")
     return found
 
 
-def _compute(run: Run, inputs: dict[str, Any]) -> None:
+def _check_inputs(snapshots: dict[str, Snapshot], inputs: dict[str, Any]) -> None:
+    """Raise `InputChanged` if an input has, unless it is a store that has only gained rows."""
+    for name, snapshot in snapshots.items():
+        try:
+            snapshot.check()
+        except InputChanged:
+            old = inputs.get(name, {})
+            if not (snapshot.is_folder and "matrix" in old):
+                raise
+            new = fingerprint(snapshot.path) | {"options": old["options"]}
+            if compare(old, new).kind != "appended":
+                raise
+
+
+def _compute(run: Run, inputs: dict[str, Any], check: Callable[[], None]) -> None:
     start, state, paged = datetime.now().astimezone(), run.state, "html" in run.job.targets
     answer: Answer = _call(run.job.command.function, run)
     glimpse = Glimpse(page.ROWS * paged)
     if answer.batches is not None:
         # Most of the work comes before the first batch, so no file is opened until then.
-        rest = glimpse.watch(answer.batches)
+        rest = glimpse.watch(checked(answer.batches, check))
         batches = chain([next(rest)], rest)
         if state is None:
             outputs.write_rows(run, batches)
         else:
             state.keep(batches)
+    else:
+        check()
     if run.cluster_unused:
         run.screen.say(f"{run.job.command.name} ran in this process: it has no work for a cluster.")
     report = reports.compose(run, answer, inputs, start)
@@ -102,8 +131,9 @@ def _reuse(run: Run, state: State) -> bool:
         say(f"Starting afresh: {change.why}.")
         return False
     report = record["report"]
+    state.confirm()
     since = f"Nothing has changed since {report['started']}"
-    if record.get("stamps") and record["stamps"] == outputs.stamps(job, record["others"]):
+    if outputs.are_intact(job, record):
         say(f"{since}: {run.output} is up to date.")
         return True
     copies = {
@@ -123,4 +153,4 @@ def _write_kept(run: Run, state: State, report: dict[str, Any]) -> None:
         outputs.write_rows(run, state.batches())
     html = state.page.read_bytes() if "html" in run.job.targets else None
     outputs.write_beside(run, report, html)
-    state.update(stamps=outputs.stamps(run.job, state.record["others"]))
+    state.update(stamps=outputs.recognisable(run.job, state.record["others"]))

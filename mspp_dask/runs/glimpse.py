@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from mspp_dask import errors
 from mspp_dask.runs.context import Table
 
 MOST_SCORES = 100_000
@@ -42,4 +43,4 @@ def printable(value: Any) -> str:
     """Scores to six figures, and names with control characters spelt out."""
     if isinstance(value, float):
         return f"{value:#.6g}"
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in str(value))
+    return errors.printable(str(value))

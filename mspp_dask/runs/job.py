@@ -83,6 +83,10 @@ class Job:
         aside |= {each.name for kind in (Output, Page, Cluster) for each in fields(kind)}
         return {name: value for name, value in self.values.items() if name not in aside}
 
+    @property
+    def defaults(self) -> dict[str, Any]:
+        return {name: each.default for name, each in self.command.fields.items()}
+
 
 def _parse(kind: type, text: Any) -> Any:
     """Read typed text as `kind`. What cannot be read is left for `Options` to refuse."""

@@ -6,15 +6,18 @@ from itertools import chain, product
 from pathlib import Path
 from typing import Any
 
+from mspp_dask.data.drafts import copy_access
 from mspp_dask.data.files import (
     PLINK_SUFFIXES,
     atomic_file,
     check_writable,
+    child,
     is_stream,
     is_url,
+    with_suffix,
     writing,
 )
-from mspp_dask.data.fingerprints import fingerprint
+from mspp_dask.data.fingerprints import Fingerprint, compare, fingerprint, with_checksums
 from mspp_dask.data.writers import check_output, output_format, write_table
 from mspp_dask.errors import InputError
 from mspp_dask.runs.context import Run, Table
@@ -38,10 +41,10 @@ def refuse_overwriting(job: Job) -> None:
     ]
     for name, source in job.sources.items():
         if source.lower().endswith(PLINK_SUFFIXES):
-            read += [(f"part of {name}", source[:-4] + suffix) for suffix in PLINK_SUFFIXES]
+            read += [(f"part of {name}", with_suffix(source, suffix)) for suffix in PLINK_SUFFIXES]
     written = [*job.targets.items(), ("the report", report_path(job[Output].output))]
     if (state := job[Output].state) is not None:
-        written += [("state", f"{state}/{name}") for name in STATE_FILES.values()]
+        written += [("state", child(state, name)) for name in STATE_FILES.values()]
     for (one, path), (other, place) in product(written, chain(read, written)):
         if one != other and path and place and _overlap(path, place):
             raise InputError(
@@ -89,15 +92,36 @@ def write_beside(run: Run, report: dict[str, Any], page: bytes | None) -> None:
         with atomic_file(run.job.targets["html"]) as file:
             file.write(page)
     if path := report_path(run.output):
-        write_json(report, path)
+        # The report names rows, so it is no more public than the result.
+        local = not is_url(path) and Path(str(run.output)).exists()
+        most = Path(path).stat().st_mode & 0o666 if local and Path(path).exists() else 0o666
+        write_json(report, path, private=local)
+        if local:
+            copy_access(Path(str(run.output)), Path(path), most)
 
 
-def stamps(job: Job, others: Sequence[str]) -> list[Any] | None:
-    """The name and fingerprint of each file, or None unless all of the result is in files."""
+def stamps(job: Job, others: Sequence[str]) -> list[Fingerprint] | None:
+    """The fingerprint of each file, or None unless all of the result is in files."""
     report = report_path(job[Output].output)
     if report is None or any(map(is_stream, job.targets.values())):
         return None
     try:
-        return plain([fingerprint(path) for path in (*job.targets.values(), report, *others)])
+        return [fingerprint(path) for path in (*job.targets.values(), report, *others)]
     except InputError:  # One is gone.
         return None
+
+
+def are_intact(job: Job, record: dict[str, Any]) -> bool:
+    """Whether the files that the job asks for are those that `record` knows."""
+    old, new = record.get("stamps"), stamps(job, record["others"])
+    if (
+        not old
+        or not new
+        or [each["path"] for each in old] != [plain(each["path"]) for each in new]
+    ):
+        return False
+    return all(compare(*pair).kind == "unchanged" for pair in zip(old, new, strict=True))
+
+
+def recognisable(job: Job, others: Sequence[str]) -> list[Fingerprint]:
+    return [with_checksums(each) for each in stamps(job, others) or ()]

@@ -79,5 +79,7 @@ def _known(run: Run) -> tuple[Pairs, int] | None:
     run.screen.say(f"Rows were appended to the first {rows:,}: searching the pairs with a new row.")
     parts = [(batch["i"], batch["j"], batch["score"]) for batch in state.batches()]
     i, j, score = map(np.concatenate, zip(*parts, strict=True))
-    report = Report(**{each.name: earlier[each.name] for each in fields(Report)})
+    report = Report(
+        **{each.name: earlier[each.name] for each in fields(Report) if each.name in earlier}
+    )
     return Pairs(i, j, score, report), rows

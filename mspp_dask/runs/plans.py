@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from mspp_dask.errors import printable
 from mspp_dask.runs.context import Run
 from mspp_dask.runs.options import Output
 from mspp_dask.runs.secrets import hide
@@ -47,7 +48,9 @@ def describe(run: Run, facts: Mapping[str, Any], inputs: dict[str, Any]) -> str:
         if value is not None:
             lines[label] = word(value)
     width = max(map(len, lines)) + 1
-    return hide("\n".join(f"{label + ':':{width}} {text}" for label, text in lines.items()))
+    return "\n".join(
+        f"{label + ':':{width}} {printable(hide(text))}" for label, text in lines.items()
+    )
 
 
 def _since_last_run(run: Run, folder: Path, inputs: dict[str, Any]) -> str:

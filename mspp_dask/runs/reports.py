@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import platform
 from collections.abc import Mapping
 from datetime import datetime
@@ -19,7 +20,11 @@ LIBRARIES = ("dask", "distributed", "numba", "numpy", "pyarrow", "zarr")
 
 
 def report_path(output: str | None) -> str | None:
-    return None if output is None or is_stream(output) else f"{output.rstrip('/')}.report.json"
+    return (
+        None
+        if output is None or is_stream(output)
+        else f"{output.rstrip('/' + os.sep)}.report.json"
+    )
 
 
 def compose(run: Run, answer: Answer, inputs: Mapping[str, Any], start: datetime) -> dict[str, Any]:
@@ -33,15 +38,18 @@ def compose(run: Run, answer: Answer, inputs: Mapping[str, Any], start: datetime
         "started": start.isoformat(timespec="seconds"),
         "wall_seconds": (datetime.now().astimezone() - start).total_seconds(),
         "settings": run.job.values,
-        "inputs": inputs,
+        "inputs": {
+            name: {key: value for key, value in each.items() if key != "checksums"}
+            for name, each in inputs.items()
+        },
         "versions": {"mspp-dask": __version__, "python": platform.python_version()}
         | {name: version(name) for name in LIBRARIES},
     }
     return plain(report)
 
 
-def write_json(content: Mapping[str, Any], path: str) -> None:
-    with atomic_file(path) as file:
+def write_json(content: Mapping[str, Any], path: str, private: bool = False) -> None:
+    with atomic_file(path, private) as file:
         file.write(json.dumps(content, indent=2).encode() + b"\n")
 
 

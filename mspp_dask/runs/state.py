@@ -20,21 +20,22 @@ import locket
 import numpy as np
 
 from mspp_dask import __version__
+from mspp_dask.data.drafts import PRIVATE_FILE, PRIVATE_FOLDER, remove_drafts
 from mspp_dask.data.files import atomic_file, writing
-from mspp_dask.data.fingerprints import Change, compare
+from mspp_dask.data.fingerprints import Change, compare, with_checksums
 from mspp_dask.data.writers import write_table
 from mspp_dask.runs.context import Table
 from mspp_dask.runs.failures import StateInUse
 from mspp_dask.runs.job import Job
 from mspp_dask.runs.options import STATE_FILES
 from mspp_dask.runs.reports import plain, write_json
+from mspp_dask.runs.upgrades import Saved, find_doubt
 
 if TYPE_CHECKING:
     from mspp_dask.engine.shelf import Shelf
 
 FORMAT = 1
 BATCH_ROWS = 2**20
-CORRECTED = {"prune": ("0.1.0",)}  # Versions whose answers are not to be reused. All others are.
 
 # What an answer came from: the format, the version, the command, its settings and its inputs.
 Identity = dict[str, Any]
@@ -42,17 +43,18 @@ Identity = dict[str, Any]
 
 def identify(job: Job, inputs: dict[str, Any]) -> Identity:
     about = {"format": FORMAT, "version": __version__, "command": job.command.name}
-    return about | {"settings": plain(job.question), "inputs": inputs}
+    settings, defaults = plain(job.question), plain(job.defaults)
+    given = [name for name, value in settings.items() if value != defaults[name]]
+    return about | {"settings": settings, "given": given, "inputs": inputs}
 
 
 def difference(old: Identity, new: Identity) -> Change:
     if old["format"] != new["format"]:
         return _changed(f"the state has format {old['format']}, and this version reads {FORMAT}")
-    if old["version"] in CORRECTED.get(old["command"], ()):
-        return _changed(f"the answer of version {old['version']} may be wrong")
     was, now = ({"command": each["command"]} | each["settings"] for each in (old, new))
     for name in now:
-        if was.get(name) != now[name]:
+        # An option that is new in this version is no change while it has its default.
+        if was.get(name) != now[name] and (name in was or name in new["given"]):
             return _changed(f"{name} was {_shown(was.get(name))} and is now {_shown(now[name])}")
     for name in old["inputs"].keys() ^ new["inputs"].keys():
         return _changed(f"{name} was {'dropped' if name in old['inputs'] else 'added'}")
@@ -85,8 +87,11 @@ def locked(folder: Path) -> Iterator[None]:
                 "Wait for it to end, or give this job a state folder of its own."
             ) from None
     try:
-        for draft in folder.glob(".mspp-*.partial"):  # Left by a run that was killed.
-            draft.unlink()
+        for path in (folder / name for name in STATE_FILES.values()):
+            remove_drafts(path)
+            if path.name != STATE_FILES["lock"]:
+                with suppress(OSError):  # Earlier versions left these readable by all.
+                    path.chmod(PRIVATE_FOLDER if path.is_dir() else PRIVATE_FILE)
         yield
     finally:
         lock.release()
@@ -101,7 +106,7 @@ class Checkpoint:
 
     def save(self, arrays: dict[str, np.ndarray]) -> None:
         header = json.dumps([plain(self.identity), self.known_rows])
-        with atomic_file(self.path) as file:
+        with atomic_file(self.path, private=True) as file:
             np.savez(file, allow_pickle=False, _job=np.array(header), **arrays)
 
     def load(self) -> dict[str, np.ndarray] | None:
@@ -138,6 +143,7 @@ class State:
         self._path = folder / STATE_FILES["record"]
         self.record: dict[str, Any] = {}
         self._shelf: Shelf | None = None
+        self._earlier: dict[str, Any] = {}  # The fingerprints of the last run's inputs.
         self.change = self._read() if self._path.exists() else None
 
     def _read(self) -> Change:
@@ -148,12 +154,41 @@ class State:
         except (ValueError, KeyError, TypeError, AttributeError):
             return _changed(f"{self._path} is damaged")
         change = difference(record["identity"], self.identity)
+        self._earlier = record["identity"].get("inputs", {})
         if change.kind != "changed":
             for name, checksum in record["kept"].items():
                 if _file_checksum(self._path.with_name(name)) != checksum:
                     return _changed(f"{self._path.with_name(name)} is damaged or missing")
+            if why := find_doubt(Saved(record, self.identity["inputs"], self.batches)):
+                version = record["identity"]["version"]
+                return _changed(f"the answer of version {version} may be wrong, as {why}")
             self.record = record
         return change
+
+    def add_checksums(self) -> None:
+        """Complete the fingerprints of the inputs, before they are saved."""
+        inputs = self.identity["inputs"]
+        for name, each in inputs.items():
+            inputs[name] = with_checksums(each, self._earlier.get(name))
+
+    def confirm(self) -> None:
+        """Note that this version has found the answer to stand, so that it need not look again."""
+        identity, now = self.record["identity"], self.identity["inputs"]
+        if identity["version"] == __version__:
+            return
+        self.add_checksums()
+        inputs = {name: each | now[name] for name, each in identity["inputs"].items()}
+        self.update(codes=self._codes, identity=self.identity | {"inputs": inputs})
+
+    @property
+    def _codes(self) -> str:
+        """The name of the folder that holds the codes of the last answer."""
+        return self.record.get("codes") or _checksum(self.record["identity"])[:16]
+
+    def discard_unfinished(self) -> None:
+        """Drop what this run has saved, since it may come from two versions of an input."""
+        self.checkpoint.path.unlink(missing_ok=True)
+        shutil.rmtree(self._path.with_name(STATE_FILES["codes"]), ignore_errors=True)
 
     def shelf(self, grown: bool) -> Shelf:
         """A folder of codes for this very input and job. If `grown`, it has the last answer's."""
@@ -166,9 +201,10 @@ class State:
         if grown and (given := self.record["code"]):
             code = Bits(**given | {"centre": np.array(given["centre"]), "seed": (*given["seed"],)})
             with suppress(OSError):
-                (root / _checksum(self.record["identity"])[:16]).rename(folder)
+                (root / self._codes).rename(folder)
         with writing(str(root)):
-            folder.mkdir(parents=True, exist_ok=True)
+            root.mkdir(PRIVATE_FOLDER, exist_ok=True)
+            folder.mkdir(exist_ok=True)
             for stale in set(root.iterdir()) - {folder}:
                 shutil.rmtree(stale)
         self._shelf = Shelf(folder, code)
@@ -178,7 +214,7 @@ class State:
         return path.name in self.record["kept"]
 
     def keep(self, batches: Iterable[Table]) -> None:
-        write_table(batches, self.table)
+        write_table(batches, self.table, private=True)
 
     def batches(self) -> Iterator[Table]:
         """The kept table, in at least one batch."""
@@ -195,7 +231,7 @@ class State:
         """Record the answer as finished, with the table from `keep` if it has one."""
         kept = [self.table] if has_table else []
         if page is not None:
-            with atomic_file(self.page) as file:
+            with atomic_file(self.page, private=True) as file:
                 file.write(page)
             kept.append(self.page)
         checksums = {path.name: _file_checksum(path) for path in kept}
@@ -208,7 +244,9 @@ class State:
 
     def update(self, **facts: Any) -> None:
         self.record |= plain(facts)
-        write_json(self.record | {"checksum": _checksum(self.record)}, str(self._path))
+        write_json(
+            self.record | {"checksum": _checksum(self.record)}, str(self._path), private=True
+        )
 
 
 def _to_numpy(column: Any) -> np.ndarray:

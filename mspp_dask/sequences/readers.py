@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 from mspp_dask.data.files import (
     Where,
     absolute,
+    child,
+    is_folder,
     listing,
-    locate,
     open_binary,
     open_text,
     reading,
+    split,
     suffixes,
 )
 from mspp_dask.data.inputs import BY_SUFFIX, read_text_column
@@ -69,18 +71,17 @@ def read(path: Where, settings: FileSettings, otherwise: str = "lines") -> Seque
 def _read(path: Where, settings: FileSettings, otherwise: str) -> Sequences:
     source = absolute(path)
     form = settings.format or ("table" if settings.column is not None else format_of(source))
-    name = _file_name(source.rpartition("/")[2])
+    name = _file_name(split(source)[1])
     with reading(source):
-        system, inner = locate(source)
         if form == "table":
             return _table(os.fspath(path), settings)
         if settings.column is not None or settings.name_column is not None:
             raise InputError(f"{path} is not read as a table, so it has no columns to choose.")
-        if system.isdir(inner):
+        if is_folder(source):
             if form not in (None, "text", "binary"):
                 raise InputError(f"{path} is a folder. Give a file, or format text or binary.")
             names = sorted(each for each in listing(source) if "/." not in f"/{each}")
-            items = [_whole(f"{source}/{each}", form, settings.encoding) for each in names]
+            items = [_whole(child(source, each), form, settings.encoding) for each in names]
             return Sequences(items, list(map(_file_name, names)))
         if form == "binary":
             return Sequences([_whole(source, form, None)], [name])

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mspp_dask.data import chunks, fingerprints
-from mspp_dask.data.fingerprints import compare, fingerprint
+from mspp_dask.data.fingerprints import compare, fingerprint, with_checksums, with_rows
 from mspp_dask.data.options import ReadSettings
 
 
@@ -22,7 +22,7 @@ def as_if_large():
 
 
 def stored(path, options=None):
-    return json.loads(json.dumps(fingerprint(path, options, by_rows=True)))
+    return json.loads(json.dumps(with_rows(with_checksums(fingerprint(path, options)))))
 
 
 def since(old, options=None):

@@ -10,7 +10,7 @@ import zarr
 from numpy.testing import assert_array_equal
 
 from mspp_dask.data import fingerprints, stores
-from mspp_dask.data.fingerprints import compare, fingerprint
+from mspp_dask.data.fingerprints import compare, fingerprint, with_rows
 from mspp_dask.data.ingest import ingest
 from mspp_dask.data.inputs import open_matrix
 from mspp_dask.data.writers import check_output, write_table
@@ -116,7 +116,7 @@ def test_a_wrong_bucket_or_key_is_named(s3):
 def test_etags_tell_appended_from_changed(s3, values, monkeypatch):
     monkeypatch.setattr(fingerprints, "ALWAYS_HASHED", 0)
     array = zarr.create_array(url := "s3://bucket/grows.zarr", data=values, chunks=(40, 12))
-    old = fingerprint(url, by_rows=True)
+    old = with_rows(fingerprint(url))
 
     assert compare(old, fingerprint(url)).kind == "unchanged"
     array.append(values[:5])

@@ -149,3 +149,24 @@ def test_the_demo_finds_its_pairs_on_a_cluster_that_listens_on_loopback(spawn, l
     assert process.wait() == 0
     assert not list(tmp_path.rglob("*.zarr"))
     assert all(each.status() == "zombie" for each in psutil.wait_procs(children, 2)[1])
+
+
+@pytest.mark.parametrize("from_python", [False, True])
+def test_an_adaptive_cluster_without_workers_scales_up(mspp, points, from_python):
+    from distributed import Client, LocalCluster
+
+    options = {"n_workers": 0, "processes": False, "protocol": "tcp", **clusters.LOOPBACK}
+    with LocalCluster(**options) as cluster, Client(cluster, set_as_default=False) as client:
+        cluster.adapt(maximum=1, interval="50ms")
+        if from_python:
+            assert len(mspp_dask.find_pairs(points, top=5, client=client)) == 5
+        else:
+            job = f"pairs points.npy --top 5 --scheduler {cluster.scheduler_address} --wait 20"
+            assert mspp(job).stdout.count("\n") == 6
+
+
+def test_the_port_of_a_dashboard_ends_the_job_within_the_wait(launch, client, points):
+    port = client.cluster.scheduler.http_server.port
+    process = launch(f"pairs points.npy --scheduler 127.0.0.1:{port} --wait 1")
+    assert "dashboard" in process.communicate(timeout=25)[1]
+    assert process.returncode == 1

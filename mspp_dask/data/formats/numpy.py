@@ -8,7 +8,7 @@ from zipfile import ZipFile
 import numpy as np
 
 from mspp_dask.data.columns import as_text
-from mspp_dask.data.files import is_url, locate, open_binary
+from mspp_dask.data.files import is_url, locate, open_binary, read_range
 from mspp_dask.data.matrix import Matrix
 from mspp_dask.data.objects import check_numbers, check_sparse_shape, choose_array, from_array
 from mspp_dask.data.options import ReadSettings
@@ -67,8 +67,7 @@ class _Raw(Source):
         row_bytes = self.shape[1] * self.dtype.itemsize
         start, shape = self.offset + rows.start * row_bytes, (length(rows), self.shape[1])
         if is_url(self.path):
-            system, inner = locate(self.path)
-            content = system.cat_file(inner, start=start, end=start + shape[0] * row_bytes)
+            content = read_range(self.path, start, start + shape[0] * row_bytes)
             return np.frombuffer(content, self.dtype).reshape(shape)[:, columns].copy()
         if length(columns) == self.shape[1]:
             return np.fromfile(self.path, self.dtype, math.prod(shape), offset=start).reshape(shape)

@@ -15,11 +15,20 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from mspp_dask.data.columns import as_text, assign_roles, find_column, listed
-from mspp_dask.data.files import file_stamps, is_url, listing, locate, open_binary, reading
+from mspp_dask.data.files import (
+    child,
+    is_folder,
+    is_url,
+    listing,
+    open_binary,
+    reading,
+    split,
+)
 from mspp_dask.data.inputs import PARQUET_SUFFIXES
 from mspp_dask.data.matrix import MOST_POINTS, Matrix
 from mspp_dask.data.options import ReadSettings
 from mspp_dask.data.sources import BLOCK_VALUES, Source, Tile, assemble, cut, length, overlap, shift
+from mspp_dask.data.stamps import file_stamps
 from mspp_dask.data.tables.cells import kind_of_column
 from mspp_dask.errors import InputError
 
@@ -114,21 +123,20 @@ class _Parts:
     """The files of one table, and the rows in each."""
 
     def __init__(self, path: str) -> None:
-        system, inner = locate(path)
-        self.path, self.in_folder, self.token = path, system.isdir(inner), uuid4().hex
+        self.path, self.in_folder, self.token = path, is_folder(path), uuid4().hex
         if self.in_folder:
             names = [name for name in listing(path) if not re.search(r"(^|/)[._]", name)]
             names = [name for name in names if name.lower().endswith(PARQUET_SUFFIXES)]
             self.folder, self.names = path, sorted(names, key=_natural)
         else:
-            self.folder, name = path.rsplit("/", 1)
+            self.folder, name = split(path)
             self.names = [name]
         if not self.names:
             raise InputError(f"{path} holds no Parquet files. Check the path.")
         counts, self.tallest, self.same_types = [], 1, True
         schema = self.schema
         for name in self.names:
-            footer = _footer(f"{self.folder}/{name}", self.token)
+            footer = _footer(child(self.folder, name), self.token)
             if set(footer.schema.names) != set(schema.names):
                 raise InputError(
                     f"In {path}, {name} has other columns than {self.names[0]}. "
@@ -141,7 +149,7 @@ class _Parts:
 
     @property
     def schema(self) -> Any:
-        return _footer(f"{self.folder}/{self.names[0]}", self.token).schema
+        return _footer(child(self.folder, self.names[0]), self.token).schema
 
     def holding(self, rows: slice) -> list[tuple[str, int]]:
         """The files that hold any of `rows`, each with its first row."""
@@ -155,7 +163,7 @@ class _Parts:
     ) -> Iterator[tuple[int, int, Any]]:
         """Arrow batches that cover `rows`, each with its first row and its place in `columns`."""
         for name, start in self.holding(rows):
-            footer = _footer(path := f"{self.folder}/{name}", self.token)
+            footer = _footer(path := child(self.folder, name), self.token)
             tops = accumulate(footer.group_rows, initial=start)
             with _open(path, footer.metadata) as file:
                 for group, (count, top) in enumerate(zip(footer.group_rows, tops, strict=False)):

@@ -10,7 +10,7 @@ from uuid import uuid4
 import numpy as np
 
 from mspp_dask.data.columns import as_text
-from mspp_dask.data.files import PLINK_SUFFIXES, is_url, locate, need
+from mspp_dask.data.files import PLINK_SUFFIXES, is_url, locate, need, suffixes, with_suffix
 from mspp_dask.data.matrix import Matrix
 from mspp_dask.data.options import ReadSettings
 from mspp_dask.data.sources import Source
@@ -18,7 +18,7 @@ from mspp_dask.errors import InputError
 
 
 def read_plink(path: str, options: ReadSettings) -> Matrix:
-    genotypes = _Genotypes(path if path.lower().endswith(".bed") else path[:-4] + ".bed")
+    genotypes = _Genotypes(path if suffixes(path)[0] == ".bed" else with_suffix(path, ".bed"))
     with genotypes.open() as bed:
         genotypes.shape = variants, samples = bed.sid_count, bed.iid_count
         records, calls = (variants, samples) if bed.major == "SNP" else (samples, variants)
@@ -79,5 +79,5 @@ def _download(url: str, token: str) -> TemporaryDirectory:
     system, inner = locate(url)
     folder = TemporaryDirectory(prefix="mspp-plink-")
     for suffix in PLINK_SUFFIXES:
-        system.get_file(inner[:-4] + suffix, f"{folder.name}/x{suffix}")
+        system.get_file(with_suffix(inner, suffix), f"{folder.name}/x{suffix}")
     return folder

@@ -14,7 +14,7 @@ import zarr
 
 from mspp_dask.data.chunks import Chunks, count_files, damaged, file_keys
 from mspp_dask.data.columns import as_text
-from mspp_dask.data.files import absolute, listing, locate
+from mspp_dask.data.files import absolute, child, is_web, listing, locate
 from mspp_dask.data.formats.anndata import read_stored
 from mspp_dask.data.formats.xarray import decode_values, with_coordinates
 from mspp_dask.data.matrix import Matrix, check_limits
@@ -59,7 +59,7 @@ def _read_node(node: Any, path: str | None, options: ReadSettings) -> Matrix:
     source = path or "the Zarr group"
 
     def read_member(name: str) -> Matrix:
-        return _read_array(node[name], path and f"{path}/{name}", options)
+        return _read_array(node[name], path and child(path, name), options)
 
     if node.attrs.get("encoding-type") == "anndata":
         return read_stored(partial(nullcontext, node), read_member, source, options)
@@ -79,7 +79,7 @@ def _read_node(node: Any, path: str | None, options: ReadSettings) -> Matrix:
 
 
 def _on_web(path: str | None) -> bool:
-    return path is not None and path.startswith(("http://", "https://"))
+    return path is not None and is_web(path)
 
 
 def _arrays_in(group: Any, path: str | None, options: ReadSettings) -> dict[str, Any]:
@@ -168,7 +168,7 @@ def _check_chunks(array: Any, path: str) -> int:
     spans = [slice(0, size) for size in array.shape]
     if _on_web(path):
         system, inner = locate(path)
-        files = {key for key in file_keys(array, spans) if system.exists(f"{inner}/{key}")}
+        files = {key for key in file_keys(array, spans) if system.exists(child(inner, key))}
     else:
         files = {name for name in listing(path) if name not in METADATA_FILES}
     if written := array.attrs.get(MARK, {}).get("rows"):
@@ -197,7 +197,7 @@ def _read_own(group: Any, path: str | None, options: ReadSettings) -> Matrix:
             raise damaged(source, f"its array {name} is lost")
         return group[name]
 
-    matrix = _read_array(member("values"), path and f"{path}/values", options)
+    matrix = _read_array(member("values"), path and child(path, "values"), options)
 
     @cache
     def column(name: str | None) -> Any:
@@ -205,7 +205,7 @@ def _read_own(group: Any, path: str | None, options: ReadSettings) -> Matrix:
             return None
         array, size = member(name), matrix.shape[name.startswith("attribute_")]
         if path:
-            _check_chunks(array, f"{path}/{name}")
+            _check_chunks(array, child(path, name))
         try:
             found = array[:size]
         except ValueError as error:
