@@ -232,7 +232,7 @@ def dedup(python):
     for rows in images():
         race(
             f"{sized('fashion_mnist', rows)}, threshold 500",
-            lambda rows=rows: mspp.find_duplicates(rows, threshold=500).kept_i,
+            lambda rows=rows: mspp.find_duplicates(rows, threshold=500, chains=True).kept_i,
             "`radius_neighbors_graph`, components",
             partial(first_of_group, rows, 500),
         )
@@ -338,7 +338,7 @@ def two_prunes(rows):
 
 def two_dedups(rows):
     near = max(1.0001 * np.nanquantile(pdist(rows[:400]), 1e-3), 0.01)
-    find = partial(mspp.find_duplicates, rows, threshold=near)
+    find = partial(mspp.find_duplicates, rows, threshold=near, metric="euclidean", chains=True)
     return lambda: find().kept_i, partial(plain.dedup, rows, near)
 
 

@@ -147,6 +147,13 @@ class PointSettings(EngineSettings):
         0.0, float, "Leave out genotypes with a lower minor allele frequency.", least=0, most=0.5
     )
     log1p: bool = option(False, bool, "Take log(1 + x) of every value first.")
+    normalize: str | None = option(
+        None,
+        str,
+        "Whether to remove sequencing depth. Only network and differential do so unasked, "
+        "from raw counts.",
+        choices=("counts", "none"),
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -168,6 +175,9 @@ class SearchSettings(PointSettings):
     top: int | None = option(None, int, "Return this many best pairs; 100 by default.", least=1)
     threshold: float | None = option(None, float, "Return every pair at least this close.")
     neighbors: int | None = option(None, int, "Return this many nearest of each point.", least=1)
+    shared_only: bool = option(
+        False, bool, "With against, use just the attributes whose names both sets have."
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

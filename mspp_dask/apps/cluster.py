@@ -9,6 +9,7 @@ import numpy as np
 from mspp_dask.apps.base import Application, AppSettings, Call, same
 from mspp_dask.apps.centroids import Tally, added, assign_block, start_from
 from mspp_dask.apps.numerics import euclidean_rows, rounded
+from mspp_dask.apps.points import prepared_pool
 from mspp_dask.apps.pool import Pool
 from mspp_dask.apps.result import Table, counted, names_of
 from mspp_dask.data.matrix import Matrix
@@ -42,6 +43,7 @@ class ClusterSettings(AppSettings, EngineSettings):
     metric: str = same("metric")
     missing: str = same("missing")
     log1p: bool = same("log1p")
+    normalize: str | None = same("normalize")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,7 +87,7 @@ def _command(call: Call[ClusterSettings]) -> Clusters:
 
 def _cluster(call: Call[ClusterSettings]) -> Clusters:
     matrix, settings = call.matrix, call.settings
-    pool, k = Pool(matrix, settings, call.runner), settings.clusters
+    pool, k = prepared_pool(call, matrix), settings.clusters
     usual = max(min(USUAL_SAMPLE, SAMPLE_VALUES // max(pool.width, 1)), SAMPLE_PER_CLUSTER * k)
     size = min(settings.sample or (pool.count if settings.published else usual), pool.count)
     pool.check_budget(extra_bytes=SAMPLE_VALUE_BYTES * (size + 2 * k) * pool.width)

@@ -6,31 +6,55 @@ from typing import Any
 import numpy as np
 
 from mspp_dask.apps.base import Application, AppSettings, Call, same
-from mspp_dask.apps.graphs import Components, choose_leaders
+from mspp_dask.apps.genes import shared_samples
+from mspp_dask.apps.graphs import Components, PairFilter, choose_leaders
 from mspp_dask.apps.labels import PriorityFile, rank_priorities
+from mspp_dask.apps.points import prepared_pool
 from mspp_dask.apps.pool import Pool
 from mspp_dask.apps.result import Table, counted, names_of
 from mspp_dask.engine.runner import Progress
+from mspp_dask.errors import InputError
 from mspp_dask.settings import METRICS, EngineSettings, option
+
+PERFECT = 1 - 1e-12  # A correlation or cosine of 1, less what rounding may take from it.
+LEAST_SHARED = 0.8  # Of the values of each of two near duplicates, the share that both must have.
+UNIT_SAMPLE, UNIT_TOLERANCE = 200, 0.02
 
 
 @dataclass(frozen=True, kw_only=True)
 class DedupSettings(AppSettings, EngineSettings):
     threshold: float | None = option(
-        None, float, "How close duplicates are; by default a distance of 0, or a score of 0.99."
+        None, float, "How close duplicates are; by default only perfect scores count."
     )
     chains: bool = option(
-        True, bool, "Join rows through others. Without, each is close to the row that is kept."
+        False,
+        bool,
+        "Also join rows through others, so that a dropped row may be far from its kept one.",
     )
-    metric: str = same("metric")
+    metric: str | None = option(
+        None, str, "What makes two rows close; euclidean by default.", choices=tuple(METRICS)
+    )
     absolute: bool = same("absolute")
     missing: str = same("missing")
-    min_overlap: int | None = same("min_overlap")
+    min_overlap: int | None = option(
+        None,
+        int,
+        "Attributes that near duplicates must share; by default 80% of each row's.",
+        least=1,
+    )
     log1p: bool = same("log1p")
+    normalize: str | None = same("normalize")
 
     def implied(self) -> dict[str, Any]:
-        usual = 0.0 if METRICS[self.metric].compares == "distance" else 0.99
-        return {"threshold": usual if self.threshold is None else self.threshold}
+        metric = self.metric or "euclidean"
+        if self.threshold is not None:
+            return {"metric": metric}
+        distance = METRICS[metric].compares == "distance"
+        return {
+            "metric": metric,
+            "threshold": 0.0 if distance else PERFECT,
+            "min_overlap": self.min_overlap or (1 if distance else None),
+        }
 
 
 def find_duplicates(
@@ -43,7 +67,9 @@ def find_duplicates(
 ) -> Table:
     """Group the rows that lie within `threshold` of each other, and keep one of each group.
 
-    The kept row is that of highest priority, then the first. The table has every row `i`, `keep`,
+    Every dropped row is within `threshold` of its kept row, unless `chains` is set. Without a
+    threshold, only perfect scores count. The kept row is that of highest priority, then that with
+    the fewest missing values, then the first. The table has every row `i`, `keep`,
     the `kept_i` of its group, the `score` of the two, and the group's `size`. `options` are the
     fields of `DedupSettings` and `ReadSettings`.
 
@@ -55,12 +81,11 @@ def find_duplicates(
 
 def _dedup(call: Call[DedupSettings]) -> Table:
     matrix, settings, priorities = call.matrix, call.settings, call.files.get("priorities")
-    pool = Pool(matrix, settings, call.runner)
-    ranked = np.argsort(rank_priorities(priorities, pool, "rows"), kind="stable")
-    if settings.chains:
-        leaders, scores = _by_chains(pool, ranked)
-    else:
-        leaders, scores = choose_leaders(pool, ranked[np.isin(ranked, pool.usable)])
+    pool = prepared_pool(call, matrix)
+    priority = rank_priorities(priorities, pool, "rows", call.data)
+    if settings.metric is None and 0 < (settings.threshold or 0) <= 1:
+        _refuse_unit_vectors(pool)
+    leaders, scores = _choose_kept(pool, settings, priority)
 
     i, measure, findings = np.arange(pool.count), pool.measure, pool.report.findings
     keep, sizes = leaders == i, np.bincount(leaders)[leaders]
@@ -72,27 +97,84 @@ def _dedup(call: Call[DedupSettings]) -> Table:
     if far := np.count_nonzero(~(measure.cost(scores) <= measure.cost(pool.settings.threshold))):
         findings.append(
             f"Only a chain of others joins {counted(far, 'row')} to the row that is kept. "
-            "With --no-chains every dropped row is close to a kept one."
+            "Without --chains every dropped row is close to a kept one."
         )
-    if settings.threshold is None and not measure.unit:
-        findings.append("Only equal rows count as such. For near duplicates, give --threshold.")
+    if settings.threshold is None:
+        same_rows = "perfect scores" if measure.unit else "equal rows"
+        findings.append(f"Only {same_rows} count as such. For near duplicates, give --threshold.")
     table = {"i": i, "keep": keep, "kept_i": leaders, "score": scores, "size": sizes}
     return Table(table | names_of(matrix, name=i, kept_name=leaders), pool.report)
 
 
-def _by_chains(pool: Pool, ranked: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    survey, components = pool.survey, Components(pool)
-    twins = survey.twins
-    components.join(twins.members, np.repeat(twins.firsts, twins.sizes))
-    equals = components.labels
-    if pool.measure.unit or pool.settings.threshold or len(survey.incomplete):
-        components.link(np.sort(np.concatenate([survey.complete, survey.incomplete])).astype(int))
-    firsts = np.unique(components.labels[ranked], return_index=True)[1]
-    leaders = ranked[firsts][components.labels]
-    scores = np.full(pool.count, pool.measure.perfect)
-    unequal = np.flatnonzero(equals != equals[leaders])
-    scores[unequal] = pool.scores(unequal, leaders[unequal])
-    return leaders, scores
+def _refuse_unit_vectors(pool: Pool) -> None:
+    """On embeddings of length 1, a threshold is more often meant as a cosine than as a distance."""
+    if not pool.count or pool.width < 2:
+        return
+    sample = pool.gather(pool.draw(np.arange(pool.count), UNIT_SAMPLE)).astype(np.float64)
+    with np.errstate(over="ignore"):
+        lengths = np.linalg.norm(sample, axis=1)
+    lengths = lengths[lengths > 0]
+    if len(lengths) and np.mean(np.abs(lengths - 1) < UNIT_TOLERANCE) >= 0.9:
+        raise InputError(
+            f"The rows of {pool.matrix.source} have length 1, so threshold="
+            f"{pool.settings.threshold} is ambiguous: it could be a cosine or a distance. "
+            "Say which, with --metric cosine or --metric euclidean."
+        )
+
+
+def _choose_kept(
+    pool: Pool, settings: DedupSettings, priority: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the row that is kept for each row, and the score of the two."""
+    survey, everyone = pool.survey, np.arange(pool.count)
+    counts, accept = np.zeros(pool.count), None
+    if len(survey.incomplete):
+        counts, accept = _overlap_rule(pool, settings)
+    ranked = np.lexsort((-counts, priority))
+
+    # Equal rows are known from their hashes, and only the best of each kind is searched.
+    kinds = everyone.copy()
+    kinds[survey.twins.members] = np.repeat(survey.twins.firsts, survey.twins.sizes)
+    best = _first_of_each(kinds, ranked)
+    searched = ranked[(best[ranked] == ranked) & np.isin(ranked, pool.usable)]
+    if not pool.settings.threshold and not pool.measure.unit:
+        searched = searched[:0]
+
+    if settings.chains:
+        components = Components(pool, accept)
+        components.link(np.sort(searched))
+        leaders = _first_of_each(components.labels, ranked)
+        scores = np.full(pool.count, pool.measure.perfect)
+        joined = np.flatnonzero(leaders != everyone)
+        scores[joined] = pool.scores(joined, leaders[joined])
+    else:
+        leaders, scores = choose_leaders(pool, searched, accept)
+    return leaders[best], scores[best]
+
+
+def _first_of_each(labels: np.ndarray, ranked: np.ndarray) -> np.ndarray:
+    """For each row, the first row in `ranked` that has its label."""
+    known, firsts = np.unique(labels[ranked], return_index=True)
+    return ranked[firsts][np.searchsorted(known, labels)]
+
+
+def _overlap_rule(pool: Pool, settings: DedupSettings) -> tuple[np.ndarray, PairFilter | None]:
+    """Count each row's values, and say which pairs share enough of them to be duplicates.
+
+    A score ignores the values that only one of two rows has, and those would be lost.
+    """
+    (present,) = pool.per_row("encode", _present)
+    counts = np.bitwise_count(present).sum(axis=1, dtype=np.int64)
+    share = 1 if settings.threshold is None else LEAST_SHARED
+
+    def accept(i: np.ndarray, j: np.ndarray) -> np.ndarray:
+        return shared_samples(present, i, j) >= share * np.maximum(counts[i], counts[j])
+
+    return counts, None if settings.min_overlap and settings.threshold is not None else accept
+
+
+def _present(block: np.ndarray) -> tuple[np.ndarray]:
+    return (np.packbits(block == block, axis=1),)
 
 
 APP = Application(DedupSettings, _dedup, files=PriorityFile)

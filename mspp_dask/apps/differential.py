@@ -5,7 +5,7 @@ the difference of their two correlations, so this is one absolute join.
 """
 
 import logging
-import os
+import math
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,24 +17,27 @@ from scipy.special import ndtr
 
 from mspp_dask.apps.base import Application, AppSettings, Call, same
 from mspp_dask.apps.genes import (
+    Values,
+    choose_normalize,
     genes_as_points,
-    least_samples,
     min_samples_option,
     shared_samples,
-    times_seen,
     turned,
 )
-from mspp_dask.apps.labels import line_up, read_groups
+from mspp_dask.apps.groups import match_groups
 from mspp_dask.apps.numerics import euclidean_rows
 from mspp_dask.apps.pool import Pool
 from mspp_dask.apps.result import Outcome, Table, counted, names_of
+from mspp_dask.apps.significance import q_values, sparse_p_values
 from mspp_dask.data.matrix import Matrix
 from mspp_dask.engine.answers import PAIR_BYTES, too_large
 from mspp_dask.engine.graph import task
-from mspp_dask.engine.runner import Progress
+from mspp_dask.engine.runner import Progress, Runner
 from mspp_dask.engine.search import Search
 from mspp_dask.errors import InputError, unknown
 from mspp_dask.kernels.rows import INCOMPLETE
+from mspp_dask.preparation import prepare
+from mspp_dask.preparation.variants import variants_are_attributes
 from mspp_dask.settings import (
     EngineSettings,
     Options,
@@ -77,6 +80,7 @@ class DifferentialSettings(AppSettings, EngineSettings):
     min_samples: int | None = min_samples_option()
     missing: str = same("missing")
     log1p: bool = same("log1p")
+    normalize: str | None = same("normalize")
 
     def implied(self) -> dict[str, Any]:
         """The cosine of the joined rows is half the difference."""
@@ -103,7 +107,8 @@ def find_differential(
 
     `groups` has a label for each sample: in order, by name, or in a table at that path. Or else
     `group_by` names a label of the input. The table has `i`, `j`, `score` (`r_1 - r_2`), `r_1`,
-    `r_2` and `p_value`. `options` are the fields of `DifferentialSettings` and `ReadSettings`.
+    `r_2`, `p_value` and `q_value`.
+    `options` are the fields of `DifferentialSettings` and `ReadSettings`.
     """
     return _differential(APP.call(data, client, progress, options, groups=groups))
 
@@ -119,21 +124,28 @@ def _differential(call: Call[DifferentialSettings]) -> Table:
     settings, asked, runner = call.settings, call.settings.search(), call.runner
     plain = SearchSettings(metric="pearson", missing=settings.missing, log1p=settings.log1p)
     whole = Pool(matrix, settings, runner, plain)
-    groups = [Pool(_group(whole, own), settings, runner, plain) for own in columns.values()]
-    seen, counts, present = zip(
-        *(each.per_row("encode", _describe) for each in groups), strict=True
-    )
-    genotypes = matrix.genotypes or np.all(counts)
-    plain = replace(plain, maf=DEFAULT_MAF * genotypes if settings.maf is None else settings.maf)
-    pools = [Pool(each.matrix, settings, runner, plain) for each in groups]
+    values = Values.of(whole)
+    maf = DEFAULT_MAF * values.genotypes if settings.maf is None else settings.maf
+    if maf and variants_are_attributes(matrix):
+        matrix, columns = _without_rare_variants(matrix, columns, replace(plain, maf=maf), runner)
+        whole, maf = Pool(matrix, settings, runner, plain), 0
+    groups = [_group(whole, own) for own in columns.values()]
+    by_group = [Values.of(Pool(each, settings, runner, plain)) for each in groups]
+    matrix, normalize = choose_normalize(matrix, values, settings.normalize)
+    prepared = prepare([matrix], replace(plain, normalize=normalize, maf=maf), runner)
+    whole = Pool(prepared.matrix, settings, runner, replace(prepared.settings, maf=0))
+    if normalize == "counts":
+        groups = [_group(whole, own) for own in columns.values()]
+    pools = [Pool(each, settings, runner, prepared.settings) for each in groups]
     report = whole.report
     sizes = [f"{name} ({len(own):,} samples)" for name, own in columns.items()]
     report.notes.append(f"Group 1 is {sizes[0]}, and group 2 is {sizes[1]}.")
     if neither := whole.width - sum(map(len, columns.values())):
         report.notes.append(f"Left out {counted(neither, 'sample')} in neither group.")
 
-    least = 0 if genotypes and settings.min_samples is None else settings.min_samples
-    usable = _usable(whole, pools, seen, least)
+    least = 0 if values.genotypes and settings.min_samples is None else settings.min_samples
+    needed = [values.least_samples(least, pool.width) for pool in pools]
+    usable = _usable(whole, pools, [each.seen for each in by_group], needed)
     gaps = np.any([pool.survey.states == INCOMPLETE for pool in pools], axis=0)
     found = [_join(whole, list(columns.values()), usable & ~gaps, asked)]
     if np.any(usable & gaps):
@@ -145,10 +157,28 @@ def _differential(call: Call[DifferentialSettings]) -> Table:
     order = np.lexsort((j, i, -np.abs(r_1 - r_2)))
     order = order[np.abs(r_1 - r_2)[order] >= (settings.threshold or 0)][: asked.top]
     i, j, r_1, r_2 = i[order], j[order], r_1[order], r_2[order]
-    p_values = _p_values(r_1, r_2, *(shared_samples(bits, i, j) for bits in present))
+    p_values = _p_values(r_1, r_2, *(shared_samples(each.present, i, j) for each in by_group))
+    # Among sparse genes, a difference is no surer than the stronger of the two correlations.
+    first, second = (
+        sparse_p_values(pool, each.seen, (i, j, r))
+        for pool, each, r in zip(pools, by_group, (r_1, r_2), strict=True)
+    )
+    p_values = np.maximum(p_values, np.where(np.abs(r_1) >= np.abs(r_2), first, second))
+    tested = math.comb(np.count_nonzero(usable), 2)
     report.pairs, report.nouns = len(i), ("points", "samples")
     table = {"i": i, "j": j, "score": r_1 - r_2, **names_of(matrix, name_i=i, name_j=j)}
-    return Table(table | {"r_1": r_1, "r_2": r_2, "p_value": p_values}, report)
+    table |= {"r_1": r_1, "r_2": r_2, "p_value": p_values, "q_value": q_values(p_values, tested)}
+    return Table(table, report)
+
+
+def _without_rare_variants(
+    matrix: Matrix, columns: dict[str, np.ndarray], settings: SearchSettings, runner: Runner
+) -> tuple[Matrix, dict[str, np.ndarray]]:
+    """Apply `maf` where the groups are of variants, and find each group among those that remain."""
+    labels = {**matrix.attribute_labels, "column": np.arange(matrix.shape[1])}
+    matrix = prepare([replace(matrix, attribute_labels=labels)], settings, runner).matrix
+    left = matrix.attribute_labels["column"]
+    return matrix, {name: np.flatnonzero(np.isin(left, own)) for name, own in columns.items()}
 
 
 def _split_samples(call: Call[DifferentialSettings]) -> tuple[Matrix, dict[str, np.ndarray]]:
@@ -156,14 +186,17 @@ def _split_samples(call: Call[DifferentialSettings]) -> tuple[Matrix, dict[str, 
     matrix, groups, settings = genes_as_points(call), call.files.get("groups"), call.settings
     if groups is None and call.reading.points is None and settings.group_by in matrix.labels:
         matrix = turned(matrix, f"The points are the columns, as {settings.group_by} labels rows.")
-    return matrix, _two_groups(_labels(matrix, groups, settings.group_by), settings.compare)
+    compare: Any = settings.compare
+    if isinstance(compare, str):
+        compare = [part.strip() for part in compare.split(",")]
+    chosen = [] if compare is None else list(map(_text, np.atleast_1d(compare).tolist()))
+    return matrix, _two_groups(_labels(call, matrix), chosen)
 
 
-def _labels(matrix: Matrix, groups: Any, group_by: str | None) -> list[str]:
-    names, count, known = matrix.attribute_names, matrix.shape[1], matrix.attribute_labels
-    if isinstance(groups, str | os.PathLike):
-        groups = read_groups(os.fspath(groups), group_by, names, count)
-    elif groups is None and group_by is not None and group_by in known:
+def _labels(call: Call[DifferentialSettings], matrix: Matrix) -> list[str]:
+    groups, group_by = call.files.get("groups"), call.settings.group_by
+    known = matrix.attribute_labels
+    if groups is None and group_by is not None and group_by in known:
         groups = known[group_by]
     elif groups is None and group_by is not None and known:
         raise unknown("label", group_by, known)
@@ -173,23 +206,23 @@ def _labels(matrix: Matrix, groups: Any, group_by: str | None) -> list[str]:
             f"the input with --group-by{': ' * bool(known)}{', '.join(known)}. "
             "A column of numbers becomes a label through --skip-columns."
         )
-    return [_text(label) for label in line_up(groups, names, count, "groups", "samples")]
+    return list(map(_text, match_groups(groups, group_by, matrix, call.data)))
 
 
 def _text(label: Any) -> str:
     return str(label).removesuffix(".0") if isinstance(label, float | np.floating) else str(label)
 
 
-def _two_groups(labels: list[str], compare: Any) -> dict[str, np.ndarray]:
+def _two_groups(labels: list[str], chosen: list[str]) -> dict[str, np.ndarray]:
     levels = sorted(set(labels).difference(NO_GROUP))
-    if isinstance(compare, str):
-        compare = [part.strip() for part in compare.split(",")]
-    chosen = levels if compare is None else list(map(_text, np.atleast_1d(compare).tolist()))
+    chosen = chosen or levels
     if len(set(chosen)) != 2 or len(chosen) != 2:
         shown = ", ".join(levels[:8]) + ", ..." * (len(levels) > 8)
         raise InputError(
             f"It takes two groups, and the samples are in {len(levels):,}: {shown}. "
             "Check the labels, or choose two with --compare A,B."
+            + " PLINK's files need the codes 1 and 2, as 0 means missing."
+            * (levels == ["1"])
         )
     columns = {name: np.flatnonzero(np.array(labels) == name) for name in chosen}
     for name, own in columns.items():
@@ -209,23 +242,15 @@ def _group(whole: Pool, own: np.ndarray) -> Matrix:
     return replace(group, names=whole.matrix.names)
 
 
-def _describe(block: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Each row's times seen, whether it counts alleles, and which samples it has."""
-    present = block == block
-    counts = np.all((block == 0) | (block == 1) | (block == 2) | ~present, axis=1)
-    return times_seen(block), counts, np.packbits(present, axis=1)
-
-
 def _usable(
-    whole: Pool, pools: list[Pool], seen: tuple[np.ndarray, ...], min_samples: int | None
+    whole: Pool, pools: list[Pool], seen: list[np.ndarray], needed: list[int]
 ) -> np.ndarray:
     """Which rows have a meaningful correlation in both groups. The others are reported."""
     usable, reasons = np.ones(whole.count, bool), defaultdict[str, list[int]](list)
     for pool in pools:
         for why, rows in pool.survey.left_out.items():
             reasons[why] += rows
-    for pool, times in zip(pools, seen, strict=True):
-        least = least_samples(min_samples, pool.width)
+    for times, least in zip(seen, needed, strict=True):
         reasons[f"seen in fewer than {least} samples"] += np.flatnonzero(times < least).tolist()
     for why, rows in reasons.items():
         new = np.unique(np.array(rows, np.int64))

@@ -21,6 +21,7 @@ from mspp_dask.apps.cluster import ClusterSettings, assign, find_clusters
 from mspp_dask.apps.pool import Pool
 from mspp_dask.apps.prune import prune_features
 from mspp_dask.data.inputs import open_matrix
+from mspp_dask.data.matching import match_attributes
 from mspp_dask.data.matrix import Matrix, is_a
 from mspp_dask.engine.runner import Runner
 from mspp_dask.errors import InputError
@@ -39,17 +40,14 @@ def _open(estimator: Any, X: Any, reset: bool, **checks: Any) -> Matrix:
             vars(estimator).pop("feature_names_in_", None)
             if matrix.attribute_names is not None:
                 estimator.feature_names_in_ = matrix.attribute_names
-        elif matrix.shape[1] != estimator.n_features_in_:
+            return matrix
+        names = getattr(estimator, "feature_names_in_", None)
+        fitted = Matrix(np.empty((0, estimator.n_features_in_)), None, names, "the training data")
+        matrix = match_attributes(fitted, matrix)[1]
+        if matrix.shape[1] != estimator.n_features_in_:
             raise InputError(
                 f"{matrix.source} has {matrix.shape[1]:,} features, and the estimator was fitted "
                 f"on {estimator.n_features_in_:,}. Give it the same ones."
-            )
-        elif (names := matrix.attribute_names) is not None and not np.array_equal(
-            names, getattr(estimator, "feature_names_in_", names)
-        ):
-            raise InputError(
-                f"The features of {matrix.source} differ in name or order from those that the "
-                "estimator was fitted on. Give it the same ones."
             )
         return matrix
     return open_matrix(validate_data(estimator, X, reset=reset, accept_sparse="csr", **checks))

@@ -1,22 +1,27 @@
-"""What the analyses of genes share: which axis they are on, and which are seen often enough."""
+"""What the analyses of genes share: their axis, and what kind of values they have."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from mspp_dask.apps.base import Call
+from mspp_dask.apps.pool import Pool
 from mspp_dask.data.matrix import Matrix
 from mspp_dask.settings import option
 
 ENOUGH_SAMPLES = 10
+ENOUGH_GENES = 20  # The total of fewer genes says more about those genes than about the depth.
+LARGEST_RATING = 10  # Whole numbers from 1 up to this are a scale, such as a questionnaire's.
+LARGEST_MEAN_COUNT = 10**6  # Whole numbers beyond this are intensities, as from mass spectrometry.
+MANY_ZEROS, MANY_TIES = 0.05, 0.3
 
 
 def min_samples_option() -> Any:
     return option(
         None,
         int,
-        f"Leave out genes seen in fewer samples; by default {ENOUGH_SAMPLES}, "
+        f"Leave out genes seen in fewer samples; for counts, by default {ENOUGH_SAMPLES}, "
         "or half if that is less.",
         least=0,
     )
@@ -34,8 +39,66 @@ def genes_as_points(call: Call) -> Matrix:
     return matrix
 
 
-def least_samples(asked: int | None, samples: int) -> int:
-    return min(ENOUGH_SAMPLES, samples // 2) if asked is None else asked
+@dataclass(frozen=True)
+class Values:
+    """What kind of values the genes have, from one pass over them before any preparation."""
+
+    seen: np.ndarray  # For each gene, see `times_seen`.
+    present: np.ndarray  # For each gene, which samples have a value, in packed bits.
+    genotypes: bool
+    raw_counts: bool
+    from_counts: bool  # Also true of counts that were normalised or scaled, and of genotypes.
+
+    @classmethod
+    def of(cls, pool: Pool) -> "Values":
+        seen, present, whole, lowest, highest, zeros, totals = pool.per_row("encode", _describe)
+        count = int(np.bitwise_count(present).sum(dtype=np.int64))
+        low, high = lowest.min(initial=np.inf), highest.max(initial=0)
+        natural = bool(count and whole.all() and low >= 0)
+        genotypes = pool.matrix.genotypes or (natural and high <= 2)
+        raw_counts = (
+            natural
+            and not genotypes
+            and (low == 0 or high > LARGEST_RATING)
+            and totals.sum() < LARGEST_MEAN_COUNT * count
+        )
+        # Normalised counts keep their zeros. Centring turns those into ties at a negative value.
+        ties = count - seen.sum()
+        sparse = zeros.sum() > MANY_ZEROS * count if low >= 0 else ties > MANY_TIES * count
+        return cls(seen, present, genotypes, raw_counts, genotypes or raw_counts or sparse)
+
+    def least_samples(self, asked: int | None, samples: int) -> int:
+        """In how many of so many `samples` a gene must be seen."""
+        return min(ENOUGH_SAMPLES, samples // 2) * self.from_counts if asked is None else asked
+
+
+def _describe(block: np.ndarray) -> tuple[np.ndarray, ...]:
+    present = block == block
+    filled = block if present.all() else np.where(present, block, 0)
+    with np.errstate(over="ignore", invalid="ignore"):
+        totals = filled.sum(axis=1, dtype=np.float64)
+    return (
+        times_seen(block),
+        np.packbits(present, axis=1),
+        np.all(filled == np.rint(filled), axis=1) & np.isfinite(totals),
+        np.fmin.reduce(block, axis=1, dtype=np.float64, initial=np.inf),
+        np.fmax.reduce(block, axis=1, dtype=np.float64, initial=-np.inf),
+        np.count_nonzero(block == 0, axis=1),
+        totals,
+    )
+
+
+def choose_normalize(matrix: Matrix, values: Values, asked: str | None) -> tuple[Matrix, str]:
+    """Remove depth from raw counts, unless the user has chosen. The matrix may gain a note."""
+    if asked is not None or not values.raw_counts:
+        return matrix, asked or "none"
+    if matrix.shape[0] >= ENOUGH_GENES:
+        return replace(matrix, notes=(*matrix.notes, "The values look like raw counts.")), "counts"
+    note = (
+        f"If these are raw counts, sequencing depth remains in them: fewer than {ENOUGH_GENES} "
+        "genes cannot show it. Give all genes, or --normalize counts."
+    )
+    return replace(matrix, notes=(*matrix.notes, note)), "none"
 
 
 def times_seen(block: np.ndarray) -> np.ndarray:

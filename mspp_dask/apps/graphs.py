@@ -1,14 +1,29 @@
-"""Two walks over the graph of pairs within a threshold. Neither lists the pairs of a crowd."""
+"""Connected components and a greedy independent set of the threshold graph.
 
-from collections.abc import Iterable
+Neither lists all the edges inside a dense cluster.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
 from math import ceil, sqrt
 
 import numpy as np
 
 from mspp_dask.apps.pool import Edges, Pool
 
+PairFilter = Callable[[np.ndarray, np.ndarray], np.ndarray]  # Which pairs (i, j) count as edges.
 
-def choose_leaders(pool: Pool, ranked: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+
+def _edges(
+    pool: Pool, accept: PairFilter | None, rows: np.ndarray, others: np.ndarray | None = None
+) -> Iterator[Edges]:
+    for i, j, score in pool.edges(rows, others):
+        chosen = slice(None) if accept is None else accept(i, j)
+        yield i[chosen], j[chosen], score[chosen]
+
+
+def choose_leaders(
+    pool: Pool, ranked: np.ndarray, accept: PairFilter | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """Go through `ranked`, and keep each row that is not close to one already kept.
 
     Returns, for every row of the pool, the first kept row that is close to it, or else itself;
@@ -30,13 +45,13 @@ def choose_leaders(pool: Pool, ranked: np.ndarray) -> tuple[np.ndarray, np.ndarr
         while (crowding := pool.crowding(np.sort(ranked[:size]))) > 1:
             size = ceil(size / (2 * sqrt(crowding)))
         batch, rest = np.sort(ranked[:size]), ranked[size:]
-        i, j, score = map(np.concatenate, zip(*pool.edges(batch), strict=True))
+        i, j, score = map(np.concatenate, zip(*_edges(pool, accept, batch), strict=True))
         earlier, later = np.where(ranks[i] < ranks[j], [i, j], [j, i])
         kept = _survivors(ranks[earlier], ranks[later], pool.count)
         stands = kept[ranks[earlier]]
         follow(earlier[stands], later[stands], score[stands])
         if len(rest):
-            for edges in pool.edges(batch[kept[ranks[batch]]], np.sort(rest)):
+            for edges in _edges(pool, accept, batch[kept[ranks[batch]]], np.sort(rest)):
                 follow(*edges)
         ranked = rest[leaders[rest] == rest]
     return leaders, scores
@@ -56,8 +71,8 @@ def _survivors(earlier: np.ndarray, later: np.ndarray, count: int) -> np.ndarray
 class Components:
     """Rows that chains of close pairs join have one label."""
 
-    def __init__(self, pool: Pool) -> None:
-        self.pool, self.labels = pool, np.arange(pool.count)
+    def __init__(self, pool: Pool, accept: PairFilter | None = None) -> None:
+        self.pool, self.accept, self.labels = pool, accept, np.arange(pool.count)
 
     def join(self, i: np.ndarray, j: np.ndarray) -> None:
         from scipy.sparse import coo_array
@@ -78,10 +93,10 @@ class Components:
         if self._settled(rows, others):
             return
         if (crowding := pool.crowding(rows, others)) <= 1:
-            self._join_all(pool.edges(rows, others))
+            self._join_all(_edges(pool, self.accept, rows, others))
             return
         few = pool.draw(rows, ceil(len(rows) / (4 * crowding)))
-        self._join_all(pool.edges(few, rows if others is None else others))
+        self._join_all(_edges(pool, self.accept, few, rows if others is None else others))
         if self._settled(rows, others):
             return
         if others is None:

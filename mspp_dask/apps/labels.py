@@ -1,8 +1,8 @@
-"""Values that users give for each point or sample: in order, by name, or in a table."""
+"""Values that users give for each point or sample, such as priorities: by name, or in order."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,13 +10,11 @@ from typing import Any
 import numpy as np
 
 from mspp_dask.apps.pool import Pool
-from mspp_dask.data.inputs import open_matrix, read_text_column
+from mspp_dask.data.inputs import open_matrix
+from mspp_dask.data.matching import ABSENT, match_names
 from mspp_dask.data.matrix import is_a, read_rows
-from mspp_dask.data.options import ReadSettings
 from mspp_dask.errors import InputError
 from mspp_dask.settings import Options, option
-
-LEADING_COLUMNS = 4  # Of a table of groups, those that may hold the samples' names.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,53 +24,63 @@ class PriorityFile(Options):
     )
 
 
-def line_up(given: Any, names: np.ndarray | None, count: int, what: str, of: str) -> list[Any]:
-    """One value for each of `count` things, and None where a mapping gives none.
+def line_up(
+    given: Any, names: np.ndarray | None, count: int, what: str, of: str, data: Any = None
+) -> list[Any]:
+    """Return one value for each of `count` things, and None where a mapping gives none.
 
-    `given` maps names (or positions, if there are no names) to values, or lists them in order.
+    `given` lists the values in order, or maps names to them; if the things have no names, it maps
+    positions. `data` is the input as the user gave it, which a pandas Series may be a column of.
     """
+    keys = list(map(str, range(count) if names is None else names))
     if is_a(given, "pandas", "Series"):
         index, values = given.index, given.astype(object).where(given.notna(), None).tolist()
-        named = names is not None and (
-            index.dtype.kind not in "iu" or set(map(str, index)) <= set(names)
-        )
-        given = _by_name(zip(index, values, strict=True), what) if named else values
-    if not isinstance(given, Mapping):
-        if len(values := list(given)) != count:
+        labels, frame = list(map(str, index)), is_a(data, "pandas", "DataFrame")
+        if frame and len(index) == count and any(map(index.equals, data.axes)):
+            return values
+        unlabelled = index.dtype.kind in "iu" and np.array_equal(index, range(len(index)))
+        if unlabelled and (names is None or set(labels) != set(keys)):
+            given = values
+        elif names is None and not frame:
             raise InputError(
-                f"There are {len(values):,} {what} for {count:,} {of}. "
-                "Give one for each, in order, or give them by name."
+                f"The {what} have an index, with labels such as {labels[0]!r}, but the {of} have "
+                "no names. Name them too, or match by order with .to_numpy()."
             )
-        return values
-    keys = list(map(str, range(count) if names is None else names))
-    known = {str(key): value for key, value in given.items()}
-    if known and keys and known.keys().isdisjoint(keys):
-        raise _other_names(what, next(iter(known)), of, keys[0])
-    return [known.get(key) for key in keys]
+        else:
+            return match_values(list(zip(labels, values, strict=True)), keys, what, of)
+    if isinstance(given, Mapping):
+        return match_values([(str(key), value) for key, value in given.items()], keys, what, of)
+    if len(values := list(given)) != count:
+        raise InputError(
+            f"There are {len(values):,} {what} for {count:,} {of}. "
+            "Give one for each, in order, or give them by name."
+        )
+    return values
 
 
-def _other_names(what: str, theirs: str, of: str, ours: str) -> InputError:
-    return InputError(
-        f"The {what} are for names such as {theirs!r}, but the {of} have names such as {ours!r}. "
-        "Use the same names, and check which axis is which (--points)."
-    )
-
-
-def _by_name(rows: Iterable[tuple[Any, Any]], what: str) -> dict[str, Any]:
-    known: dict[str, Any] = {}
-    for name, value in rows:
-        if str(earlier := known.setdefault(str(name), value)) != str(value):
+def match_values(
+    given: Sequence[tuple[Any, Any]], names: Sequence[Hashable], what: str, of: str
+) -> list[Any]:
+    """Return the value that the `(name, value)` rows give to each of `names`, or None."""
+    if [name for name, _ in given] == list(names):
+        return [value for _, value in given]
+    known: dict[Hashable, Any] = {}
+    for name, value in given:
+        if str(earlier := known.setdefault(name, value)) != str(value):
             raise InputError(f"The {what} give {name!r} both {earlier} and {value}. Keep one.")
-    return known
+    distinct, values = list(dict.fromkeys(names)), list(known.values())
+    places = match_names(distinct, list(known), f"the {of}", f"the {what}").tolist()
+    found = {name: values[k] for name, k in zip(distinct, places, strict=True) if k != ABSENT}
+    return [found.get(name) for name in names]
 
 
-def rank_priorities(given: Any, pool: Pool, of: str) -> np.ndarray:
-    """Keys that sort the highest priority first, and last whatever has none."""
+def rank_priorities(given: Any, pool: Pool, of: str, data: Any = None) -> np.ndarray:
+    """Return keys that sort the highest priority first, and last whatever has none."""
     names, count = pool.matrix.names, pool.count
     if given is None:
         return np.zeros(count)
     if isinstance(given, str | os.PathLike):
-        with _side_table("priorities"):
+        with side_table("priorities"):
             table = open_matrix(given)
         if table.shape[1] != 1:
             raise InputError(
@@ -81,8 +89,10 @@ def rank_priorities(given: Any, pool: Pool, of: str) -> np.ndarray:
             )
         given = read_rows(table.values, 0, table.shape[0])[:, 0].tolist()
         if table.names is not None:
-            given = _by_name(zip(table.names, given, strict=True), "priorities")
-    values = line_up(given, names, count, "priorities", of)
+            rows = list(zip(table.names.tolist(), given, strict=True))
+            wanted = list(map(str, range(count) if names is None else names))
+            given = match_values(rows, wanted, "priorities", of)
+    values = line_up(given, names, count, "priorities", of, data)
     try:
         keys = -np.array(values, np.float64).reshape(count)  # NaN sorts last.
     except (TypeError, ValueError):
@@ -92,55 +102,9 @@ def rank_priorities(given: Any, pool: Pool, of: str) -> np.ndarray:
     return keys
 
 
-def read_groups(
-    path: str,
-    column: str | None,
-    names: np.ndarray | None,
-    count: int,
-    separator: str | None = None,
-) -> Any:
-    """The groups in a table: by the samples' names, or in order if either side has no names."""
-
-    def cells(column: str | int, header: str | None = None) -> list[str | None]:
-        with _side_table("groups"):
-            found = read_text_column(path, column, ReadSettings(header=header, separator=separator))
-        return [cell and (cell.strip() or None) for cell in found]
-
-    def samples_named(cells: list[str | None]) -> int:
-        hits = [cell for cell in cells if cell in known]
-        return len(set(hits)) if 2 * len(set(hits)) > len(hits) else 0  # Groups repeat.
-
-    known, leading = set(() if names is None else names.tolist()), [cells(0)]
-    with suppress(InputError):  # There may be fewer.
-        leading.extend(cells(place) for place in range(1, LEADING_COLUMNS))
-    distinct = len(set(leading[0])) == len(leading[0]) > 0
-    if distinct and len(leading) == 1 and separator is None:  # No groups, then, but PLINK's rows.
-        return read_groups(path, column, names, count, "space")
-    # The later of equals, as PLINK's tables start with a family that may be named as its member.
-    named, ids = max((samples_named(each), place) for place, each in enumerate(leading))
-    if not named:
-        ids = 0 if len(leading) > 1 and distinct else -1
-        if known and ids == 0:
-            raise _other_names("groups", str(leading[0][0]), "samples", min(known))
-    filled = [place for place, each in enumerate(leading) if any(each) and place != ids]
-    others = [place for place in filled if place > ids] or filled or [0]
-    if column is None and (len(others) > 1 or len(leading) == LEADING_COLUMNS):
-        raise InputError(
-            f"{path} has several columns that could hold the groups. Choose one with --group-by."
-        )
-    # What was taken for a header may be the first sample.
-    lacking = named < len(known) if named else len(leading[0]) == count - 1
-    header = "no" if lacking and (column is None or column.isdecimal()) else None
-    groups = cells(column or others[0], header)
-    if not named:
-        return groups
-    # From the end, as a header of several lines may be cut differently for each column.
-    rows = zip(reversed(cells(ids, header)), reversed(groups), strict=False)
-    return _by_name((row for row in rows if row[0] in known), "groups")
-
-
 @contextmanager
-def _side_table(what: str) -> Iterator[None]:
+def side_table(what: str) -> Iterator[None]:
+    """Say in an error that it is about the table of `what`, and not about the input."""
     try:
         yield
     except InputError as error:

@@ -11,14 +11,16 @@ from scipy.special import betainc
 
 from mspp_dask.apps.base import Application, AppSettings, Call
 from mspp_dask.apps.genes import (
+    Values,
+    choose_normalize,
     genes_as_points,
-    least_samples,
     min_samples_option,
     shared_samples,
-    times_seen,
 )
+from mspp_dask.apps.points import prepared_pool
 from mspp_dask.apps.pool import Edges, Pool
 from mspp_dask.apps.result import Columns, Table, counted, names_of
+from mspp_dask.apps.significance import q_values, sparse_p_values
 from mspp_dask.data.files import Where, atomic_file
 from mspp_dask.data.matrix import Matrix
 from mspp_dask.data.writers import check_output, write_table
@@ -29,6 +31,7 @@ from mspp_dask.settings import METRICS, Options, PointSettings, option
 # Of more edges than this, Louvain's method sees each gene's strongest.
 MOST_MODULE_EDGES, STRONGEST = 50_000, 10
 SHOWN = 5
+SIGNIFICANT, FEW_SAMPLES = 0.05, 3
 DEFAULT_EDGES = 1000
 GRAPH_SUFFIX = ".graphml"
 # Those for which Student's t gives a p-value.
@@ -113,18 +116,24 @@ def _network(call: Call[NetworkSettings]) -> Network:
             f"The genes of {matrix.source} have {counted(pool.width, 'sample')}, and testing a "
             "correlation takes 3. Check which axis holds the genes (--points)."
         )
-    genes, report = pool.usable, pool.report
-    seen, present = pool.per_row("encode", _describe)
-    least = least_samples(settings.min_samples, pool.width)
+    values = Values.of(pool)
+    matrix, normalize = choose_normalize(matrix, values, settings.normalize)
+    if normalize == "counts" or settings.maf:
+        pool = prepared_pool(call, matrix, normalize=normalize)
+    if pool.width < matrix.shape[1]:  # Rare variants were among the attributes.
+        values = Values.of(pool)
+    genes, report, seen = pool.usable, pool.report, values.seen
+    report.notes += [note for note in matrix.notes if note not in report.notes]
+    least = values.least_samples(settings.min_samples, pool.width)
     report.leave_out(f"seen in fewer than {least} samples", genes[seen[genes] < least])
     genes = genes[seen[genes] >= least]
 
     i, j, score = edges = pool.pairs(genes)
-    samples = shared_samples(present, i, j)
-    p_values = _p_values(score, samples)
+    samples = shared_samples(values.present, i, j)
+    p_values = np.maximum(_p_values(score, samples), sparse_p_values(pool, seen, edges))
     tested = len(genes) * (len(genes) - 1) // 2
     table = {"i": i, "j": j, "score": score, **names_of(matrix, name_i=i, name_j=j)}
-    table |= {"samples": samples, "p_value": p_values, "q_value": _q_values(p_values, tested)}
+    table |= {"samples": samples, "p_value": p_values, "q_value": q_values(p_values, tested)}
     with runner.stage("modules"):
         nodes = Table(_nodes(matrix, edges), report)
 
@@ -138,25 +147,18 @@ def _network(call: Call[NetworkSettings]) -> Network:
             f"{table['q_value'].max():.2g}.",
             f"Hubs: {', '.join(f'{name} ({degree:,})' for name, degree in hubs)}.",
         ]
+    if by_chance := np.count_nonzero(table["q_value"] > SIGNIFICANT):
+        few = np.any(np.minimum(seen[i], seen[j]) < min(FEW_SAMPLES, pool.width // 2))
+        report.findings.append(
+            f"Chance may explain {counted(by_chance, 'edge')}, with a q-value above {SIGNIFICANT}."
+            + " Some rest on very few samples; --min-samples leaves such genes out." * bool(few)
+        )
     return Network(table, report, nodes)
-
-
-def _describe(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return times_seen(block), np.packbits(block == block, axis=1)
 
 
 def _p_values(r: np.ndarray, samples: np.ndarray) -> np.ndarray:
     """Two-sided, from Student's t. Two samples always lie on a line."""
     return np.where(samples > 2, betainc(samples / 2 - 1, 0.5, (1 - r) * (1 + r)), 1.0)
-
-
-def _q_values(p_values: np.ndarray, tested: int) -> np.ndarray:
-    """Benjamini and Hochberg's, with the pairs that are not edges taken to have a p-value of 1."""
-    order = np.argsort(p_values)[::-1]
-    scaled = p_values[order] * tested / np.arange(len(order), 0, -1)
-    q_values = np.empty(len(order))
-    q_values[order] = np.minimum(np.minimum.accumulate(scaled), 1)
-    return q_values
 
 
 def _nodes(matrix: Matrix, edges: Edges) -> Columns:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from mspp_dask.apps.base import Application, AppSettings, Call
+from mspp_dask.apps.points import prepared_pool
 from mspp_dask.apps.pool import EXACT, Pool
 from mspp_dask.apps.result import Table, counted, names_of
 from mspp_dask.engine.answers import PAIR_BYTES
@@ -47,7 +48,7 @@ def _outliers(call: Call[OutlierSettings]) -> Table:
     some. So growing samples rule out the points that cannot beat the finalists checked so far.
     """
     matrix, settings = call.matrix, call.settings
-    pool, k, top = Pool(matrix, settings, call.runner), settings.neighbors, settings.top
+    pool, k, top = prepared_pool(call, matrix), settings.neighbors, settings.top
     everyone = left = pool.usable
     if 0 < len(everyone) <= k:
         raise InputError(

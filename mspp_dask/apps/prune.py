@@ -1,7 +1,7 @@
 """Dimension reduction (the paper's section 4.2): keep features of which no two are correlated."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from mspp_dask.apps.genes import turned
 from mspp_dask.apps.graphs import choose_leaders
 from mspp_dask.apps.labels import PriorityFile, rank_priorities
 from mspp_dask.apps.numerics import rounded
+from mspp_dask.apps.points import prepared_pool
 from mspp_dask.apps.pool import Pool
 from mspp_dask.apps.result import Table, counted, names_of
 from mspp_dask.data.files import atomic_file, is_stream, suffixes
@@ -23,6 +24,7 @@ from mspp_dask.settings import METRICS, option
 from mspp_dask.stages.measure import RARE, Measure
 
 VARIANCE_BITS = 20
+ENOUGH_OVERLAP = 10  # On this many samples, 1 in 2,500 unrelated pairs reaches 0.9.
 CORRELATIONS = tuple(name for name, metric in METRICS.items() if metric.compares != "distance")
 
 
@@ -39,9 +41,15 @@ class PruneSettings(AppSettings):
         "Correlate on the samples that both features have, or stop.",
         choices=("pairwise", "error"),
     )
-    min_overlap: int | None = same("min_overlap")
+    min_overlap: int | None = option(
+        None,
+        int,
+        "Samples that two features must share; by default half, and more of few.",
+        least=1,
+    )
     maf: float = same("maf")
     log1p: bool = same("log1p")
+    normalize: str | None = same("normalize")
     memory: str | int | None = same("memory")
 
     def implied(self) -> dict[str, Any]:
@@ -110,8 +118,11 @@ def _features(call: Call) -> Matrix:
 
 def _prune(call: Call[PruneSettings]) -> Table:
     matrix, priorities = _features(call), call.files.get("priorities")
-    pool = Pool(matrix, call.settings, call.runner)
-    priority, usable = rank_priorities(priorities, pool, "features"), pool.usable
+    pool = prepared_pool(call, matrix)
+    if call.settings.min_overlap is None:
+        settings = replace(pool.settings, min_overlap=_least_overlap(pool.width))
+        pool = Pool(pool.matrix, call.settings, call.runner, settings)
+    priority, usable = rank_priorities(priorities, pool, "features", call.data), pool.usable
     gaps, variance, content, rare = pool.per_row("encode", _describe, pool.measure)
     names = np.zeros(pool.count) if matrix.names is None else matrix.names.astype(str)
     keys = [key[usable] for key in (content, names, -variance, gaps, priority)]
@@ -129,6 +140,11 @@ def _prune(call: Call[PruneSettings]) -> Table:
     if unscored := len(i) - len(usable):
         report.findings.append(f"They include the {unscored:,} that have no correlation.")
     return Table(table | names_of(matrix, name=i, kept_name=leaders), report)
+
+
+def _least_overlap(samples: int) -> int:
+    """Half of the samples, and at least ten; if there are few, four fifths."""
+    return max((samples + 1) // 2, min(ENOUGH_OVERLAP, math.ceil(0.8 * samples)), 1)
 
 
 def _describe(block: np.ndarray, measure: Measure) -> tuple[np.ndarray, ...]:

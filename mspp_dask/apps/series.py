@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from mspp_dask.apps.times import check_times
 from mspp_dask.data.inputs import open_series
 from mspp_dask.data.matrix import Matrix
 from mspp_dask.data.options import ReadSettings
@@ -17,6 +18,7 @@ class Series:
 
     def __init__(self, data: Any, reading: ReadSettings, window: int) -> None:
         column = open_series(data, reading)
+        check_times(data, reading, column.source)
         self.values = values = np.ascontiguousarray(column.values).ravel()
         self.window, self.source, self.notes = window, column.source, column.notes
         if len(values) < window:

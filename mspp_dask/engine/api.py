@@ -11,6 +11,7 @@ from mspp_dask.engine.result import Pairs
 from mspp_dask.engine.runner import Progress, Runner
 from mspp_dask.engine.search import Search
 from mspp_dask.errors import unknown
+from mspp_dask.preparation import prepare
 from mspp_dask.settings import Options, SearchSettings
 
 
@@ -33,7 +34,9 @@ def _search(
     settings, reading = sort_options(options, SearchSettings, ReadSettings)
     matrix = open_matrix(data, reading)
     other = None if against is None else open_matrix(against, reading)
-    return Search(matrix, settings, Runner(client, settings.budget, progress), other)
+    runner = Runner(client, settings.budget, progress)
+    prepared = prepare([matrix, other], settings, runner)
+    return Search(prepared.matrix, prepared.settings, runner, prepared.against)
 
 
 def find_pairs(

@@ -295,21 +295,9 @@ class Search:
 
 
 def _check_shapes(matrices: list[Matrix], settings: SearchSettings) -> None:
-    first, last = matrices[0], matrices[-1]
+    first = matrices[0]
     rows, attributes = first.shape
     check_limits(sum(matrix.shape[0] for matrix in matrices), attributes, first.source)
-    if attributes != last.shape[1] and rows and last.shape[0]:
-        raise InputError(
-            f"The points of {first.source} have {attributes:,} attributes, and those of "
-            f"{last.source} have {last.shape[1]:,}. Both sets need the same attributes."
-        )
-    named = first.attribute_names, last.attribute_names
-    mine, theirs = ([] if names is None else list(names) for names in named)
-    if mine != theirs and set(mine) == set(theirs):
-        raise InputError(
-            f"{first.source} and {last.source} have the same attributes in different orders. "
-            "Put them in one order."
-        )
     if rows and not attributes:
         raise InputError(f"The points of {first.source} have no attributes. Give them some.")
     if rows and (settings.min_overlap or 0) > attributes:

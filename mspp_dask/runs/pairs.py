@@ -10,6 +10,8 @@ from mspp_dask.data.matrix import Matrix
 from mspp_dask.data.options import ReadSettings
 from mspp_dask.engine.result import Pairs, Report
 from mspp_dask.engine.search import Search
+from mspp_dask.preparation import prepare
+from mspp_dask.preparation.variants import variants_are_attributes
 from mspp_dask.runs.context import Answer, Run, Table
 from mspp_dask.runs.options import Against
 from mspp_dask.settings import SearchSettings
@@ -18,9 +20,8 @@ MOST_KNOWN_PAIRS = 50_000_000
 
 
 def run_pairs(run: Run) -> Answer:
-    matrix, against = _open(run)
-    settings = run[SearchSettings]
-    known, kept = _known(run), dict[str, Any]()
+    matrix, against, settings = _open(run)
+    known, kept = _known(run, matrix), dict[str, Any]()
     if run.state is not None:
         kept = {"checkpoint": run.state.checkpoint, "shelf": run.state.shelf(known is not None)}
     search = Search(matrix, settings, run.runner(settings.budget), against, known=known, **kept)
@@ -39,17 +40,17 @@ def run_pairs(run: Run) -> Answer:
 
 
 def plan_pairs(run: Run) -> dict[str, Any]:
-    matrix, against = _open(run)
-    settings = run[SearchSettings]
+    matrix, against, settings = _open(run)
     facts = Search(matrix, settings, run.runner(settings.budget), against).preview()
     return {"points": matrix.shape[0], "attributes": matrix.shape[1]} | facts
 
 
-def _open(run: Run) -> tuple[Matrix, Matrix | None]:
-    matrix = run.open(run.path(), run[ReadSettings])
-    if run[Against].against is None:
-        return matrix, None
-    return matrix, run.open(run.path("against"), run[ReadSettings])
+def _open(run: Run) -> tuple[Matrix, Matrix | None, SearchSettings]:
+    """The prepared sets, and the settings that remain for the search."""
+    options = ["input"] if run[Against].against is None else ["input", "against"]
+    sets = [run.open(run.path(option), run[ReadSettings]) for option in options]
+    prepared = prepare(sets, run[SearchSettings], run.runner(run[SearchSettings].budget))
+    return prepared.matrix, prepared.against, prepared.settings
 
 
 def _join_reports(report: Report, earlier: Report) -> None:
@@ -59,7 +60,7 @@ def _join_reports(report: Report, earlier: Report) -> None:
         report.recall = min(report.recall, earlier.recall)
 
 
-def _known(run: Run) -> tuple[Pairs, int] | None:
+def _known(run: Run, matrix: Matrix) -> tuple[Pairs, int] | None:
     """The earlier answer and the number of rows that it covers, if it can be built on."""
     state, settings = run.state, run[SearchSettings]
     if state is None or state.change is None or state.change.kind != "appended":
@@ -67,6 +68,8 @@ def _known(run: Run) -> tuple[Pairs, int] | None:
     earlier = state.record["report"]
     obstacles = {
         "against is set": run[Against].against is not None,
+        "normalize depends on all rows": settings.normalize == "counts",
+        "maf depends on all samples": bool(settings.maf) and variants_are_attributes(matrix),
         "method is paper": settings.method == "paper",
         "rounds is set by hand": settings.rounds is not None,
         "some arrived during the last run": earlier["points"] != state.change.rows,

@@ -138,7 +138,7 @@ def test_every_usual_table_of_groups_gives_one_answer(lines, more):
 @pytest.mark.parametrize(
     ("lines", "more", "message"),
     [
-        (["sample,status"], "", "0 groups for 24 samples"),
+        (["sample,status"], "", "lists no samples"),
         ([row.replace(",", ",b,") for row in NAMED], "", "Choose one with --group-by"),
         (["sample,status", *(f"X{row}" for row in NAMED)], "--group-by status", "such as 'Xs0'"),
         ([*NAMED, "s2,well"], "", "give 's2' both"),

@@ -41,8 +41,11 @@ def test_k_means_agrees_with_itself_and_reads_lazily(tmp_path):
         assert PairKMeans(3, random_state=1).fit_predict(lazy).tolist() == model.labels_.tolist()
 
 
-def test_a_file_with_the_features_in_another_order_is_refused(tmp_path):
+def test_the_features_of_a_file_are_matched_by_name(tmp_path):
     frame = pd.DataFrame(ROWS, columns=list("abcd"))
-    frame[list("bacd")].to_parquet(tmp_path / "rows.parquet")
-    with pytest.raises(InputError, match="name or order"):
-        PairKMeans(3).fit(frame).predict(tmp_path / "rows.parquet")
+    model = PairKMeans(3).fit(frame)
+    frame[list("badc")].to_parquet(tmp_path / "rows.parquet")
+    assert model.predict(tmp_path / "rows.parquet").tolist() == model.labels_.tolist()
+    frame.rename(columns={"a": "z"}).to_parquet(tmp_path / "other.parquet")
+    with pytest.raises(InputError, match="only the second has 'z'"):
+        model.predict(tmp_path / "other.parquet")

@@ -47,7 +47,11 @@ def test_a_missing_value_leaves_five_shared_samples():
 
 @pytest.mark.parametrize("scaled", [False, True])
 def test_genes_seen_in_one_sample_are_left_out_and_counted(scaled):
-    genes = np.vstack([np.eye(24)[[3, 3, 3]] * [[1], [2], [5]], GENES]) - 0.3 * scaled
+    levels = np.random.default_rng(0).gamma(2, size=(90, 60))
+    sparse = levels * (
+        np.random.default_rng(1).permuted(np.resize(np.arange(60), (90, 60)), axis=1) < 15
+    )
+    genes = np.vstack([np.eye(60)[[3, 3, 3]] * [[1], [2], [5]], sparse]) - 0.3 * scaled
     found = find_network(genes, top=10)
     assert found.report.left_out == {"seen in fewer than 10 samples": [0, 1, 2]}
     assert found.i.min() > 2

@@ -1,0 +1,51 @@
+"""P-values for correlations of sparse genes, and false discovery rates."""
+
+from functools import partial
+
+import numpy as np
+from scipy.special import gammaincc
+
+from mspp_dask.apps.numerics import euclidean_rows
+from mspp_dask.apps.pool import Edges, Pool
+from mspp_dask.stages.measure import Measure
+
+LEAST_SKEW = 0.1  # Below this, the correlation of unrelated genes is close enough to normal.
+
+
+def sparse_p_values(pool: Pool, seen: np.ndarray, edges: Edges) -> np.ndarray:
+    """Two-sided p-values for pairs of genes seen in under half of the samples; 0 for other pairs.
+
+    Two such genes that meet in a few samples by chance correlate far more than normal theory
+    allows. Under random permutation of the samples, their correlation has mean 0, variance
+    1 / (n - 1), and a skewness that follows from the third moments of the two. The p-value is the
+    tail of the gamma distribution with those three moments.
+    """
+    (i, j, r), n = edges, pool.width
+    p_values = np.zeros(len(r))
+    sparse = np.flatnonzero((2 * seen[i] < n) & (2 * seen[j] < n))
+    if not len(sparse):
+        return p_values
+    genes, ends = np.unique(np.r_[i[sparse], j[sparse]], return_inverse=True)
+    moments = pool.mapped(genes, partial(_third_moments, pool.measure), 1, np.float64)
+    (cubes,) = pool.runner.compute([moments.rows(0, len(genes))])
+    cubes = cubes.ravel()[ends].reshape(2, -1)
+    skew = np.sign(r[sparse]) * cubes[0] * cubes[1] * n * np.sqrt(n - 1) / (n - 2)
+    skewed, shape = sparse[skew > LEAST_SKEW], 4 / skew[skew > LEAST_SKEW] ** 2
+    tails = gammaincc(shape, shape + np.abs(r[skewed]) * np.sqrt((n - 1) * shape))
+    p_values[skewed] = np.minimum(2 * tails, 1)
+    return p_values
+
+
+def _third_moments(measure: Measure, block: np.ndarray) -> np.ndarray:
+    """The sum of cubes of each row, after it is centred and scaled to length 1."""
+    rows = euclidean_rows(block, measure)
+    return np.nan_to_num(rows * rows * rows).sum(axis=1, dtype=np.float64)[:, None]
+
+
+def q_values(p_values: np.ndarray, tested: int) -> np.ndarray:
+    """Benjamini and Hochberg's, with the tested pairs that are not listed at a p-value of 1."""
+    order = np.argsort(p_values)[::-1]
+    scaled = p_values[order] * tested / np.arange(len(order), 0, -1)
+    adjusted = np.empty(len(order))
+    adjusted[order] = np.minimum(np.minimum.accumulate(scaled), 1)
+    return adjusted

@@ -1,0 +1,27 @@
+"""Steps that prepare the values before a search, such as removing sequencing depth.
+
+A step is a function `(sets, settings, executor) -> Prepared` in a file of its own, with a row in
+`STEPS`. It gets the one or two sets of a search together, so that both are treated alike. It may
+take a pass of totals over them, and returns matrices whose rows are computed as they are read.
+"""
+
+from collections.abc import Sequence
+
+from mspp_dask.data.matrix import Matrix
+from mspp_dask.preparation.attributes import align_attributes
+from mspp_dask.preparation.depth import remove_depth
+from mspp_dask.preparation.step import Executor, Prepared
+from mspp_dask.preparation.variants import drop_rare_variants
+from mspp_dask.settings import SearchSettings
+
+STEPS = (align_attributes, drop_rare_variants, remove_depth)
+
+
+def prepare(
+    sets: Sequence[Matrix | None], settings: SearchSettings, executor: Executor
+) -> Prepared:
+    """Run every step. A step that the settings do not ask for changes nothing and reads nothing."""
+    prepared = Prepared([matrix for matrix in sets if matrix is not None], settings)
+    for step in STEPS:
+        prepared = step(prepared.sets, prepared.settings, executor)
+    return prepared

@@ -1,0 +1,88 @@
+"""The step that removes sequencing depth from counts, by analytic Pearson residuals.
+
+A count x has the expected value m = row total * column total / grand total, and becomes
+(x - m) / sqrt(m + m² / 100) (Lause, Berens and Kobak 2021). The formula treats rows and columns
+alike, so it holds whether the points are genes or samples.
+
+The variance under the root has a floor, so that a single count scores at most 5. Without it, two
+rare genes that meet in one shallow cell make the strongest correlations. The floor takes the place
+of the usual clipping, which among the few samples of a bulk experiment would make all strongly
+regulated genes look equal.
+"""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from mspp_dask.data.mapped import map_rows
+from mspp_dask.data.matrix import Matrix
+from mspp_dask.errors import InputError
+from mspp_dask.preparation.step import Executor, Prepared, add_up, with_note
+from mspp_dask.settings import METRICS, SearchSettings
+
+THETA = 100  # The inverse overdispersion of the negative binomial model.
+LEAST_VARIANCE = 0.04
+GRID = 2.0**16  # Estimated counts are summed as multiples of 1 / GRID, so that sums are exact.
+MOST_ZEROS_FOR_RANKS = 0.05
+
+
+def remove_depth(sets: list[Matrix], settings: SearchSettings, executor: Executor) -> Prepared:
+    """Column totals are taken over all sets together, and row totals from each block."""
+    if settings.normalize != "counts":
+        return Prepared(sets, settings)
+    source = " or ".join(matrix.source for matrix in sets)
+    if settings.maf or any(matrix.genotypes for matrix in sets):
+        raise InputError(
+            "normalize='counts' is for read counts, and genotypes have no sequencing depth. "
+            "Drop normalize."
+        )
+    totals, exposures, zeros, invalid = add_up(sets, _column_totals, executor)
+    if invalid.any():
+        raise InputError(
+            f"normalize='counts' needs counts, but {source} has negative or infinite values. "
+            "Give the raw counts (see --array), or drop normalize."
+        )
+    values = sum(matrix.shape[0] for matrix in sets) * len(totals)
+    if METRICS[settings.metric].compares == "ranks" and zeros.sum() > MOST_ZEROS_FOR_RANKS * values:
+        raise InputError(
+            f"Sequencing depth cannot be removed from the ranks of {source}: "
+            f"{zeros.sum() / values:.0%} of its counts are zero, and their residuals are in order "
+            "of depth. Use --metric pearson, or keep the depth with --normalize none."
+        )
+    shares = totals / np.where(exposures > 0, exposures, 1)
+    residuals = partial(pearson_residuals, shares=shares, min_nonzero=settings.min_nonzero)
+    sets = [map_rows(matrix, residuals, matrix.shape[1], np.float64) for matrix in sets]
+    note = "Removed sequencing depth from the counts, by Pearson residuals"
+    note += ", which take the place of log1p" * settings.log1p + "; --normalize none keeps it."
+    return Prepared(with_note(sets, note), replace(settings, log1p=False))
+
+
+def _column_totals(block: np.ndarray) -> np.ndarray:
+    """For each column: its total, that of the rows with a value in it, its zeros and its faults."""
+    valid = (block >= 0) & (block < np.inf)
+    counts = np.where(valid, block, 0).astype(np.float64, copy=False)
+    if block.dtype.kind == "f":
+        counts = np.rint(counts * GRID) / GRID
+    exposures = np.einsum("i,ij->j", counts.sum(axis=1), valid)
+    faults = ~valid & (block == block)
+    return np.array([counts.sum(axis=0), exposures, (block == 0).sum(axis=0), faults.sum(axis=0)])
+
+
+def pearson_residuals(block: np.ndarray, shares: np.ndarray, min_nonzero: int = 0) -> np.ndarray:
+    """The residuals of whole rows, given each column's share of the counts. NaN stays NaN.
+
+    Rows with fewer than `min_nonzero` counts become zeros, so the search still leaves them out.
+    """
+    counts = np.array(block, np.float64, order="C")
+    totals, covered = counts.sum(axis=1), np.full(len(counts), shares.sum())
+    if len(gapped := np.flatnonzero(np.isnan(totals))):
+        totals[gapped] = np.nansum(counts[gapped], axis=1)
+        covered[gapped] = np.where(np.isnan(counts[gapped]), 0, shares).sum(axis=1)
+    expected = np.outer(totals / np.where(covered > 0, covered, 1), shares)
+    counts -= expected
+    expected *= 1 + expected / THETA
+    counts /= np.sqrt(np.maximum(expected, LEAST_VARIANCE, out=expected), out=expected)
+    if min_nonzero:
+        counts[np.count_nonzero(block > 0, axis=1) < min_nonzero] = 0
+    return counts
