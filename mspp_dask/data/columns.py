@@ -122,8 +122,13 @@ def listed(header: Sequence[str], positions: Sequence[int], most: int = SHOWN) -
     return ", ".join(names) + (f" and {more:,} more" if more > 0 else "")
 
 
-def find_columns(header: Sequence[str], given: str | int | Sequence[str | int] | None) -> list[int]:
-    """The positions that an option such as `a,b*,4:9` stands for, in its order."""
+def find_columns(
+    header: Sequence[str], given: str | int | Sequence[str | int] | None, count: int | None = None
+) -> list[int]:
+    """Return the positions that an option such as `a,b*,4:9` stands for, in its order.
+
+    Columns after the first `count` are found only by their exact names.
+    """
     if given is None:
         return []
     if isinstance(given, str):
@@ -132,8 +137,9 @@ def find_columns(header: Sequence[str], given: str | int | Sequence[str | int] |
     by_name: dict[str, list[int]] = {}
     for k, name in enumerate(header):
         by_name.setdefault(name, []).append(k)
+    counted = header[:count]
     found = (
-        (by_name.get(part) if isinstance(part, str) else None) or _match(header, str(part))
+        (by_name.get(part) if isinstance(part, str) else None) or _match(counted, str(part))
         for part in parts
     )
     return list(dict.fromkeys(k for positions in found for k in positions))

@@ -1,97 +1,160 @@
-"""pandas frames."""
+"""Tables that a program hands over: pandas, Arrow and polars."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from numbers import Number
 from typing import Any
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 
-from mspp_dask.data.columns import as_text, assign_roles
+from mspp_dask.data import arrow
+from mspp_dask.data.columns import as_text
 from mspp_dask.data.matrix import Matrix
-from mspp_dask.data.objects import from_array
 from mspp_dask.data.options import ReadSettings
-from mspp_dask.data.sources import Sparse
-from mspp_dask.data.tables.cells import MISSING, kind_of, kind_of_column
-from mspp_dask.errors import InputError
+from mspp_dask.data.roles import SAMPLE_ROWS, Roles
+from mspp_dask.data.sources import Sparse, cut
+from mspp_dask.data.tables.cells import kind_of, kind_of_column
+from mspp_dask.data.tabular import SLAB_COLUMNS, ArrowTable, Batch, Table, read_table
 
-SAMPLE_ROWS = 1000
-_KINDS = {"i": "i", "u": "i", "f": "f", "b": "f", "c": "f"}
+_NOT_CONVERTIBLE = (pa.ArrowException, TypeError, ValueError, OverflowError)
 
 
 def from_frame(frame: Any, options: ReadSettings) -> Matrix:
-    """The frame's index names the rows, unless it only counts them."""
-    import pandas as pd
+    """Read a pandas frame or series, or anything with Arrow's stream or array interface.
 
-    header = [str(name) for name in frame.columns]
-    kinds = "".join(
-        _KINDS.get(dtype.kind) or _kind_of_objects(frame.iloc[:, k])
-        for k, dtype in enumerate(frame.dtypes)
+    A series or a single Arrow column has one axis, unless its cells are vectors.
+    """
+    if isinstance(frame, pd.DataFrame):
+        matrix = read_table(PandasTable(frame), options)
+        numbered = isinstance(frame.columns, pd.RangeIndex) and matrix.shape[1] == frame.shape[1]
+        return replace(matrix, attribute_names=None) if numbered else matrix
+    if isinstance(frame, pd.Series):
+        matrix = from_frame(frame.to_frame(), options)
+        return replace(matrix, flat=matrix.shape[1] == 1)
+    # polars' own export has types that every version of Arrow can compute with.
+    frame = frame.to_arrow() if hasattr(frame, "to_arrow") else frame
+    if isinstance(frame, pa.Array | pa.ChunkedArray):
+        matrix = read_table(ArrowTable(pa.table({"": frame})), options)
+        return replace(matrix, flat=matrix.shape[1] == 1)
+    return read_table(
+        ArrowTable(frame if isinstance(frame, pa.Table) else pa.table(frame)), options
     )
-    if "v" in kinds and options.columns is None:
-        options = replace(options, columns=kinds.index("v"))
-        if kinds.count("v") > 1:
-            raise InputError("The frame has several columns of vectors. Choose one with columns=.")
-    index = frame.index
-    counts = index.dtype.kind in "iu" and not index.name
-    indexed = not counts or ("t" not in kinds and not index.equals(pd.RangeIndex(len(frame))))
-    roles = assign_roles(header, kinds.replace("v", " "), options, has_names=indexed)
-    whole = roles.values == list(range(len(header)))
-    if vectors := [kinds[k] for k in roles.values] == ["v"]:
-        (k,) = roles.values
-        values = from_array(frame.iloc[:, k].tolist(), f"the column {header[k]!r}").values
-    else:
-        values = _values(frame if whole else frame.iloc[:, roles.values])
-    labels = [frame_column(frame.iloc[:, k]) for k in roles.labels]
-    matrix = roles.matrix(values, labels, source="a frame", in_memory=True)
-    if vectors or (whole and isinstance(frame.columns, pd.RangeIndex)):
-        matrix = replace(matrix, attribute_names=None)
-    names = index if indexed and roles.name is None else matrix.names
-    return matrix if names is None else replace(matrix, names=as_text(names))
 
 
 def frame_column(column: Any) -> np.ndarray:
-    """A column as labels: plain numbers as they are, anything else as text."""
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+    """Return a pandas column as labels: plain numbers as they are, anything else as text."""
+    if _is_numpy_number(column.dtype):
         return column.to_numpy()
-    return as_text(column.astype(object).where(column.notna(), None).tolist())
+    return as_text(column.astype(object).where(column.notna(), None).to_numpy())
 
 
-def _kind_of_objects(column: Any) -> str:
-    """v for vectors; f or i for numbers, even if a stray word turned them into text; else t."""
-    cells = column.iloc[:SAMPLE_ROWS].dropna().tolist()
-    if not cells or column.dtype.name == "category":
-        return "t"
-    if all(isinstance(cell, list | np.ndarray) for cell in cells):
-        return "v" if np.asarray(cells[0]).dtype.kind in "biuf" else " "
-    numbers = sum(isinstance(cell, Number) for cell in cells)
-    if 2 * numbers > len(cells):
-        return "f"
-    text = kind_of_column(cell for cell in cells if isinstance(cell, str))
-    if text == "i":  # Digits alone were kept as text on purpose, as codes are.
-        return "i" if any(kind_of(str(cell)) == "t" for cell in column.dropna().unique()) else "t"
-    return "f" if text == "f" else "t"
+class PandasTable(Table):
+    """A pandas frame. Its columns are converted to Arrow only when they are read."""
+
+    def __init__(self, frame: Any) -> None:
+        self.frame = frame.copy(deep=False)  # The caller may go on to add or drop columns.
+        self.dtypes = frame.dtypes.tolist()
+        plain = {
+            each: pa.from_numpy_dtype(each) for each in set(self.dtypes) if _is_numpy_number(each)
+        }
+        types = [
+            plain[each] if each in plain else self._type_of(k) for k, each in enumerate(self.dtypes)
+        ]
+        header = [_title(name) for name in frame.columns]
+        super().__init__(pa.schema(zip(header, types, strict=True)), len(frame), "a frame")
+        index = frame.index
+        if any(index.names) or not index.equals(pd.RangeIndex(len(frame))):
+            for k, name in enumerate(index.names):
+                level = _to_arrow(index.get_level_values(k).to_series(index=range(len(frame))))
+                self.index.append(self.add_column("" if name is None else str(name), level))
+
+    def _type_of(self, k: int) -> Any:
+        column = self.frame.iloc[:, k]
+        if column.dtype.kind == "c":  # Meant as values, and refused as those.
+            return pa.float64()
+        head = column.iloc[:SAMPLE_ROWS].dropna()
+        of = _to_arrow(head if len(head) else column.dropna().iloc[:SAMPLE_ROWS]).type
+        if column.dtype != object:
+            return of
+        # Later cells may have a wider type than the first ones.
+        if isinstance(of, arrow.LISTS) and pa.types.is_primitive(of.value_type):
+            narrow = all(getattr(cell, "dtype", None) == np.float32 for cell in column.dropna())
+            return pa.list_(pa.float32() if narrow else pa.float64())
+        numbers = sum(isinstance(cell, Number) for cell in head)
+        return pa.float64() if 2 * numbers > len(head) else of
+
+    def batches(self, rows: slice, columns: Sequence[int], height: int) -> Iterator[Batch]:
+        for slab in cut(slice(0, len(columns)), SLAB_COLUMNS):
+            for band in cut(rows, height):
+                arrays = self._arrays(band, columns[slab])
+                names = [self.header[k] for k in columns[slab]]
+                yield band.start, slab.start, pa.Table.from_arrays(arrays, names)
+
+    def _arrays(self, rows: slice, columns: Sequence[int]) -> list[Any]:
+        part = self.frame.iloc[rows].iloc[:, columns]
+        dtypes = {self.dtypes[k] for k in columns}
+        if len(dtypes) == 1 and _is_numpy_number(dtypes.pop()):  # A Series for each takes longer.
+            return [pa.array(each) for each in np.ascontiguousarray(part.to_numpy().T)]
+        return [_to_arrow(column) for _, column in part.items()]
+
+    def read(self, columns: Sequence[int], rows: int | None = None) -> Any:
+        if not columns or max(columns) >= self.stored:
+            return super().read(columns, rows)
+        arrays = self._arrays(slice(0, rows), columns)
+        return pa.Table.from_arrays(arrays, [self.header[k] for k in columns])
+
+    def label(self, k: int) -> Any:
+        return frame_column(self.frame.iloc[:, k]) if k < self.stored else super().label(k)
+
+    def values(self, roles: Roles, options: ReadSettings) -> Any:
+        """Use the frame's own memory where its columns are of one type, and keep sparse ones so."""
+        dtypes = {self.dtypes[k] for k in roles.values}
+        sparse = all(isinstance(each, pd.SparseDtype) and each.fill_value == 0 for each in dtypes)
+        if not (sparse or (len(dtypes) == 1 and _is_numpy_number(dtypes.pop()))):
+            return super().values(roles, options)
+        everything = roles.values == list(range(self.stored))
+        part = self.frame if everything else self.frame.iloc[:, roles.values]
+        return Sparse(part.sparse.to_coo()) if sparse else part.to_numpy()
+
+    def holds_numbers(self, k: int, cells: list[str]) -> bool:
+        """Also count whole numbers with a word among them, as `read_csv` leaves those as text."""
+        if (kind := kind_of_column(cells)) != "i":
+            return kind == "f"
+        distinct = map(str, self.frame.iloc[:, k].dropna().unique())
+        return any(kind_of(cell.strip()) == "t" for cell in distinct)
 
 
-def _values(frame: Any) -> Any:
-    import pandas as pd
+def _is_numpy_number(dtype: Any) -> bool:
+    return (
+        isinstance(dtype, np.dtype)
+        and dtype.kind in "biuf"
+        and dtype.itemsize <= 8
+        and dtype.isnative
+    )
 
-    dtypes = set(frame.dtypes)
-    if all(isinstance(dtype, pd.SparseDtype) and dtype.fill_value == 0 for dtype in dtypes):
-        return Sparse(frame.sparse.to_coo())
-    if len(dtypes) == 1 and isinstance(dtype := dtypes.pop(), np.dtype) and dtype.kind in "biuf":
-        return frame.to_numpy()
-    values = np.empty(frame.shape, order="F")
-    for k, (name, column) in enumerate(frame.items()):
-        if column.dtype.kind in "biuf":
-            values[:, k] = column.to_numpy(np.float64, na_value=np.nan)
-            continue
-        for row, (cell, absent) in enumerate(zip(column, column.isna(), strict=True)):
-            try:
-                missing = absent or (isinstance(cell, str) and cell.strip() in MISSING)
-                values[row, k] = np.nan if missing else float(cell)
-            except (TypeError, ValueError):
-                raise InputError(
-                    f"Row {row}, column {name!r}: {cell!r} is not a real number. Correct it, "
-                    f"or give skip_columns={str(name)!r} if the column holds labels."
-                ) from None
-    return values
+
+def _title(name: Any) -> str:
+    """Return a column's heading. Under several levels, a plain column is `("id", "")`."""
+    plain = isinstance(name, tuple) and all(level == "" for level in name[1:])
+    return str(name[0] if plain else name)
+
+
+def _to_arrow(column: Any) -> Any:
+    """Convert a pandas column. What Arrow has no one type for becomes text."""
+    if isinstance(column.dtype, pd.SparseDtype):
+        column = column.sparse.to_dense()
+    if isinstance(column.dtype, np.dtype) and not column.dtype.isnative:
+        column = column.astype(column.dtype.newbyteorder("="))
+    with suppress(*_NOT_CONVERTIBLE):
+        return pa.array(column, from_pandas=True)
+    cells = [None if absent else cell for cell, absent in zip(column, column.isna(), strict=True)]
+    if all(cell is None or np.ndim(cell) for cell in cells):  # Tensors, or arrays of mixed types.
+        with suppress(*_NOT_CONVERTIBLE):
+            vectors = [
+                cell if cell is None else np.asarray(cell, np.float64).ravel() for cell in cells
+            ]
+            return pa.array(vectors, pa.large_list(pa.float64()))
+    return pa.array([cell if cell is None else str(cell) for cell in cells], pa.large_string())

@@ -20,7 +20,6 @@ from mspp_dask.data.files import (
     reading,
     suffixes,
 )
-from mspp_dask.data.frames import from_frame
 from mspp_dask.data.matrix import Matrix, check_limits, is_a, read_rows
 from mspp_dask.data.objects import from_array, select_columns
 from mspp_dask.data.options import ReadSettings
@@ -58,6 +57,7 @@ FORMATS = {
 }
 BY_SUFFIX = {suffix: row for key, row in FORMATS.items() for suffix in key.split()}
 PARQUET_SUFFIXES = tuple(suffix for suffix, row in BY_SUFFIX.items() if row.module == "parquet")
+_FRAMES = (("pandas", "DataFrame"), ("pandas", "Series"), ("pyarrow", "Array"))
 _DEFAULTS = ReadSettings()
 
 
@@ -148,13 +148,8 @@ def _read(data: Any, options: ReadSettings) -> Matrix:
             matrix = row.function(row.read)(path, options)
         matrix = matrix.with_values(matrix.values, source=os.fspath(data))
         return matrix if row.table else select_columns(matrix, options)
-    if is_a(data, "pandas", "Series"):
-        vectors = data.dtype == object and len(data) and np.ndim(data.iloc[0]) == 1
-        return replace(from_frame(data.to_frame(), options), flat=not vectors)
-    if is_a(data, "pandas", "DataFrame"):
-        return from_frame(data, options)
-    if is_a(data, "pyarrow", "Table") or is_a(data, "polars", "DataFrame"):
-        return from_frame(data.to_pandas(), options)
+    if hasattr(type(data), "__arrow_c_stream__") or any(is_a(data, *each) for each in _FRAMES):
+        return import_module("mspp_dask.data.frames").from_frame(data, options)
     if is_a(data, "zarr", "Array") or is_a(data, "zarr", "Group"):
         matrix = BY_SUFFIX[".zarr"].function("from_zarr")(data, options)
     elif is_a(data, "xarray", "DataArray") or is_a(data, "xarray", "Dataset"):

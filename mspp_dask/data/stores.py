@@ -226,6 +226,7 @@ def _compress(content: Any) -> bytes:
 
 def _encode_text(parts: list[Any]) -> Any:
     """Zarr's vlen-utf8: the number of strings, then each one's length and bytes."""
+    parts = [np.asarray(part) if hasattr(part, "arrow") else part for part in parts]
     if all(isinstance(part, np.ndarray) for part in parts):
         return numcodecs.VLenUTF8().encode(as_text(np.concatenate(parts, dtype=object)))
     # Making a Python string of each would double the time to ingest a narrow table.

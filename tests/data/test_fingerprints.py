@@ -106,7 +106,7 @@ def test_text_is_judged_by_its_rows(content, expected, text_file):
     assert since(old) == expected
 
 
-@pytest.mark.parametrize(("name", "expected"), [("part-10", "appended"), ("part-1", "changed")])
+@pytest.mark.parametrize(("name", "expected"), [("part-3", "appended"), ("part-10", "changed")])
 def test_a_new_parquet_part_is_appended_only_if_it_sorts_last(name, expected, values, tmp_path):
     pd.DataFrame(values, columns=list("abcdefghijkl")).to_parquet(tmp_path / "part-2.parquet")
     old = stored(tmp_path)

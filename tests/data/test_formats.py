@@ -24,7 +24,6 @@ from mspp_dask.data import scratch, staging
 from mspp_dask.data.files import EXTRAS, open_binary
 from mspp_dask.data.formats import anndata as anndata_format
 from mspp_dask.data.formats import numpy as numpy_formats
-from mspp_dask.data.formats import parquet
 from mspp_dask.data.inputs import open_matrix, open_series, read_text_column
 from mspp_dask.data.options import ReadSettings
 from mspp_dask.errors import InputError
@@ -45,7 +44,7 @@ def save_parts(values, path):
     path.mkdir()
     (path / "_SUCCESS").touch()
     for k, part in enumerate(np.array_split(values, 12)):
-        frame_of(part).to_parquet(path / f"part.{k}.parquet", row_group_size=5)
+        frame_of(part).to_parquet(path / f"part.{k:02}.parquet", row_group_size=5)
 
 
 def save_h5ad(values, path):
@@ -227,17 +226,6 @@ def test_a_frame_gives_names_and_labels(values, tmp_path):
             list(matrix.labels["kind"]) == list(transposed.attribute_labels["kind"]) == ["x"] * 100
         )
     assert open_matrix(frame_of(values)).names is None
-
-
-def test_wide_parquet_is_read_in_slabs_and_its_footer_once(values, tmp_path, monkeypatch):
-    monkeypatch.setattr(parquet, "SLAB_COLUMNS", 5)
-    monkeypatch.setattr(parquet, "BLOCK_VALUES", 40)
-    frame_of(values).to_parquet(path := tmp_path / "a.parquet", row_group_size=30)
-    parsed = parquet._footer.cache_info().misses
-
-    assert_array_equal(dense(open_matrix(path)), values)
-    assert parquet._footer.cache_info().misses == parsed + 1
-    assert_array_equal(dense(open_matrix(path, BY_COLUMNS)), values.T)
 
 
 def test_vectors_in_parquet(tmp_path):

@@ -1,101 +1,167 @@
-"""Parquet, as one file or a folder of parts: a wide table, or a column of vectors."""
+"""Parquet, as one file or as a folder of parts that workers read for themselves."""
 
-import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import replace
+import glob
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, pairwise
+from pathlib import PurePosixPath
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 from uuid import uuid4
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from mspp_dask.data.columns import as_text, assign_roles, find_column, listed
-from mspp_dask.data.files import (
-    child,
-    is_folder,
-    is_url,
-    listing,
-    open_binary,
-    reading,
-    split,
-)
+from mspp_dask.data import arrow
+from mspp_dask.data.columns import find_column, listed
+from mspp_dask.data.files import child, is_folder, is_url, listing, locate, open_binary, reading
 from mspp_dask.data.inputs import PARQUET_SUFFIXES
-from mspp_dask.data.matrix import MOST_POINTS, Matrix
+from mspp_dask.data.matrix import Matrix
 from mspp_dask.data.options import ReadSettings
-from mspp_dask.data.sources import BLOCK_VALUES, Source, Tile, assemble, cut, length, overlap, shift
+from mspp_dask.data.sources import cut, length, overlap, shift
 from mspp_dask.data.stamps import file_stamps
-from mspp_dask.data.tables.cells import kind_of_column
+from mspp_dask.data.tabular import SLAB_COLUMNS, Batch, Table, read_table
 from mspp_dask.errors import InputError
 
-SAMPLE_ROWS = 100
-SLAB_COLUMNS = 256  # Decoded together. Each holds a page and a dictionary, of up to 1 MB.
+# Table formats that keep a log of which files are live, by a pattern that matches the log.
+# The other files hold deleted rows, earlier versions of rows, and writes that were never committed.
+LOGS = {
+    "a Delta Lake table": "_delta_log",
+    "an Iceberg table": "metadata/*.metadata.json*",
+    "a Hudi table": ".hoodie",
+    "a Paimon table": "snapshot/snapshot-*",
+    "the output of a Spark stream": "_spark_metadata",
+}
+NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 def read_parquet(path: str, options: ReadSettings) -> Matrix:
-    parts = _Parts(path)
-    schema = parts.schema
-    titles, types = schema.names, schema.types
-    header = ["" if name.startswith("__index_level_") else name for name in titles]
-    kinds = "".join(map(_kind, types))
-    indexes = (schema.pandas_metadata or {}).get("index_columns", ())
-    index = next((titles.index(name) for name in indexes if name in titles), None)
-    vectors = tuple(k for k, kind in enumerate(kinds) if kind == "v")
-    if options.columns is None and vectors:
-        options = replace(options, columns=options.array or vectors)
-    roles = assign_roles(header, kinds.replace("v", " "), options, index)
-    if text := [k for k in roles.values if kinds[k] not in "ifv"]:
-        raise InputError(f"In {path}, {listed(header, text)} holds no numbers. Check --columns.")
-    if len(roles.values) > 1 and (chosen := [k for k in roles.values if k in vectors]):
-        raise InputError(
-            f"{path} has vectors in {listed(header, chosen)}. Choose one alone with --columns."
-        )
-    for k in [] if vectors else roles.guessed:
-        cells = parts.column(titles[k], SAMPLE_ROWS)
-        if kind_of_column(cells) == "f":
-            raise InputError(
-                f"In {path}, {listed(header, [k])} holds numbers as text, as a stray word among "
-                f"them would cause. Save it as numbers, or give --skip-columns {header[k]}."
-            )
-    source = _Vectors if roles.values[0] in vectors else _Columns
-    values = source(parts, [titles[k] for k in roles.values], {types[k] for k in roles.values})
-    # Beside vectors, even numbers are labels.
-    others = [k for k, kind in enumerate(kinds) if kind in "if"] if vectors else []
-    labels = _Labels(parts, [header[k] for k in sorted({*roles.labels, *others}) if header[k]])
-    return Matrix(
-        values,
-        names=None if roles.name is None else parts.column(titles[roles.name]),
-        attribute_names=None if source is _Vectors else as_text(values.columns),
-        labels=labels,
-        notes=roles.notes,
-    )
+    return read_table(ParquetTable(path), options)
 
 
 def read_parquet_cells(path: str, column: str | int, options: ReadSettings) -> list[str | None]:
-    parts = _Parts(path)
-    names = parts.schema.names
-    return [cell or None for cell in parts.column(names[find_column(names, column)])]
+    table = ParquetTable(path)
+    return [cell or None for cell in table.label(find_column(table.header, column))]
 
 
-def _kind(of: Any) -> str:
-    """As for `assign_roles`, or v for vectors."""
-    types = pa.types
-    if types.is_integer(of):
-        return "i"
-    if types.is_floating(of) or types.is_boolean(of) or types.is_decimal(of):
-        return "f"
-    if types.is_list(of) or types.is_large_list(of) or types.is_fixed_size_list(of):
-        return "v" if _kind(of.value_type) in "if" else " "
-    return " " if types.is_nested(of) or types.is_null(of) else "t"
+class ParquetTable(Table):
+    """The files of one table, in pyarrow's order. Their columns are matched by name."""
+
+    in_memory = False
+
+    def __init__(self, path: str) -> None:
+        self.token, self.in_folder = uuid4().hex, is_folder(path)
+        self.names = _parts(path) if self.in_folder else [""]
+        self.paths = [child(path, name) for name in self.names] if self.in_folder else [path]
+        schema = _footer(self.paths[0], self.token).schema
+        counts = []
+        for name, part in zip(self.names, self.paths, strict=True):
+            footer = _footer(part, self.token)
+            if footer.schema is not schema and not footer.schema.equals(schema):
+                schema = _unify(schema, footer.schema, f"In {path}, {name}", self.names[0])
+            self.chunk_rows = max([self.chunk_rows, *footer.group_rows])
+            counts.append(sum(footer.group_rows))
+        self.starts = list(accumulate(counts, initial=0))
+        self.sealed_rows = self.starts[-1] * self.in_folder
+        self.fields = schema.names
+        super().__init__(schema, self.starts[-1], path)
+        self._add_partitions(counts)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out the columns that have a value for each row, which tasks do not need."""
+        return vars(self) | {"added": [], "types": []}
+
+    def _add_partitions(self, counts: list[int]) -> None:
+        """Make a label of each key in folder names such as `year=2020`."""
+        keys = list(map(_partition_keys, self.names))
+        for key in dict.fromkeys(key for each in keys for key in each if key not in self.header):
+            cells = [each.get(key, "").replace(NO_PARTITION, "") for each in keys]
+            owners = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
+            column = pa.DictionaryArray.from_arrays(
+                arrow.from_numpy(owners), arrow.from_text(cells)
+            )
+            self.categories.append(self.add_column(key, column))
+
+    def _holding(self, rows: slice) -> list[int]:
+        """Return the numbers of the files that hold any of `rows`."""
+        spans = enumerate(pairwise(self.starts))
+        return [k for k, (start, stop) in spans if start < rows.stop and stop > rows.start]
+
+    def stamp(self, rows: slice, columns: Sequence[int]) -> Any:
+        if not self.in_folder:
+            return None
+        files = [(self.names[k], self.starts[k]) for k in self._holding(rows)]
+        stamps = file_stamps(self.source, [name for name, _ in files])
+        return [self.fields[k] for k in columns], files, stamps
+
+    def batches(self, rows: slice, columns: Sequence[int], height: int) -> Iterator[Batch]:
+        names = [self.fields[k] for k in columns]
+        for part in self._holding(rows) if names else []:
+            footer = _footer(self.paths[part], self.token)
+            tops = accumulate(footer.group_rows, initial=self.starts[part])
+            with _open(self.paths[part], footer.metadata) as file:
+                for group, (count, top) in enumerate(zip(footer.group_rows, tops, strict=False)):
+                    if length(overlap(rows, top, count)) <= 0:
+                        continue
+                    for slab in cut(slice(0, len(names)), SLAB_COLUMNS):
+                        batches = file.iter_batches(height, [group], names[slab], use_threads=False)
+                        for first, batch in _within(rows, top, batches):
+                            yield first, slab.start, batch.select(names[slab])
 
 
-def _natural(name: str) -> list[Any]:
-    """Sorts part.2 before part.10."""
-    return [int(run) if run.isdecimal() else run for run in re.split(r"(\d+)", name)]
+def _parts(folder: str) -> list[str]:
+    """Return the data files under a folder, sorted as pyarrow and so pandas read them."""
+    system, inner = locate(folder)
+    names = sorted(listing(folder))
+    _refuse_logs(folder, names)
+    parts = [
+        name
+        for name in names
+        if not any(step.startswith((".", "_")) for step in PurePosixPath(name).parts)
+        # Hive's parts have no suffix, and others end in that of their compression.
+        if name.lower().endswith(PARQUET_SUFFIXES) or system.head(child(inner, name), 4) == b"PAR1"
+    ]
+    if not parts:
+        raise InputError(f"{folder} holds no Parquet files. Check the path.")
+    return parts
+
+
+def _partition_keys(name: str) -> dict[str, str]:
+    pairs = (folder.partition("=") for folder in PurePosixPath(name).parts[:-1])
+    return {unquote(key): unquote(value) for key, sign, value in pairs if sign}
+
+
+def _refuse_logs(folder: str, names: list[str]) -> None:
+    """Refuse a folder that holds a table with a log, or that is a partition of one."""
+    system, inner = locate(folder)
+    files = [PurePosixPath(name) for name in names]
+    inside = {*files, *(parent for file in files for parent in file.parents)}
+    roots = [PurePosixPath(inner)]
+    while ("=" in roots[-1].name or roots[-1].name == "data") and roots[-1].parent.name:
+        roots.append(roots[-1].parent)
+    for kind, log in LOGS.items():
+        found = any(each.match(log) for each in inside)
+        with suppress(PermissionError):  # Access may be granted to this folder alone.
+            found |= any(system.glob(child(glob.escape(str(root)), log)) for root in roots)
+        if found:
+            raise InputError(
+                f"{folder} is {kind}, whose files also hold rows that were deleted or replaced. "
+                "Read it with its own library, and save its live rows as plain Parquet."
+            )
+
+
+def _unify(schema: Any, other: Any, place: str, first: str) -> Any:
+    """Return types that hold the columns of both parts, such as floats for integers and floats."""
+    if set(other.names) == set(schema.names):
+        with suppress(pa.ArrowException):
+            return pa.unify_schemas([schema, other], promote_options="permissive")
+    odd = sorted({field.name for field in set(schema) ^ set(other)})
+    raise InputError(
+        f"{place} has other columns than {first}: {listed(odd, range(len(odd)))}. "
+        "Keep only the parts of one table in the folder, with the same names and types."
+    )
 
 
 class _Footer(NamedTuple):
@@ -108,157 +174,27 @@ class _Footer(NamedTuple):
 def _open(path: str, metadata: Any = None) -> Iterator[Any]:
     with reading(path), open_binary(path) if is_url(path) else pa.OSFile(path) as file:
         # With a buffer, a tall row group is streamed and not loaded whole.
-        yield pq.ParquetFile(file, metadata=metadata, buffer_size=2**16, pre_buffer=False)
+        yield pq.ParquetFile(
+            file,
+            metadata=metadata,
+            buffer_size=2**16,
+            pre_buffer=False,
+            page_checksum_verification=True,
+        )
 
 
 @lru_cache(maxsize=4)
 def _footer(path: str, token: str) -> _Footer:
-    """A footer grows with the file, so a process parses it once for each opening, or `token`."""
+    """Parse a file's footer. It can be large, so a process does so once for each `token`."""
     with _open(path) as file:
         groups = map(file.metadata.row_group, range(file.metadata.num_row_groups))
         return _Footer(file.metadata, file.schema_arrow, [group.num_rows for group in groups])
 
 
-class _Parts:
-    """The files of one table, and the rows in each."""
-
-    def __init__(self, path: str) -> None:
-        self.path, self.in_folder, self.token = path, is_folder(path), uuid4().hex
-        if self.in_folder:
-            names = [name for name in listing(path) if not re.search(r"(^|/)[._]", name)]
-            names = [name for name in names if name.lower().endswith(PARQUET_SUFFIXES)]
-            self.folder, self.names = path, sorted(names, key=_natural)
-        else:
-            self.folder, name = split(path)
-            self.names = [name]
-        if not self.names:
-            raise InputError(f"{path} holds no Parquet files. Check the path.")
-        counts, self.tallest, self.same_types = [], 1, True
-        schema = self.schema
-        for name in self.names:
-            footer = _footer(child(self.folder, name), self.token)
-            if set(footer.schema.names) != set(schema.names):
-                raise InputError(
-                    f"In {path}, {name} has other columns than {self.names[0]}. "
-                    "Keep only the parts of one table in the folder."
-                )
-            self.same_types &= footer.schema.equals(schema)
-            self.tallest = max([self.tallest, *footer.group_rows])
-            counts.append(sum(footer.group_rows))
-        self.starts = list(accumulate(counts, initial=0))
-
-    @property
-    def schema(self) -> Any:
-        return _footer(child(self.folder, self.names[0]), self.token).schema
-
-    def holding(self, rows: slice) -> list[tuple[str, int]]:
-        """The files that hold any of `rows`, each with its first row."""
-        spans = zip(self.names, self.starts, self.starts[1:], strict=False)
-        return [
-            (name, start) for name, start, stop in spans if start < rows.stop and stop > rows.start
-        ]
-
-    def batches(
-        self, rows: slice, columns: list[str], height: int
-    ) -> Iterator[tuple[int, int, Any]]:
-        """Arrow batches that cover `rows`, each with its first row and its place in `columns`."""
-        for name, start in self.holding(rows):
-            footer = _footer(path := child(self.folder, name), self.token)
-            tops = accumulate(footer.group_rows, initial=start)
-            with _open(path, footer.metadata) as file:
-                for group, (count, top) in enumerate(zip(footer.group_rows, tops, strict=False)):
-                    if length(overlap(rows, top, count)) <= 0:
-                        continue
-                    for slab in cut(slice(0, len(columns)), SLAB_COLUMNS):
-                        batches = file.iter_batches(
-                            height, [group], columns[slab], use_threads=False
-                        )
-                        for first, batch in _within(rows, top, batches):
-                            yield first, slab.start, batch.select(columns[slab])
-
-    def column(self, name: str, most: int = MOST_POINTS) -> np.ndarray:
-        batches = self.batches(slice(0, most), [name], min(most, 2**16))
-        return as_text([cell for _, _, batch in batches for cell in batch[0].to_pylist()])
-
-
 def _within(rows: slice, top: int, batches: Iterator[Any]) -> Iterator[tuple[int, Any]]:
-    """The parts within `rows` of consecutive batches from row `top`, each with its first row."""
+    """Cut consecutive batches from row `top` down to `rows`, and yield each with its first row."""
     for batch in batches:
         if length(wanted := overlap(rows, top, len(batch))) > 0:
             yield wanted.start, batch[shift(wanted, top)]
         if (top := top + len(batch)) >= rows.stop:
             return
-
-
-class _Labels(Mapping[str, np.ndarray]):
-    """Columns that are read only if asked for, as they may hold whole documents."""
-
-    def __init__(self, parts: _Parts, names: list[str]) -> None:
-        self.parts, self.names = parts, names
-
-    def __getitem__(self, name: str) -> np.ndarray:
-        if name not in self.names:
-            raise KeyError(name)
-        return self.parts.column(name)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.names)
-
-    def __len__(self) -> int:
-        return len(self.names)
-
-
-class _Columns(Source):
-    def __init__(self, parts: _Parts, columns: list[str], types: set[Any]) -> None:
-        self.parts, self.path, self.columns = parts, parts.path, columns
-        types = {getattr(each, "value_type", each) for each in types}
-        narrow = parts.same_types and types <= {pa.float16(), pa.float32(), pa.int8(), pa.uint8()}
-        self.dtype = np.dtype(np.float32 if narrow else np.float64)
-        self.shape, self.chunksize = (parts.starts[-1], len(columns)), (parts.tallest, 1)
-        self.sealed = self.shape[0] * parts.in_folder, 0
-
-    def read(self, rows: slice, columns: slice) -> np.ndarray:
-        return assemble(self.tiles(rows, columns), rows, columns, self.dtype)
-
-    def stamp(self, rows: slice, columns: slice) -> Any:
-        files = self.parts.holding(rows)
-        return self.columns, files, file_stamps(self.parts.folder, [name for name, _ in files])
-
-    def tiles(self, rows: slice, columns: slice) -> Iterator[Tile]:
-        height = max(1, BLOCK_VALUES // min(length(columns), SLAB_COLUMNS))
-        for top, left, batch in self.parts.batches(rows, self.columns[columns], height):
-            yield top, columns.start + left, self._to_numpy(batch.columns)
-
-    def _to_numpy(self, arrays: list[Any]) -> np.ndarray:
-        wanted = pa.from_numpy_dtype(self.dtype)
-        # Arrow's own cast from decimals is not correctly rounded.
-        arrays = [
-            each.cast(pa.string()) if pa.types.is_decimal(each.type) else each for each in arrays
-        ]
-        arrays = [each if each.type == wanted else each.cast(wanted, safe=False) for each in arrays]
-        batch = pa.RecordBatch.from_arrays(arrays, [""] * len(arrays))
-        return np.asarray(batch.to_tensor(null_to_nan=True))
-
-
-class _Vectors(_Columns):
-    def __init__(self, parts: _Parts, columns: list[str], types: set[Any]) -> None:
-        super().__init__(parts, columns, types)
-        batches = parts.batches(slice(0, self.shape[0]), self.columns, 64)
-        lengths = (pc.max(pc.list_value_length(batch[0])).as_py() for _, _, batch in batches)
-        width = next(filter(None, lengths), 1)
-        self.shape, self.chunksize = (self.shape[0], width), (parts.tallest, width)
-
-    def tiles(self, rows: slice, columns: slice) -> Iterator[Tile]:
-        width = self.shape[1]
-        for top, _, batch in self.parts.batches(rows, self.columns, max(1, 2**20 // width)):
-            lengths = np.nan_to_num(self._to_numpy([pc.list_value_length(batch[0])])[:, 0])
-            if (odd := np.flatnonzero((lengths != width) & (lengths != 0))).size:
-                raise InputError(
-                    f"In {self.path}, row {top + odd[0]} has a vector of {lengths[odd[0]]:.0f} "
-                    f"numbers, where others have {width}. Give vectors of one length."
-                )
-            values = self._to_numpy([batch[0].flatten()]).reshape(-1, width)
-            if len(values) < len(batch):  # Rows with no vector are all missing.
-                present, values = values, np.full((len(batch), width), np.nan, self.dtype)
-                values[lengths != 0] = present
-            yield top, columns.start, values[:, columns]
