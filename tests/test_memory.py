@@ -135,3 +135,10 @@ def test_the_limit_of_a_control_group_is_read(tmp_path, group, files):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
     assert memory_limit(tmp_path) == 300_000_000
+
+
+def test_differential_is_refused_for_all_its_samples_at_once():
+    """The budget that would do for one group of samples is not enough for both."""
+    x, groups = np.zeros((30, 300_000), np.float32), np.arange(300_000) % 2
+    with pytest.raises(mspp_dask.InputError, match="of 300,000 attributes"):
+        mspp_dask.find_differential(x, groups, points="rows", memory="100MB")

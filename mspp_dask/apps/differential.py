@@ -124,6 +124,7 @@ def _differential(call: Call[DifferentialSettings]) -> Table:
     settings, asked, runner = call.settings, call.settings.search(), call.runner
     plain = SearchSettings(metric="pearson", missing=settings.missing, log1p=settings.log1p)
     whole = Pool(matrix, settings, runner, plain)
+    whole.check_budget()  # Before the groups, which need less.
     values = Values.of(whole)
     maf = DEFAULT_MAF * values.genotypes if settings.maf is None else settings.maf
     if maf and variants_are_attributes(matrix):
