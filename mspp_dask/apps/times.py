@@ -26,6 +26,8 @@ MOST_REPEATS = 0.05  # A few times may repeat, as when clocks go back.
 
 def check_times(data: Any, reading: ReadSettings, source: str) -> None:
     """Refuse a table in which many rows have the time of another row."""
+    if is_a(getattr(data, "index", None), "pandas", "DatetimeIndex") and data.index.is_unique:
+        return
     if is_a(data, "pandas", "Series"):
         data = data.to_frame("value")
     elif not (isinstance(data, str | os.PathLike) or hasattr(data, "columns")):

@@ -25,6 +25,7 @@ THETA = 100  # The inverse overdispersion of the negative binomial model.
 LEAST_VARIANCE = 0.04
 GRID = 2.0**16  # Estimated counts are summed as multiples of 1 / GRID, so that sums are exact.
 MOST_ZEROS_FOR_RANKS = 0.05
+CACHED_VALUES = 2**15  # The arithmetic runs on pieces that fit the processor's cache.
 
 
 def remove_depth(sets: list[Matrix], settings: SearchSettings, executor: Executor) -> Prepared:
@@ -61,12 +62,18 @@ def remove_depth(sets: list[Matrix], settings: SearchSettings, executor: Executo
 def _column_totals(block: np.ndarray) -> np.ndarray:
     """For each column: its total, that of the rows with a value in it, its zeros and its faults."""
     valid = (block >= 0) & (block < np.inf)
-    counts = np.where(valid, block, 0).astype(np.float64, copy=False)
-    if block.dtype.kind == "f":
-        counts = np.rint(counts * GRID) / GRID
-    exposures = np.einsum("i,ij->j", counts.sum(axis=1), valid)
-    faults = ~valid & (block == block)
-    return np.array([counts.sum(axis=0), exposures, (block == 0).sum(axis=0), faults.sum(axis=0)])
+    complete = valid.all()
+    counts = block if complete else np.where(valid, block, 0)
+    if block.dtype.kind == "f" and not np.array_equal(counts, np.rint(counts)):
+        counts = np.rint(np.multiply(counts, GRID, dtype=np.float64)) / GRID
+    totals = np.zeros((4, block.shape[1]))
+    totals[0], totals[2] = counts.sum(axis=0, dtype=np.float64), (block == 0).sum(axis=0)
+    if complete:
+        totals[1] = totals[0].sum()
+    else:
+        totals[1] = np.einsum("i,ij->j", counts.sum(axis=1, dtype=np.float64), valid)
+        totals[3] = (~valid & (block == block)).sum(axis=0)
+    return totals
 
 
 def pearson_residuals(block: np.ndarray, shares: np.ndarray, min_nonzero: int = 0) -> np.ndarray:
@@ -79,10 +86,16 @@ def pearson_residuals(block: np.ndarray, shares: np.ndarray, min_nonzero: int = 
     if len(gapped := np.flatnonzero(np.isnan(totals))):
         totals[gapped] = np.nansum(counts[gapped], axis=1)
         covered[gapped] = np.where(np.isnan(counts[gapped]), 0, shares).sum(axis=1)
-    expected = np.outer(totals / np.where(covered > 0, covered, 1), shares)
-    counts -= expected
-    expected *= 1 + expected / THETA
-    counts /= np.sqrt(np.maximum(expected, LEAST_VARIANCE, out=expected), out=expected)
+    totals /= np.where(covered > 0, covered, 1)
+    step = max(1, CACHED_VALUES // len(shares))
+    for start in range(0, len(counts), step):
+        rows, expected = (
+            counts[start : start + step],
+            np.outer(totals[start : start + step], shares),
+        )
+        rows -= expected
+        expected *= 1 + expected / THETA
+        rows /= np.sqrt(np.maximum(expected, LEAST_VARIANCE, out=expected), out=expected)
     if min_nonzero:
         counts[np.count_nonzero(block > 0, axis=1) < min_nonzero] = 0
     return counts
