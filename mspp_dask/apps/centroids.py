@@ -1,6 +1,8 @@
-"""K-means on one block of rows: a start from a sample, and a pass that assigns points.
+"""K-means: the first centroids from a sample, and the assignment of a block of points to them.
 
-scikit-learn's k-means takes no gaps, and every worker would spend over a second on importing it.
+This does not use scikit-learn's `KMeans`. With it for the sample, clustering Fashion-MNIST took 26%
+longer (1.31 s against 1.04 s on two cores), and every process spent 1.0 s more on importing it. It
+also takes no missing values, which the assignment must.
 """
 
 from typing import NamedTuple
@@ -14,28 +16,28 @@ from mspp_dask.stages.measure import Measure
 
 PIECE_VALUES = 2**16
 MOST_STEPS = 100
-SETTLED = 1e-4  # Steps end once they gain less than this share.
+TOLERANCE = 1e-4  # Lloyd's algorithm stops when a step lowers the inertia by less than this share.
 
 
-class Tally(NamedTuple):
-    """Points at their nearest centroids. `pulls` are the sums of their offsets from those."""
+class Assignment(NamedTuple):
+    """The assignment of points to their nearest centroids."""
 
-    labels: np.ndarray
-    squares: np.ndarray
-    pulls: np.ndarray
-    counts: np.ndarray
+    labels: np.ndarray  # Each point's cluster, or -1.
+    squares: np.ndarray  # Each point's squared distance to its centroid.
+    offsets: np.ndarray  # For each cluster and attribute, the sum of its points less the centroid.
+    counts: np.ndarray  # For each cluster and attribute, the number of values in that sum.
 
 
 def start_from(
     sample: np.ndarray, seeds: np.ndarray | slice, k: int, state: int
 ) -> tuple[float, np.ndarray]:
-    """Cluster the seeds, and settle on the sample, which is centred. Its inertia comes first."""
+    """Cluster the rows `seeds` of a centred sample, then all. Return the inertia and centroids."""
     points = sample[seeds]
-    first = _settled(points, _spread_out(points, k, np.random.default_rng(state)))[1]
-    return _settled(sample, first)
+    first = _lloyd(points, _k_means_plus_plus(points, k, np.random.default_rng(state)))[1]
+    return _lloyd(sample, first)
 
 
-def _spread_out(points: np.ndarray, k: int, random: np.random.Generator) -> np.ndarray:
+def _k_means_plus_plus(points: np.ndarray, k: int, random: np.random.Generator) -> np.ndarray:
     """Greedy k-means++: each next point is the best of a few, drawn by their squared distances."""
     norms = np.einsum("ij,ij->i", points, points)
     chosen, nearest = [], np.full(len(points), np.inf)
@@ -49,8 +51,11 @@ def _spread_out(points: np.ndarray, k: int, random: np.random.Generator) -> np.n
     return points[chosen]
 
 
-def _settled(points: np.ndarray, centroids: np.ndarray) -> tuple[float, np.ndarray]:
-    """Lloyd's steps. A centroid without points stays where it is."""
+def _lloyd(points: np.ndarray, centroids: np.ndarray) -> tuple[float, np.ndarray]:
+    """Run Lloyd's algorithm, and return the inertia and the centroids.
+
+    A centroid without points stays where it is.
+    """
     total, inertia, k = np.vdot(points, points), np.inf, len(centroids)
     labels, sums = np.full(len(points), -1), np.zeros(centroids.shape)
     step, clusters = max(64, PIECE_VALUES // k), np.arange(k)[:, None]
@@ -65,7 +70,7 @@ def _settled(points: np.ndarray, centroids: np.ndarray) -> tuple[float, np.ndarr
         counts = np.bincount(labels, minlength=k)[:, None]
         centroids = np.where(counts, sums / np.maximum(counts, 1), centroids)
         before, inertia = inertia, total - np.vdot(sums, centroids)
-        if before - inertia <= SETTLED * abs(inertia):
+        if before - inertia <= TOLERANCE * abs(inertia):
             break
     return inertia, centroids
 
@@ -75,43 +80,47 @@ def _members(labels: np.ndarray, k: int) -> csc_array:
     return csc_array((np.ones(len(labels)), labels, np.arange(len(labels) + 1)), (k, len(labels)))
 
 
-def added(parts: list[Tally]) -> Tally:
-    labels, squares, pulls, counts = zip(*parts, strict=True)
-    return Tally(np.hstack(labels), np.hstack(squares), np.sum(pulls, 0), np.sum(counts, 0))
+def combine(parts: list[Assignment]) -> Assignment:
+    """Combine the assignments of consecutive blocks."""
+    labels, squares, offsets, counts = zip(*parts, strict=True)
+    return Assignment(np.hstack(labels), np.hstack(squares), np.sum(offsets, 0), np.sum(counts, 0))
 
 
-def assign_block(block: np.ndarray, measure: Measure, centroids: np.ndarray) -> Tally:
-    """A point with missing values is judged on the attributes that it has."""
+def assign_block(block: np.ndarray, measure: Measure, centroids: np.ndarray) -> Assignment:
+    """Assign each row to its nearest centroid, measured on the attributes that the row has."""
     (count, width), k = block.shape, len(centroids)
-    tally = Tally(np.empty(count, np.int64), np.empty(count), *np.zeros((2, k, width)))
+    assignment = Assignment(np.empty(count, np.int64), np.empty(count), *np.zeros((2, k, width)))
     middle = centroids.mean(axis=0)
     centred = centroids - middle
-    halves, turned = np.square(centred) / 2, np.ascontiguousarray(centred.T)
+    halves, transposed = np.square(centred) / 2, np.ascontiguousarray(centred.T)
     lengths, step = halves.sum(axis=1), max(64, PIECE_VALUES // width)
     for start in range(0, count, step):
         rows = slice(start, start + step)
         values = euclidean_rows(block[rows], measure) - middle
-        products = values @ turned
+        products = values @ transposed
         if np.isfinite(products[:, 0]).all():
             labels = np.argmax(np.subtract(products, lengths, out=products), axis=1)
             values -= centred[labels]
             squares = np.einsum("ij,ij->i", values, values)
-            tally.counts[:] += np.bincount(labels, minlength=k)[:, None]
+            assignment.counts[:] += np.bincount(labels, minlength=k)[:, None]
         else:
             present = _usable_values(block[rows], measure)
             values[~present] = 0
-            labels = np.argmax(values @ turned - present @ halves.T, axis=1)
+            labels = np.argmax(values @ transposed - present @ halves.T, axis=1)
             values -= centred[labels] * present
             with np.errstate(invalid="ignore"):
                 squares = np.einsum("ij,ij->i", values, values) * width / present.sum(axis=1)
-            tally.counts[:] += _members(labels, k) @ present
-        tally.pulls[:] += _members(labels, k) @ values
-        tally.labels[rows], tally.squares[rows] = np.where(squares == squares, labels, -1), squares
-    return tally
+            assignment.counts[:] += _members(labels, k) @ present
+        assignment.offsets[:] += _members(labels, k) @ values
+        assignment.labels[rows], assignment.squares[rows] = (
+            np.where(squares == squares, labels, -1),
+            squares,
+        )
+    return assignment
 
 
 def _usable_values(block: np.ndarray, measure: Measure) -> np.ndarray:
-    """Which values are there, in the rows that take part."""
+    """Mark the values that are not missing, in the rows that can be assigned."""
     states = measure.describe(measure.prepare(block))[0]
     worst = COMPLETE if measure.settings.missing == "skip" else INCOMPLETE
     return (block == block) & (states <= worst)[:, None]

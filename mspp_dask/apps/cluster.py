@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mspp_dask.apps.base import Application, AppSettings, Call, same
-from mspp_dask.apps.centroids import Tally, added, assign_block, start_from
+from mspp_dask.apps.centroids import Assignment, assign_block, combine, start_from
 from mspp_dask.apps.numerics import euclidean_rows, rounded
 from mspp_dask.apps.points import prepared_pool
 from mspp_dask.apps.pool import Pool
@@ -101,32 +101,33 @@ def _cluster(call: Call[ClusterSettings]) -> Clusters:
 
     passes, inertia = 0, np.inf
     while True:
-        tally, before = assign(pool, centroids), inertia
-        inertia = float(np.nansum(tally.squares))
+        assignment, before = assign(pool, centroids), inertia
+        inertia = float(np.nansum(assignment.squares))
         if settings.published or passes == settings.passes or inertia >= before * (1 - LEAST_GAIN):
             break
-        moves = tally.pulls / np.maximum(tally.counts, 1)
-        # Sums differ in their last bits from one cut into blocks to another, and answers must not.
+        moves = assignment.offsets / np.maximum(assignment.counts, 1)
+        # The last bits of a sum depend on the block size. Rounding keeps them out of the answer.
         centroids, passes = centroids + rounded(moves, CENTROID_BITS), passes + 1
 
-    sizes = np.bincount(tally.labels[pool.usable], minlength=k)
+    sizes = np.bincount(assignment.labels[pool.usable], minlength=k)
     order = np.argsort(-sizes, kind="stable")
-    labels = np.append(np.argsort(order), -1)[tally.labels]
+    labels = np.append(np.argsort(order), -1)[assignment.labels]
     pool.report.result = f"Chose {counted(len(seeds), 'point')} for the first centroids"
     pool.report.findings.append(
         f"Formed {counted(np.count_nonzero(sizes), 'cluster')} of {sizes[sizes > 0].min():,} to "
         f"{sizes.max():,} points, with inertia {inertia:.6g}."
     )
     i = np.arange(pool.count)
-    table = {"i": i, "cluster": labels, "distance": np.sqrt(tally.squares)}
+    table = {"i": i, "cluster": labels, "distance": np.sqrt(assignment.squares)}
     table |= names_of(matrix, name=i)
     return Clusters(table, pool.report, centroids[order], inertia, seeds, passes)
 
 
 def _as_published(pool: Pool, drawn: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-    """The closest pairs of all, which lie wherever points are densest.
+    """Return the points of the closest pairs overall, and centroids from them, as the paper does.
 
-    The paper does not say how many. These hold about a third of the points, as its samples do.
+    The paper does not say how many pairs to take. This number covers about a third of the points,
+    as its examples do.
     """
     i, j, _ = pool.pairs(drawn, top=max(len(drawn) // 2, k * k))
     seeds = np.union1d(i, j) if len(drawn) > 2 * k else drawn
@@ -134,7 +135,10 @@ def _as_published(pool: Pool, drawn: np.ndarray, k: int) -> tuple[np.ndarray, np
 
 
 def _from_sample(pool: Pool, drawn: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-    """The pairs that are each other's nearest, of which a loose cluster has as many as a tight."""
+    """Return the sample's mutual nearest neighbours, and centroids that start from them.
+
+    Unlike the closest pairs overall, these are as common in loose clusters as in tight ones.
+    """
     sample = _filled(pool, drawn)
     asked = replace(pool.settings, top=None, neighbors=1, metric="euclidean", log1p=False)
     pairs = Search(Matrix(sample, in_memory=True), asked, pool.runner).collect()
@@ -146,7 +150,7 @@ def _from_sample(pool: Pool, drawn: np.ndarray, k: int) -> tuple[np.ndarray, np.
 
 
 def _filled(pool: Pool, rows: np.ndarray) -> np.ndarray:
-    """Mapped rows, with each missing value replaced by its attribute's mean."""
+    """Read rows for k-means, with each missing value replaced by its attribute's mean."""
     values = euclidean_rows(pool.gather(rows), pool.measure).astype(np.float64, copy=False)
     gaps = np.isnan(values)
     if not gaps.any():
@@ -156,7 +160,7 @@ def _filled(pool: Pool, rows: np.ndarray) -> np.ndarray:
 
 
 def _k_means(pool: Pool, sample: np.ndarray, seeds: np.ndarray | slice, k: int) -> np.ndarray:
-    """The best of a few starts."""
+    """Run k-means from several random starts, and return the centroids of least inertia."""
     middle = sample.mean(axis=0)
     if (size := np.abs(sample - middle).max()) and not 1 / LARGEST < size < LARGEST:
         raise InputError(
@@ -169,10 +173,10 @@ def _k_means(pool: Pool, sample: np.ndarray, seeds: np.ndarray | slice, k: int) 
     return min(starts, key=lambda start: start[0])[1] + middle
 
 
-def assign(pool: Pool, centroids: np.ndarray) -> Tally:
-    """One pass over all points."""
+def assign(pool: Pool, centroids: np.ndarray) -> Assignment:
+    """Assign every point to its nearest centroid, in one pass over the input."""
     with one_blas_thread():
-        return pool.reduce("assign", assign_block, added, pool.measure, centroids)
+        return pool.reduce("assign", assign_block, combine, pool.measure, centroids)
 
 
 APP = Application(ClusterSettings, _command, Call.shape, ClusterFiles, writes=("centroids",))

@@ -22,7 +22,7 @@ from mspp_dask.apps.genes import (
     genes_as_points,
     min_samples_option,
     shared_samples,
-    turned,
+    transpose_with_note,
 )
 from mspp_dask.apps.groups import match_groups
 from mspp_dask.apps.numerics import euclidean_rows
@@ -186,7 +186,9 @@ def _split_samples(call: Call[DifferentialSettings]) -> tuple[Matrix, dict[str, 
     """The matrix with the samples as its attributes, and the positions of those of each group."""
     matrix, groups, settings = genes_as_points(call), call.files.get("groups"), call.settings
     if groups is None and call.reading.points is None and settings.group_by in matrix.labels:
-        matrix = turned(matrix, f"The points are the columns, as {settings.group_by} labels rows.")
+        matrix = transpose_with_note(
+            matrix, f"The points are the columns, as {settings.group_by} labels rows."
+        )
     compare: Any = settings.compare
     if isinstance(compare, str):
         compare = [part.strip() for part in compare.split(",")]

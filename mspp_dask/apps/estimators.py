@@ -16,7 +16,7 @@ from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from mspp_dask.apps.centroids import Tally
+from mspp_dask.apps.centroids import Assignment
 from mspp_dask.apps.cluster import ClusterSettings, assign, find_clusters
 from mspp_dask.apps.pool import Pool
 from mspp_dask.apps.prune import prune_features
@@ -137,7 +137,7 @@ class PairKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
         self.seeds_, self._n_features_out = found.seeds, self.n_clusters
         return self
 
-    def _assign(self, X: Any) -> Tally:
+    def _assign(self, X: Any) -> Assignment:
         check_is_fitted(self)
         pool = Pool(_open(self, X, reset=False), ClusterSettings(), Runner())
         return assign(pool, self.cluster_centers_)

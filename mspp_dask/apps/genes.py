@@ -27,7 +27,7 @@ def min_samples_option() -> Any:
     )
 
 
-def turned(matrix: Matrix, note: str) -> Matrix:
+def transpose_with_note(matrix: Matrix, note: str) -> Matrix:
     return replace(matrix.transposed(), notes=(*matrix.notes, note))
 
 
@@ -35,7 +35,9 @@ def genes_as_points(call: Call) -> Matrix:
     """Follow the format, unless the user has said which axis holds the points."""
     matrix = call.matrix
     if call.reading.points is None and matrix.genes == "attributes":
-        return turned(matrix, "The points are the columns, which this format says are genes.")
+        return transpose_with_note(
+            matrix, "The points are the columns, which this format says are genes."
+        )
     return matrix
 
 

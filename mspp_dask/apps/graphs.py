@@ -39,7 +39,8 @@ def choose_leaders(
         best = best[ranks[earlier[best]] < ranks[leaders[later[best]]]]
         leaders[later[best]], scores[later[best]] = earlier[best], score[best]
 
-    # Where pairs abound, the first few rows are settled alone, and then remove most of the rest.
+    # If there are too many edges to list, decide a batch of the first rows. Those that are kept
+    # then remove most of the remaining rows.
     while len(ranked):
         size = len(ranked)
         while (crowding := pool.crowding(np.sort(ranked[:size]))) > 1:
@@ -47,7 +48,7 @@ def choose_leaders(
         batch, rest = np.sort(ranked[:size]), ranked[size:]
         i, j, score = map(np.concatenate, zip(*_edges(pool, accept, batch), strict=True))
         earlier, later = np.where(ranks[i] < ranks[j], [i, j], [j, i])
-        kept = _survivors(ranks[earlier], ranks[later], pool.count)
+        kept = _independent_set(ranks[earlier], ranks[later], pool.count)
         stands = kept[ranks[earlier]]
         follow(earlier[stands], later[stands], score[stands])
         if len(rest):
@@ -57,8 +58,8 @@ def choose_leaders(
     return leaders, scores
 
 
-def _survivors(earlier: np.ndarray, later: np.ndarray, count: int) -> np.ndarray:
-    """Which ranks are left if each, in its turn and if still there, removes its later partners."""
+def _independent_set(earlier: np.ndarray, later: np.ndarray, count: int) -> np.ndarray:
+    """Return the greedy independent set: in order, each kept rank removes its later neighbours."""
     order, kept = np.argsort(earlier), np.ones(count, bool)
     ranks, starts = np.unique(earlier[order], return_index=True)
     bounds, later = [*starts.tolist(), len(order)], later[order]
@@ -69,7 +70,7 @@ def _survivors(earlier: np.ndarray, later: np.ndarray, count: int) -> np.ndarray
 
 
 class Components:
-    """Rows that chains of close pairs join have one label."""
+    """The connected components found so far. Rows of one component have the same label."""
 
     def __init__(self, pool: Pool, accept: PairFilter | None = None) -> None:
         self.pool, self.accept, self.labels = pool, accept, np.arange(pool.count)
@@ -86,18 +87,18 @@ class Components:
     def link(self, rows: np.ndarray, others: np.ndarray | None = None) -> None:
         """Join the close pairs among `rows`, or between them and `others`.
 
-        In a crowd, the pairs of a few rows join most of it. What remains is cut between the
-        components so far, until each part has few pairs or is one component.
+        In a dense cluster, the edges of a few rows connect most of it. The rows are then split
+        along component boundaries, until each part has few edges or is one component.
         """
         pool = self.pool
-        if self._settled(rows, others):
+        if self._connected(rows, others):
             return
         if (crowding := pool.crowding(rows, others)) <= 1:
             self._join_all(_edges(pool, self.accept, rows, others))
             return
         few = pool.draw(rows, ceil(len(rows) / (4 * crowding)))
         self._join_all(_edges(pool, self.accept, few, rows if others is None else others))
-        if self._settled(rows, others):
+        if self._connected(rows, others):
             return
         if others is None:
             first, second = self._halves(rows)
@@ -115,7 +116,7 @@ class Components:
     def _mixed(self, rows: np.ndarray) -> bool:
         return bool(np.any(self.labels[rows] != self.labels[rows[:1]]))
 
-    def _settled(self, rows: np.ndarray, others: np.ndarray | None) -> bool:
+    def _connected(self, rows: np.ndarray, others: np.ndarray | None) -> bool:
         return not self._mixed(rows if others is None else np.concatenate([rows, others]))
 
     def _halves(self, rows: np.ndarray) -> list[np.ndarray]:

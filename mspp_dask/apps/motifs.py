@@ -35,7 +35,7 @@ class MotifSettings(AppSettings, EngineSettings):
     def implied(self) -> dict[str, Any]:
         if self.window is None:
             raise InputError("Motifs need a window. Give its length in values, as --window 100.")
-        # The choice is right if every motif is found, so they share the chance of a miss.
+        # One missed motif changes the later ones, so the miss probability is split among them.
         recall = 1 - (1 - self.recall) / self.top
         metric = "euclidean" if self.raw else "pearson"
         return {"metric": metric, "missing": "skip", "recall": recall}

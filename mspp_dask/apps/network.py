@@ -28,13 +28,13 @@ from mspp_dask.engine.runner import Progress
 from mspp_dask.errors import InputError
 from mspp_dask.settings import METRICS, Options, PointSettings, option
 
-# Of more edges than this, Louvain's method sees each gene's strongest.
+# Above this many edges, modules are found from only the strongest edges of each gene.
 MOST_MODULE_EDGES, STRONGEST = 50_000, 10
 SHOWN = 5
 SIGNIFICANT, FEW_SAMPLES = 0.05, 3
 DEFAULT_EDGES = 1000
 GRAPH_SUFFIX = ".graphml"
-# Those for which Student's t gives a p-value.
+# The metrics for which Student's t gives a p-value.
 TESTABLE = tuple(name for name in METRICS if METRICS[name].compares in ("correlation", "ranks"))
 NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -157,7 +157,7 @@ def _network(call: Call[NetworkSettings]) -> Network:
 
 
 def _p_values(r: np.ndarray, samples: np.ndarray) -> np.ndarray:
-    """Two-sided, from Student's t. Two samples always lie on a line."""
+    """Two-sided p-values from Student's t. With only two samples, the p-value is 1."""
     return np.where(samples > 2, betainc(samples / 2 - 1, 0.5, (1 - r) * (1 + r)), 1.0)
 
 

@@ -8,13 +8,16 @@ from mspp_dask.stages.measure import Measure
 
 
 def rounded(values: np.ndarray, bits: int) -> np.ndarray:
-    """To so many significant bits, which hides the order in which a sum was taken."""
+    """Round to `bits` significant bits, so that the order of summation no longer shows."""
     digits, exponents = np.frexp(values)
     return np.ldexp(np.rint(digits * 2**bits), exponents - bits)
 
 
 def euclidean_rows(block: np.ndarray, measure: Measure) -> np.ndarray:
-    """Rows where the metric is Euclidean distance. Those that have no such place are NaN."""
+    """Transform rows so that Euclidean distance ranks pairs as the metric does.
+
+    Rows that have no score, such as constant ones under a correlation, become NaN.
+    """
     values = measure.prepare(block)
     if not measure.unit:
         return values

@@ -16,8 +16,8 @@ from mspp_dask.settings import PointSettings, option
 
 FIRST_SAMPLE, GROWTH = 256, 8
 FEW_FINALISTS = 256
-FEW_PRODUCTS = 2 * 10**9  # So many cost less than the searches that would spare some of them.
-MOST_PAIRS = 2**20  # Of one search, of which only each k-th is kept.
+FEW_PRODUCTS = 2 * 10**9  # Up to this many multiplications, comparing all pairs is quickest.
+MOST_PAIRS = 2**20  # The limit for one search, although only each k-th pair is kept.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,8 +44,10 @@ def find_outliers(
 
 
 def _outliers(call: Call[OutlierSettings]) -> Table:
-    """The k-th nearest in a sample is never nearer than the true one, nor is it if a search misses
-    some. So growing samples rule out the points that cannot beat the finalists checked so far.
+    """Rule out most points with growing samples, and compare the finalists with all points.
+
+    A point's k-th nearest neighbour in a sample is never nearer than its true one, even if the
+    search misses some. That bound rules out the points that cannot beat the finalists so far.
     """
     matrix, settings = call.matrix, call.settings
     pool, k, top = prepared_pool(call, matrix), settings.neighbors, settings.top
@@ -89,7 +91,10 @@ def _outliers(call: Call[OutlierSettings]) -> Table:
 def _kth(
     pool: Pool, rows: np.ndarray, others: np.ndarray, k: int, **changes: Any
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's k-th nearest of `others` but itself, and the score; NaN if it has too few."""
+    """Return each row's k-th nearest neighbour among `others`, and their score.
+
+    A row is not its own neighbour. The score is NaN if it has fewer than k.
+    """
     partners, scores = np.zeros(len(rows), np.int64), np.full(len(rows), np.nan)
     step = max(1, min(MOST_PAIRS, pool.runner.memory // (2 * PAIR_BYTES)) // (k + 1))
     for start in range(0, len(rows), step):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mspp_dask.apps.base import Application, AppSettings, Call, same
-from mspp_dask.apps.genes import turned
+from mspp_dask.apps.genes import transpose_with_note
 from mspp_dask.apps.graphs import choose_leaders
 from mspp_dask.apps.labels import PriorityFile, rank_priorities
 from mspp_dask.apps.numerics import rounded
@@ -91,7 +91,7 @@ def _command(call: Call[PruneSettings]) -> Table:
 
 
 def _write_variants(found: Table, beside: str) -> list[str]:
-    """The lists that PLINK's --extract and --exclude take."""
+    """Write the lists for PLINK's --extract and --exclude, and return their paths."""
     stem = beside[: beside.lower().rindex(suffixes(beside)[0])]
     lists = {
         f"{stem}.prune.in": found.name[found.keep],
@@ -113,7 +113,9 @@ def _features(call: Call) -> Matrix:
     matrix = call.matrix
     if call.reading.points is not None or matrix.genotypes or matrix.genes == "points":
         return matrix
-    return turned(matrix, "The features are the columns; for rows, give --points rows.")
+    return transpose_with_note(
+        matrix, "The features are the columns; for rows, give --points rows."
+    )
 
 
 def _prune(call: Call[PruneSettings]) -> Table:
@@ -148,7 +150,7 @@ def _least_overlap(samples: int) -> int:
 
 
 def _describe(block: np.ndarray, measure: Measure) -> tuple[np.ndarray, ...]:
-    """Each row's gaps, variance to six digits, hash, and whether it is below `maf`."""
+    """For each row: its missing values, variance to six digits, hash, and whether it is rare."""
     values = np.array(block, np.float64, order="C")
     gaps = np.isnan(values)
     counts = np.maximum(values.shape[1] - np.count_nonzero(gaps, axis=1), 1)
@@ -157,7 +159,7 @@ def _describe(block: np.ndarray, measure: Measure) -> tuple[np.ndarray, ...]:
         values -= (values.sum(axis=1) / counts)[:, None]
         values[gaps] = 0
         variance = rounded(np.square(values, out=values).sum(axis=1) / counts, VARIANCE_BITS)
-    states = np.full(len(block), COMPLETE)  # A survey calls the rarest variants of all constant.
+    states = np.full(len(block), COMPLETE)  # So that constant variants also count as rare.
     measure.apply_filters(block, states)
     prints = measure.plain_fingerprints(block)[:, 0]
     return values.shape[1] - counts, variance, prints, states == RARE

@@ -1,4 +1,4 @@
-"""A time series as the windows that motifs are chosen from."""
+"""Reads a time series, and tracks which of its windows a motif can still use."""
 
 from typing import Any
 
@@ -41,10 +41,11 @@ class Series:
         return Matrix(windows, source=self.source, notes=self.notes, in_memory=True)
 
     def take(self, offset: int) -> None:
+        """Mark every window that overlaps the one at `offset` as used."""
         self.free[max(0, offset - self.window + 1) : offset + self.window] = False
 
     def shape_at(self, offset: int, raw: bool) -> np.ndarray:
-        """A window as it is compared."""
+        """Return the window at `offset`, z-normalised unless `raw`."""
         values = self.values[offset : offset + self.window]
         if raw:
             return values
