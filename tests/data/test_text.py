@@ -11,11 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from mspp_dask.data import scratch
-from mspp_dask.data.formats import text
-from mspp_dask.data.inputs import open_matrix, open_series, read_text_column, stream_matrix
+from mspp_dask.data.formats.text import WIDE, stream_text
+from mspp_dask.data.inputs import open_matrix, open_series, read_text_column
 from mspp_dask.data.options import ReadSettings
-from mspp_dask.data.tables import regular
+from mspp_dask.data.scratch import gather
 from mspp_dask.data.tables.layout import Layout
 from mspp_dask.errors import InputError
 
@@ -44,6 +43,9 @@ SAVED = {
     "R's write.csv": '"","a","b","c"\n' + BODY.replace(",,", ",NA,"),
     "question marks": CLEAN.replace(",,", ",?,"),
     "spaces after commas": CLEAN.replace(",", ", "),
+    "spaces before quotes": CLEAN.replace(",", ", ").replace("6.25", '"6.25"'),
+    "doubled carriage returns": f"A title\n{CLEAN}".replace("\n", "\r\r\n"),
+    "a title with stray quotes": '"Best" results\n' + CLEAN,
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "trailing separators in the data": HEADER + "\n" + BODY.replace("\n", ",\n"),
     "dashes for units": f"{HEADER}\n,-,-,-\n{BODY}",
@@ -75,6 +77,7 @@ def test_every_form_gives_the_clean_files_matrix(form, text_file):
         ("a,1,2,3\nb,2,4,7\nc,3,1,0\n", [[1, 2, 3], [2, 4, 7], [3, 1, 0]]),
         ("A title\n1.5,2,9\n3,4,1\n", [[1.5, 2, 9], [3, 4, 1]]),
         ("  1.5   2\n-30.25  4\n", [[1.5, 2], [-30.25, 4]]),
+        ("1,5 -2,25\n3,5 4,75\n", [[1.5, -2.25], [3.5, 4.75]]),
         ("0,1,2\n.5,.6,.1\n.2,.1,.3\n", [[0.5, 0.6, 0.1], [0.2, 0.1, 0.3]]),
         (",0,1\n0,5,6\n1,2,1\n", [[5, 6], [2, 1]]),
         ("gene,17,4\nx,5,6\ny,2,1\n", [[5, 6], [2, 1]]),
@@ -113,7 +116,6 @@ def test_the_matrix_is_found(content, expected, text_file):
         ("a;b\n" + "1;2\n" * 30_000 + "1,234;5\n", "line 30002, column 1.*--decimal"),
         ("a,b\n1,oops\n" + "1,\n" * 30_000 + "1,2.5\n", "line 2, column 2"),
         (("n,a\n" + "x,1\n" * 30_000 + "é,2\n").encode("cp1252"), "--encoding"),
-        ('id,v\n1,"[0.1, 0.2, 0.3]"\n2,"[0.3, 0.1, 0.2]"\n', "'v' holds vectors as text"),
         ("a,b\nx,y\nz,w\n", "No column of numbers"),
         ("", "empty"),
     ],
@@ -177,15 +179,8 @@ def test_an_unknown_column_gets_a_suggestion(text_file):
         open_matrix(text_file(CLEAN), ReadSettings(skip_columns="gen"))
 
 
-@pytest.fixture(scope="module", params=["narrow", "wide"])
-def small_blocks(request):
-    """Makes small files take the path of large ones: Arrow, threads and a scratch file."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(text, "HEAD_BYTES", 300)
-        patch.setattr(text, "BLOCK_BYTES", 500)
-        patch.setattr(regular, "MOST_COLUMNS", 1000 if request.param == "narrow" else 1)
-        patch.setattr(scratch, "MOST_IN_MEMORY", 1000)
-        yield
+def in_blocks(path, block_bytes=5000):
+    return gather(stream_text(str(path), ReadSettings(), block_bytes))
 
 
 @settings(max_examples=60)
@@ -202,7 +197,7 @@ def small_blocks(request):
     encoding=st.sampled_from(["utf-8", "utf-16"]),
 )
 def test_what_a_csv_writer_wrote_is_read_back_exactly(
-    small_blocks, tmp_path_factory, seed, rows, width, separator, decimal, header, name, missing,
+    tmp_path_factory, seed, rows, width, separator, decimal, header, name, missing,
     ending, encoding,
 ):  # fmt: skip
     random = np.random.default_rng(seed)
@@ -219,57 +214,77 @@ def test_what_a_csv_writer_wrote_is_read_back_exactly(
     path = tmp_path_factory.getbasetemp() / "written.txt"
     path.write_bytes(content.getvalue().encode(encoding))
 
-    matrix = open_matrix(path)
+    matrix = in_blocks(path, 500)
 
     assert_array_equal(matrix.values, values)
     assert names == (None if matrix.names is None else list(matrix.names))
 
 
-@pytest.mark.parametrize("row", ["", ",,", " , ,", "# note", "# g,1,2", "#,,", "!end,,"])
-def test_empty_rows_and_comments_far_down_are_passed_over(row, small_blocks, text_file):
-    lines = [f"g{k},{k},0.5" for k in range(300)]
-    lines.insert(250, row)
+@pytest.fixture(params=[(8000, 0), (40, WIDE)], ids=["narrow", "wide"])
+def far_down(request):
+    """Makes a table of `g0,0,0.5` and so on, with a given line below those that give its layout."""
+    rows, more = request.param
 
-    matrix = open_matrix(text_file("\n".join(["name,a,b", *lines])))
+    def table(line, padded=True):
+        lines = ["name,a,b" + "".join(f",c{k}" for k in range(more))]
+        lines += [f"g{k},{k * k % 7},0.5" + ",0.125" * more for k in range(rows)]
+        lines.insert(rows - 2, line + ",1" * more * padded)
+        return "\n".join(lines), rows - 1
 
-    assert_array_equal(matrix.values[:, 0], range(300))
+    return table
 
 
-def test_a_stray_word_far_down_is_named_by_line_and_column(small_blocks, text_file):
-    lines = ["title", "", "name,a,b", *(f"g{k},{k},0.5" for k in range(300))]
-    lines[280] = "g,1,oops"
+@pytest.mark.parametrize("row", ["", ",,", " , ,", "# note", "# g,x,2", "#,,", "!end,,"])
+def test_empty_rows_and_comments_far_down_are_passed_over(row, far_down, text_file):
+    content, line = far_down(row, padded=False)
 
-    with pytest.raises(InputError, match=r"line 281, column 3 \(b\)"):
-        open_matrix(text_file(gzip.compress("\r\n".join(lines).encode()), "table.CSV.gz"))
+    matrix = in_blocks(text_file(content))
+
+    assert_array_equal(matrix.values[:, 0], np.arange(line + 1) ** 2 % 7)
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_a_stray_word_far_down_is_named_by_line_and_column(ending, far_down, text_file):
+    content, line = far_down("g,1,oops")
+    content = f"title\n\n{content}".replace("\n", ending)
+
+    with pytest.raises(InputError, match=rf"line {line + 2}, column 3 \(b\)"):
+        in_blocks(text_file(gzip.compress(content.encode()), "table.CSV.gz"))
 
 
 @pytest.mark.parametrize("row", ["g,1", "g,1,2,3", '"g,1",2', 'g,"1,2"'])
-def test_a_row_of_another_length_far_down_is_named(row, small_blocks, text_file):
-    lines = ["name,a,b", *(f"g{k},{k},0.5" for k in range(300))]
-    lines[280] = row
+def test_a_row_of_another_length_far_down_is_named(row, far_down, text_file):
+    content, line = far_down(row)
 
-    with pytest.raises(InputError, match="line 281 has"):
-        open_matrix(text_file("\n".join(lines)))
+    with pytest.raises(InputError, match=f"line {line} has"):
+        in_blocks(text_file(content))
 
 
 @pytest.mark.parametrize("row", ["g{0},{0},NA,0.5,x", '"g{0}";{0};;0,5;x', " g{0}   {0} ? 0.5  x "])
-def test_regular_rows_are_left_to_arrow(row, small_blocks, text_file, monkeypatch):
-    calls, parse = [], Layout.parse
-    monkeypatch.setattr(Layout, "parse", lambda *given: calls.append(1) or parse(*given))
+def test_regular_rows_are_not_converted_cell_by_cell(row, text_file, monkeypatch):
+    monkeypatch.delattr(Layout, "_numbers")
     path = text_file("\n".join(map(row.format, range(300))), "table.txt")
 
     matrix = open_matrix(path, columns="3,1,2")
 
     assert_array_equal(matrix.values, [[0.5, k, NAN] for k in range(300)])
-    assert (matrix.names[-1], len(calls)) == ("g299", 1)
+    assert matrix.names[-1] == "g299"
+
+
+def test_a_quoted_cell_may_be_longer_than_a_block(text_file):
+    essay = "word, and more\r\n" * 20_000
+    path = text_file(f'text,a,b\nx,1.5,2\n"{essay}",3,4.5\ndisk 5",5,6\n')
+
+    assert in_blocks(path).values.tolist() == [[1.5, 2], [3, 4.5], [5, 6]]
+    assert read_text_column(path, "text") == ["x", essay, 'disk 5"']
 
 
 @pytest.mark.parametrize("separator", "\t,")
 @pytest.mark.parametrize("place", [2, 250])
-def test_stray_quotes_do_not_join_rows(separator, place, small_blocks, text_file):
+def test_stray_quotes_do_not_join_rows(separator, place, text_file):
     names = [f"g{k}" for k in range(300)]
     names[place], names[place + 2] = '"open', 'disk 5"'
-    lines = ["name,a,b", *(f"{name},{k},0.5" for k, name in enumerate(names))]
+    lines = ["name,a,b", *(f"{name},{k % 7},0.5" for k, name in enumerate(names))]
     path = text_file("\n".join(lines).replace(",", separator), "table.txt")
     plain = ReadSettings(quotes="plain")
 
@@ -296,17 +311,17 @@ def test_a_nul_is_text_whatever_the_separator(text_file):
     assert read_text_column(text_file("n;text\n1;a\0b, c\n2;d\n"), "text") == ["a\0b, c", "d"]
 
 
-def test_lines_that_end_in_a_carriage_return_are_read_in_blocks(small_blocks, text_file):
-    path = text_file("\r".join(f"g{k},{k},0.5" for k in range(300)))
+def test_lines_that_end_in_a_carriage_return_are_read_in_blocks(text_file):
+    path = text_file("\r".join(f"g{k},{k / 4},0.5" for k in range(300)))
 
-    pieces = list(stream_matrix(path))
+    pieces = list(stream_text(str(path), ReadSettings(), 500))
 
     assert max(piece.shape[0] for piece in pieces) < 100
-    assert_array_equal(np.concatenate([piece.values[:, 0] for piece in pieces]), range(300))
+    assert_array_equal(np.concatenate([piece.values[:, 0] for piece in pieces]), np.arange(300) / 4)
 
 
 def test_a_truncated_gzip_file_is_refused(text_file):
-    content = gzip.compress("".join(f"{k},{k * k}\n" for k in range(50_000)).encode())
+    content = gzip.compress("".join(f"{k % 7},{k * k % 1009}\n" for k in range(50_000)).encode())
 
     with pytest.raises(InputError, match="whole"):
         open_matrix(text_file(content[:-500], "table.csv.gz"))

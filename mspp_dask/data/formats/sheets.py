@@ -1,69 +1,79 @@
-"""Spreadsheets, through python-calamine."""
+"""Spreadsheets, through python-calamine. Their cells become text, and are read as a CSV's are."""
 
+from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
 from typing import Any
 
-from mspp_dask.data.files import need, open_binary
+from mspp_dask.data.files import need, open_binary, suffixes
 from mspp_dask.data.matrix import Matrix
 from mspp_dask.data.options import ReadSettings
+from mspp_dask.data.scratch import gather
 from mspp_dask.data.tables.layout import find_layout
-from mspp_dask.data.tables.rows import empty_table, tidy
+from mspp_dask.data.tables.rows import Row, empty_table
 from mspp_dask.data.tables.text_columns import cells_of_column
 from mspp_dask.errors import InputError, unknown
 
-HEAD_CELLS = 50_000
-HEAD_ROWS = 50
-
 
 def read_sheet(path: str, options: ReadSettings) -> Matrix:
-    name, table = _table(path, options)
-    mark = options.decimal or "."
-    cells = [(k, [_as_number(cell, mark) for cell in row]) for k, row in enumerate(table, 1)]
-    rows = list(tidy(cells))
-    height = (options.header_line or 0) + max(HEAD_ROWS, HEAD_CELLS // len(table[0]))
-    layout = find_layout(list(islice(rows, height)), path, options)
-    (matrix,) = layout.finish([layout.parse(row for row in rows if row.line >= layout.first_line)])
-    return replace(matrix, notes=(f"Read the sheet {name!r}.", *matrix.notes))
+    sheet = Sheet(path, options.array, options.decimal or ".")
+    layout = find_layout(sheet, options)
+    line = layout.first_line
+    matrix = gather(layout.finish([layout.convert(sheet.rows(line), line)]))
+    return replace(matrix, notes=(f"Read the sheet {sheet.name!r}.", *matrix.notes))
 
 
 def read_sheet_cells(path: str, column: str | int, options: ReadSettings) -> list[str | None]:
-    rows = (list(map(_as_text, row)) for row in _table(path, options)[1])
-    return cells_of_column(enumerate(rows, 1), column, path, options)
+    return cells_of_column(Sheet(path, options.array), column, options)
 
 
-def _table(path: str, options: ReadSettings) -> tuple[str, list[list[Any]]]:
-    """The name of the chosen sheet, and its rows."""
-    with open_binary(path) as file:
-        book = need("python_calamine", "excel").CalamineWorkbook.from_filelike(file)
-    if options.array is not None and options.array not in book.sheet_names:
-        raise unknown("sheet", options.array, book.sheet_names)
-    names = book.sheet_names if options.array is None else [options.array]
-    sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in names}
-    sheets = {name: sheet for name, sheet in sheets.items() if sheet.height}
-    if not sheets:
-        raise empty_table(path)
-    tables = {name: sheet.to_python(skip_empty_area=False) for name, sheet in sheets.items()}
-    with_numbers = [
-        name
-        for name, table in tables.items()
-        if sum(any(type(cell) in (int, float) for cell in row) for row in table) > 1
-    ]
-    name, *others = with_numbers or tables
-    if others:
-        raise InputError(
-            f"{path} has several sheets: {', '.join([name, *others])}. Choose one with --array."
-        )
-    return name, tables[name]
+class Sheet:
+    """The sheet called `name`, or else the one visible sheet that has numbers.
+
+    With `decimal`, numbers are written with that mark, and so that it cannot be misread.
+    """
+
+    def __init__(self, path: str, name: str | None, decimal: str | None = None) -> None:
+        self.path, self.decimal = path, decimal
+        calamine = need("python_calamine", "excel")
+        with open_binary(path) as file:
+            book = calamine.CalamineWorkbook.from_filelike(file)
+        if name is not None and name not in book.sheet_names:
+            raise unknown("sheet", name, book.sheet_names)
+        shown = calamine.SheetVisibleEnum.Visible
+        visible = [each.name for each in book.sheets_metadata if each.visible == shown]
+        merges = suffixes(path)[0] != ".ods"  # The library does not report those of OpenDocument.
+        tables = {each: _cells(book, each, merges) for each in ([name] if name else visible)}
+        if not (filled := [each for each in tables if tables[each]]):
+            raise empty_table(path)
+        self.name, *others = [each for each in filled if _has_numbers(tables[each])] or filled
+        if others:
+            names = ", ".join([self.name, *others])
+            raise InputError(f"{path} has several sheets: {names}. Choose one with --array.")
+        self.cells = tables[self.name]
+
+    def rows(self, first_line: int = 1, strict: bool = True) -> Iterator[Row]:
+        for line, cells in enumerate(self.cells[first_line - 1 :], first_line):
+            yield Row(line, list(map(self._as_text, cells)))
+
+    def _as_text(self, cell: Any) -> str:
+        if type(cell) is not float:
+            return str(cell)
+        text = repr(cell).removesuffix(".0")
+        if self.decimal is None:
+            return text
+        # A fourth decimal keeps 1.234 from being read as thousands.
+        return (text + "0" * (text[-4:-3] == "." and "e" not in text)).replace(".", self.decimal)
 
 
-def _as_text(cell: Any) -> str:
-    return repr(cell).removesuffix(".0") if type(cell) is float else str(cell)
+def _cells(book: Any, name: str, merges: bool) -> list[list[Any]]:
+    """A sheet's rows. A cell that is merged over several rows counts in each of them."""
+    sheet = book.get_sheet_by_name(name, load_merged_cells=merges)
+    rows = sheet.to_python(skip_empty_area=False) if sheet.height else []
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges if merges else ():
+        for row in rows[top + 1 : bottom + 1]:
+            row[left : left + 1] = rows[top][left : left + 1]
+    return rows
 
 
-def _as_number(cell: Any, decimal: str) -> str:
-    text = _as_text(cell)
-    if type(cell) is not float:
-        return text
-    # A fourth decimal keeps 1.234 from being read as thousands.
-    return (text + "0" * (text[-4:-3] == "." and "e" not in text)).replace(".", decimal)
+def _has_numbers(rows: list[list[Any]]) -> bool:
+    return sum(any(type(cell) in (int, float) for cell in row) for row in rows) > 1

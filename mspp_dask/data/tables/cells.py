@@ -30,6 +30,8 @@ _PLAIN = {
     decimal: str.maketrans(decimal + "−", ".-", thousands + "'’ \u00a0\u202f")
     for decimal, thousands in (".,", ",.")
 }
+# The start of a vector that is written as text. An interval such as [0,10] is not one.
+VECTOR = re.compile(r"\[\s*(?:(?:[-+.\deE]+[,\s]+){2}[-.\d]|-?\d\.\d+, -?\d\.\d+\])")
 TWO_READINGS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 _ALL_PLAIN = re.compile(r"(?:-?\d++(?:[.,]\d++)?(?:e[-+]?\d++)?\0)++")
 ENOUGH_VOTES = 1000
@@ -44,7 +46,10 @@ def to_number(cell: str, decimal: str) -> float | None:
 
 
 def kind_of(cell: str) -> str:
-    """i for a whole number, f for what is meant as any other number, t for text, or a space."""
+    """Classify a cell: "i" for an integer, "f" for another number, "t" for text, " " if missing.
+
+    A cell such as `12%` or `<0.1` counts as a number, so that it is reported and not passed over.
+    """
     if cell in MISSING:
         return " "
     if cell.removeprefix("-").isdecimal():
@@ -60,9 +65,9 @@ def is_number(cell: str) -> bool:
 
 
 def kind_of_column(cells: Iterable[str]) -> str:
-    """The same for a column. A few words among numbers do not make it text: they are faults."""
+    """Classify a column as `kind_of` does a cell. It is text only if most of its cells are."""
     cells = [cell for cell in cells if cell not in MISSING]
-    if _ALL_PLAIN.fullmatch(text := "\0".join([*cells, ""])):  # A wide table has many such.
+    if _ALL_PLAIN.fullmatch(text := "\0".join([*cells, ""])):  # A shortcut for wide tables.
         return "f" if "." in text or "," in text or "e" in text else "i"
     total: Counter[str] = Counter()
     distinct: Counter[str] = Counter()
@@ -76,7 +81,7 @@ def kind_of_column(cells: Iterable[str]) -> str:
 
 
 def find_decimal(columns: Sequence[Sequence[str]], source: str) -> str:
-    """The decimal mark of some columns of numbers."""
+    """Find the decimal mark of some columns of numbers, or refuse them if it is ambiguous."""
     votes = {".": 0, ",": 0}
     doubtful = []
     for column in columns:

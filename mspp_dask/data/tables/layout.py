@@ -1,214 +1,226 @@
-"""Works out from a table's first rows where its matrix lies, and reads rows accordingly."""
+"""Finds the matrix in a table from its first rows, and converts rows of cells to numbers."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from mspp_dask.data.columns import IDENTIFIER, Roles, assign_roles, listed
+from mspp_dask.data.arrow import from_numpy, from_text, to_values
+from mspp_dask.data.columns import IDENTIFIER, listed
 from mspp_dask.data.matrix import Matrix
 from mspp_dask.data.options import ReadSettings
+from mspp_dask.data.roles import SAMPLE_ROWS, Roles, find_roles
 from mspp_dask.data.tables.cells import (
     MISSING,
     TWO_READINGS,
     find_decimal,
     has_bare_fractions,
     is_number,
-    kind_of,
     kind_of_column,
     to_number,
 )
-from mspp_dask.data.tables.headers import column_names, find_header, tally
-from mspp_dask.data.tables.rows import Row, RowError, empty_table
-from mspp_dask.errors import InputError
+from mspp_dask.data.tables.conventions import Gct, maxquant_intensities, read_preamble
+from mspp_dask.data.tables.header import data_rows, find_header
+from mspp_dask.data.tables.rows import Row, Table, columns_of, first_rows, line_error, stripped
+from mspp_dask.data.tables.totals import without_total
+from mspp_dask.data.values import EXACT_INTEGERS, check_exact
 
-TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
-VECTOR = re.compile(r"\[\s*-?\d+\.\d[-+\deE.,\s]*\]")
-_AS_NAN = dict.fromkeys(MISSING, "nan")
+_TYPES = {"i": pa.int64(), "f": pa.float64(), " ": pa.float64(), "t": pa.string()}
+_INTEGER = re.compile(r"[-+−]?[\d\s'’]+([.,]0*)?|[-+−]?\d+([.,]\d{3}){2,}")
 
 
 @dataclass(frozen=True)
 class Layout:
+    """Where a table's matrix lies, and how its numbers are written."""
+
     source: str
     first_line: int  # Of the data.
-    decimal: str
     roles: Roles
-    unused: list[int]  # Columns with no name, and no value in the first rows.
+    decimal: str
+    missing: dict[str, str]  # Maps each spelling of a missing value to "nan".
+    unused: list[int]  # Columns with no heading, and no value in the first rows.
     fractional: set[int]  # Columns in which 1,234 may be a slip for 1.234, or the reverse.
-    lone_words: dict[
-        int, Row
-    ]  # Columns that are labels by one word in the first rows, and its row.
+    one_word: dict[int, Row]  # Columns taken as labels because of a single word, and its first row.
+    zero_is_missing: np.ndarray  # For each column of values.
+    gct: Gct | None
 
-    def parse(self, rows: Iterable[Row]) -> Matrix:
-        """The matrix in some rows of the data."""
-        roles, width = self.roles, len(self.roles.header)
-        values, labels = [], []
-        for row in rows:
-            if row.is_comment(width) or (width > 1 and row.cells == [""]):
-                continue
-            cells = row.cells if len(row.cells) == width else self._fit(row)
-            if self.unused and any(cells[k] for k in self.unused):
-                fault = " has a value in a column with no name. Name it, or give --columns."
-                raise RowError(self.source, row.line, fault)
-            values.append(self._numbers([cells[k] for k in roles.values], row.line))
-            labels.append([cells[k] for k in roles.labels])
-        return roles.matrix(
-            np.array(values, np.float64).reshape(len(values), len(roles.values)),
-            list(np.array(labels, object).reshape(len(labels), len(roles.labels)).T),
-            in_memory=True,
-        )
+    def convert(self, rows: Iterable[Row], line: int = 1) -> Matrix:
+        """Convert rows of the data, from `line` on, cell by cell. Name the line of any fault."""
+        roles, labels = self.roles, []
+        values: list[Any] = []
+        for row in self.records(rows):
+            cells = [row.cells[k] for k in roles.values]
+            values.append(cells[0] if roles.width else self._numbers(cells, row.line))
+            labels.append([row.cells[k] for k in roles.labels])
+        columns = list(np.array(labels, object).reshape(len(labels), len(roles.labels)).T)
+        if roles.width:
+            return self.matrix(self.vectors(from_text(values), line), columns)
+        return self.matrix(np.array(values, float).reshape(-1, len(roles.values)), columns)
+
+    def records(self, rows: Iterable[Row]) -> Iterator[Row]:
+        """The rows that are points, stripped, and each with a cell for every column."""
+        width = len(self.roles.header)
+        for row in stripped(rows):
+            if row.is_comment(width):
+                self._check_comment(row)
+            elif row.filled or width == 1:
+                yield self._fitted(row)
+
+    def vectors(self, column: Any, line: int) -> np.ndarray:
+        """Parse an Arrow column of vectors that are written as text, from `line` on."""
+        batch = pa.RecordBatch.from_arrays([column], [self.roles.header[self.roles.values[0]]])
+        return to_values(batch, self.roles.width, source=f"{self.source} (row 0 is line {line})")
+
+    def matrix(self, values: np.ndarray, labels: Sequence[Any]) -> Matrix:
+        if self.zero_is_missing.any():
+            values = np.where(self.zero_is_missing & (values == 0), np.nan, values)
+        return self.roles.matrix(values, labels, in_memory=True)
 
     def finish(self, pieces: Iterable[Matrix]) -> Iterator[Matrix]:
-        """All pieces of the table, checked, less a last row that is named as their total."""
-        pieces = iter(pieces)
-        last = next(pieces)
-        for piece in pieces:
-            if piece.shape[0]:
-                yield self._checked(last)
-                last = piece
-        columns = [*last.labels.values(), *([] if last.names is None else [last.names])]
-        if last.shape[0] and any(TOTAL.fullmatch(str(column[-1])) for column in columns):
-            note = "Left out the last row, which is named as a total."
-            last = replace(last.part(0, last.shape[0] - 1), notes=(*last.notes, note))
-        yield self._checked(last)
+        """Apply the checks that need the whole table to its consecutive pieces."""
+        count = 0
+        for piece in without_total(pieces):
+            count += piece.shape[0]
+            for k, row in self.one_word.items():
+                if any(map(is_number, set(piece.labels[self.roles.header[k]].tolist()))):
+                    self._number(row.cells[k], k, row.line)  # Raises: the word is among numbers.
+            yield piece
+        if not count:
+            yield self.convert([])  # A table without rows still has its columns.
+        if self.gct:
+            self.gct.check(count, "rows", self.gct.rows, self.source)
 
-    def _checked(self, piece: Matrix) -> Matrix:
-        for k, row in self.lone_words.items():
-            if any(map(is_number, set(piece.labels[self.roles.header[k]].tolist()))):
-                self._number(row.cells[k], k, row.line)  # Raises: the word was a stray one.
-        return piece
+    def _check_comment(self, row: Row) -> None:
+        roles = self.roles
+        whole = len(row.cells) == len(roles.header) and 0 in roles.labels
+        if whole and all(is_number(row.cells[k]) for k in roles.values):
+            fault = " may be a comment or a point. Remove the line, or put its name in quotes."
+            raise line_error(self.source, row.line, fault)
 
-    def _fit(self, row: Row) -> list[str]:
-        width = len(self.roles.header)
-        lacking = range(len(row.cells), width)
-        if any(row.cells[width:]) or not set(lacking) <= set(self.unused):
-            raise RowError(
-                self.source,
-                row.line,
-                f" has {len(row.cells)} cell{'s' * (len(row.cells) > 1)}, but the table has "
-                f"{width} columns. Mend or remove that line, or check --separator and --header.",
-            )
-        return row.cells[:width] + [""] * len(lacking)
+    def _fitted(self, row: Row) -> Row:
+        width, found = len(self.roles.header), len(row.cells)
+        if found != width:
+            if any(row.cells[width:]) or not set(range(found, width)) <= set(self.unused):
+                raise line_error(
+                    self.source,
+                    row.line,
+                    f" has {found} cell{'s' * (found > 1)}, but the table has {width} columns. "
+                    "Mend or remove that line, or check --separator and --header.",
+                )
+            row = row._replace(cells=row.cells[:width] + [""] * (width - found))
+        if any(row.cells[k] for k in self.unused):
+            fault = " has a value in a column with no name. Name it, or give --columns."
+            raise line_error(self.source, row.line, fault)
+        return row
 
     def _numbers(self, cells: list[str], line: int) -> Sequence[float]:
         text = "\0".join(cells)
         if "_" not in text and (self.decimal == "." or "." not in text):  # `float` accepts 309_1.
             plain = cells if self.decimal == "." else text.replace(",", ".").split("\0")
             with suppress(ValueError):
-                return list(map(float, map(_AS_NAN.get, plain, plain)))
+                numbers = list(map(float, map(self.missing.get, plain, plain)))
+                if not any(map(float(EXACT_INTEGERS).__le__, map(abs, numbers))):
+                    return numbers
         return [self._number(*each, line) for each in zip(cells, self.roles.values, strict=True)]
 
     def _number(self, cell: str, k: int, line: int) -> float:
-        number, name = to_number(cell, self.decimal), self.roles.header[k]
+        number, name = to_number(self.missing.get(cell, cell), self.decimal), self.roles.header[k]
+        place = f", column {k + 1}{f' ({name})' * bool(name)}"
         if number is None:
             fault = (
                 f"is not a number{' with a decimal comma' * (self.decimal == ',')}. Correct it, or "
-                f"leave it empty if it is missing. If the column holds labels, give --skip-columns "
-                f"{name or k}." + " If the line is a header, give --header yes." * (line == 1)
-            )
+                "name it with --missing-values if it is missing. If the column holds labels, give "
+                f"--skip-columns {name or k}."
+            ) + " If the line is a header, give --header yes." * (line == 1)
         elif k in self.fractional and self.decimal not in cell and TWO_READINGS.fullmatch(cell):
             fault = (
                 "has another mark than the numbers above it. Correct it, or give "
                 f"--decimal {self.decimal} to read it as thousands."
             )
         else:
+            if EXACT_INTEGERS <= abs(number) < np.inf and _INTEGER.fullmatch(cell):
+                digits = re.sub(r"\D", "", cell.partition(self.decimal)[0])
+                check_exact(np.array([int(digits)], object), f"{self.source}, line {line}{place}")
             return number
-        place = f", column {k + 1}{f' ({name})' * bool(name)}"
-        raise RowError(self.source, line, f"{place}: {cell[:40]!r} {fault}")
+        raise line_error(self.source, line, f"{place}: {cell[:40]!r} {fault}")
 
 
-def find_layout(rows: list[Row], source: str, options: ReadSettings) -> Layout:
-    gaps, rows = rows, _without_preface([row for row in rows if row.filled], source, options)
-    is_gct = gaps[0].cells[0] == "#1.2"
-    kinds = _kinds_below(rows)
-    width = len(kinds)
-    if options.header_line is None:
-        top = find_header(rows, kinds, source, certain=options.header == "yes")
-    else:
-        top = next((row for row in rows if row.line == options.header_line), None)
-        if options.header_line and top is None:
-            raise InputError(f"Line {options.header} of {source} is empty. Check --header.")
-    first_line = _first_line(gaps[gaps.index(rows[0]) :], top, kinds)
-    body = [row for row in rows if row.line >= first_line and len(row.cells) == width]
-    body = [row for row in body if not row.is_comment(width)]
-    header = column_names(top, body, width, source) if top else [""] * width
-    columns = _columns(body, width)
+def find_layout(table: Table, options: ReadSettings) -> Layout:
+    source = table.path
+    gct, rows = read_preamble(stripped(table.rows(strict=False)), source)
+    head = first_rows(rows, options.header_line)
+    if gct:
+        options = replace(options, header=head[0].line)
+    top, header, first_line = find_header(head, source, options)
+    width = len(header)
+    body = data_rows(head, first_line, width)
+    columns = columns_of(body, width)
+    missing = dict.fromkeys([*MISSING, *options.missing_words], "nan")
+    if options.missing_words:
+        columns = [tuple("NA" if x and x in missing else x for x in each) for each in columns]
+
     # Without a header, an empty column is one of missing values, unless it is at an edge.
     blank = [k for k in range(width) if not header[k] and not any(columns[k])]
     unused = [k for k in blank if top or k in (0, width - 1)]
-    index = 0 if top and not header[0] and 0 not in unused else None
-    found = list(map(kind_of_column, columns))
-    for k in [k for k, kind in enumerate(found) if kind == " " and k not in unused]:
-        found[k] = "t" if IDENTIFIER.fullmatch(header[k]) else "e"
-    roles = assign_roles(header, "".join(found).replace("e", "f"), options, index)
-    decimal = options.decimal or find_decimal([columns[k] for k in roles.values], source)
-    fractional = {k for k in roles.values if has_bare_fractions(columns[k], decimal)}
-    if all(found[k] != "f" for k in roles.values):  # Nothing has shown what a mark means.
-        fractional = set(roles.values)
-    guessed = [k for k in roles.guessed if header[k]]
-    for k in guessed:
-        cell = columns[k][0] if body else ""
-        if VECTOR.fullmatch(cell) and cell.count(".") > max(2, len(roles.values)):
-            raise InputError(
-                f"In {source}, the column {header[k]!r} holds vectors as text. Save the table as "
-                f"Parquet with them as lists, or give --skip-columns {header[k]} to do without."
-            )
-    words = {k: [row for row in body if row.cells[k] not in MISSING] for k in guessed}
+    index = [0] if top and not header[0] and 0 not in unused else []
+    kinds = list(map(kind_of_column, columns))
+    types = [_TYPES[kind] for kind in kinds]
+    for k in (k for k, kind in enumerate(kinds) if kind == " "):
+        types[k] = pa.string() if IDENTIFIER.fullmatch(header[k]) else types[k]
+    for k in unused:
+        types[k] = pa.null()
+    if index and not any(map(IDENTIFIER.fullmatch, header)):
+        types[0] = pa.string()  # Even whole numbers name the rows, unless a column of IDs does.
+    if gct:
+        index = list(range(1 + gct.row_annotations))
+        gct.check(width - len({*index, *unused}), "samples", gct.samples, source)
+
+    def select(positions: Sequence[int]) -> Any:
+        arrays = [_sample(columns[k][:SAMPLE_ROWS], types[k] == pa.string()) for k in positions]
+        return pa.RecordBatch.from_arrays(arrays, [header[k] for k in positions])
+
+    schema = pa.schema(zip(header, types, strict=True))
+    roles = find_roles(schema, select, options, index=index, source=source)
+    numeric = [] if roles.width else roles.values
+    decimal = options.decimal or find_decimal([columns[k] for k in numeric], source)
+    fractional = {k for k in numeric if has_bare_fractions(columns[k], decimal)}
+    if all(kinds[k] != "f" for k in numeric):  # Nothing has shown what a mark means.
+        fractional = set(numeric)
+    one_word = {
+        k: next(row for row in body if row.cells[k] in words)
+        for k in roles.guessed
+        if header[k] and len(body) > 1 and len(words := set(columns[k]) - MISSING) == 1
+    }
+    zero_is_missing = np.isin(roles.values, maxquant_intensities(header))
 
     notes = [*roles.notes, *["No line names the columns."] * (top is None)]
     if above := (top.line if top else first_line) - 1:
         notes.append(f"Passed over {above:,} line{'s' * (above > 1)} above the table.")
-    if body and (empty := [k for k in roles.values if found[k] == "e"]):
+    if body and (empty := [k for k in numeric if kinds[k] == " "]):
         notes.append(f"No value in the first {len(body):,} rows of {listed(header, empty)}.")
     notes += ["Read commas as decimal marks."] * (decimal == ",")
+    notes += ["Read zeros of MaxQuant's intensities as missing."] * int(zero_is_missing.any())
     return Layout(
         source,
         first_line,
+        replace(roles, notes=(" ".join(notes),), genes="points" if gct else roles.genes),
         decimal,
-        replace(roles, notes=(" ".join(notes),), genes="points" if is_gct else roles.genes),
+        missing,
         unused if options.columns is None else [],
         set() if options.decimal else fractional,
-        {k: rows[0] for k, rows in words.items() if len(rows) == 1 < len(body)},
+        one_word,
+        zero_is_missing,
+        gct,
     )
 
 
-def _columns(rows: list[Row], width: int) -> list[tuple[str, ...]]:
-    return list(zip(*(row.cells for row in rows), strict=True)) or [()] * width
-
-
-def _without_preface(rows: list[Row], source: str, options: ReadSettings) -> list[Row]:
-    version = rows[0].cells[0] if rows and options.header_line is None else None
-    if version == "#1.3":
-        raise InputError(f"{source} is in GCT 1.3, which is not supported. Save it as GCT 1.2.")
-    rows = rows[2:] if version == "#1.2" else rows  # GCT's version, and its shape.
-    if not rows:
-        raise empty_table(source)
-    return rows
-
-
-def _kinds_below(rows: list[Row]) -> str:
-    """What each column holds in the later rows, which are past any title or header."""
-    plain = [row for row in rows if not row.marked]
-    numeric = [row for row in plain if any(map(is_number, row.cells))]
-    numeric = numeric or [row for row in rows if not row.is_comment(len(row.cells))] or rows
-    later = numeric[len(numeric) // 2 :]
-    width = Counter(len(row.cells) for row in reversed(later)).most_common(1)[0][0]
-    later = [row for row in later if len(row.cells) == width]
-    return "".join(map(kind_of_column, _columns(later, width)))
-
-
-def _first_line(rows: list[Row], top: Row | None, kinds: str) -> int:
-    """Where the data starts: under the header and any row of dashes for units, or under titles."""
-    if top is not None:
-        under = next((row for row in rows if row.line == top.line + 1), None)
-        dashes = under and len(kinds) > 1 and set("".join(under.cells)) == {"-"}
-        return top.line + 1 + bool(dashes)
-    for row in rows:
-        title = row.filled == 1 and kind_of(row.cells[0]) == "t" and len(kinds) > 1
-        fits = len(row.cells) == len(kinds) and not tally(row, kinds)[1]
-        if not (title or row.is_comment(len(kinds))) and (fits or tally(row, kinds)[0]):
-            return row.line
-    return rows[0].line
+def _sample(cells: Sequence[str], is_text: bool) -> Any:
+    """The first cells of a column as an Arrow array, by which `find_roles` judges it."""
+    if is_text:
+        return from_text(cells)
+    numbers = (to_number(cell, ".") or to_number(cell, ",") for cell in cells)
+    return from_numpy(np.array(list(numbers), float))

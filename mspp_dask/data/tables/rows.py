@@ -1,10 +1,11 @@
-"""Numbered rows of cells."""
+"""The rows of a table, as cells of text with their line numbers."""
 
 import re
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from itertools import islice
+from typing import NamedTuple, Protocol
 
-from mspp_dask.data.tables.cells import is_number
+from mspp_dask.data.tables.cells import VECTOR, kind_of
 from mspp_dask.errors import InputError
 
 COMMENT_MARKS = ("#", "!", "```")
@@ -12,8 +13,9 @@ SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
 
 
 class Row(NamedTuple):
-    line: int  # From 1.
+    line: int  # Counted from 1.
     cells: list[str]
+    quoted: bool = False  # The first cell was in quotes, so the row is not a comment.
 
     @property
     def filled(self) -> int:
@@ -21,39 +23,57 @@ class Row(NamedTuple):
 
     @property
     def marked(self) -> bool:
-        """Whether it starts as a comment does. A header or a row's name may do so too."""
-        first = self.cells[0]
+        """Whether the row starts as a comment does. A header or a point's name may do so too."""
+        first = "" if self.quoted else self.cells[0]
         return first.startswith(COMMENT_MARKS) and not SPREADSHEET_ERROR.fullmatch(first)
 
     def is_comment(self, width: int) -> bool:
-        """Whether it is marked, and is not a row of data whose name starts with the mark."""
+        """Whether the row is marked, and is not a point whose name starts with the mark."""
+        values = (cell and (kind_of(cell) != "t" or VECTOR.match(cell)) for cell in self.cells[1:])
         return self.marked and (
-            self.cells[0].startswith("# ")
-            or len(self.cells) != width
-            or not any(map(is_number, self.cells[1:]))
+            self.cells[0].startswith("# ") or len(self.cells) != width or not any(values)
         )
 
 
-class RowError(InputError):
-    """A fault in one row. `line` counts from the start of the rows that were being read."""
+class Table(Protocol):
+    """A text file or a sheet."""
 
-    def __init__(self, source: str, line: int, fault: str) -> None:
-        super().__init__(source, line, fault)
+    path: str
 
-    def __str__(self) -> str:
-        return "{}, line {}{}".format(*self.args)
-
-    def after(self, lines: int) -> "RowError":
-        source, line, fault = self.args
-        return RowError(source, line + lines, fault)
+    def rows(self, first_line: int = 1, strict: bool = True) -> Iterator[Row]:
+        """The rows from `first_line` on. Without `strict`, a title may hold stray quotes."""
 
 
-def tidy(rows: Iterable[tuple[int, list[str]]]) -> Iterator[Row]:
-    """Strip the cells and drop empty rows, but not a lone empty cell: in a series it is a gap."""
-    for line, cells in rows:
-        stripped = list(map(str.strip, cells))
-        if any(stripped) or cells == [""]:
-            yield Row(line, stripped)
+def stripped(rows: Iterable[Row]) -> Iterator[Row]:
+    """Strip the cells and drop empty rows. A lone empty cell stays: it is a gap in a series."""
+    for line, cells, quoted in rows:
+        if any(bare := list(map(str.strip, cells))) or cells == [""]:
+            yield Row(line, bare, quoted)
+
+
+def first_rows(rows: Iterable[Row], header_line: int | None) -> list[Row]:
+    """Take enough rows to find the layout: 64 kB and 33 rows, or fewer rows if they are wide."""
+    taken, memory = [], 0
+    count = cells = characters = widest = 0  # Below the header, and without comments.
+    for row in islice(rows, 20_000 + (header_line or 0)):
+        taken.append(row)
+        size = sum(map(len, row.cells)) + len(row.cells)
+        memory += size + 50 * len(row.cells)
+        if not row.marked and row.line > (header_line or 0):
+            count, cells, characters = count + 1, cells + len(row.cells), characters + size
+            widest = max(widest, len(row.cells))
+        enough = count > 32 or cells > max(2**18, 4 * widest)
+        if (enough and characters > 2**16) or memory > 2**28:
+            break
+    return taken
+
+
+def columns_of(rows: list[Row], width: int) -> list[tuple[str, ...]]:
+    return list(zip(*(row.cells for row in rows), strict=True)) or [()] * width
+
+
+def line_error(source: str, line: int, fault: str) -> InputError:
+    return InputError(f"{source}, line {line}{fault}")
 
 
 def empty_table(source: str) -> InputError:
