@@ -52,8 +52,11 @@ def find_counters(sample: np.ndarray, in_family: np.ndarray, family_size: int) -
         return Verdict([], [])
     vector = in_family & ~whole
     beside_vector = whole & ~in_family & (np.count_nonzero(vector) >= MANY_COLUMNS)
-    columns = {int(k): sample[np.isfinite(sample[:, k]), k] for k in np.flatnonzero(whole)}
-    full = {k: column for k, column in columns.items() if len(column) >= 0.9 * rows}
+    # A key or a counter has a value in nearly every row, and few of them are the same.
+    distinct = 1 + np.count_nonzero(np.diff(np.sort(sample[:FEW_ROWS], axis=0), axis=0), axis=0)
+    present = np.isfinite(sample)
+    varied = (distinct >= 0.7 * min(rows, FEW_ROWS)) & (present.mean(axis=0) >= 0.9)
+    full = {int(k): sample[present[:, k], k] for k in np.flatnonzero(whole & varied)}
     keys = [k for k, column in full.items() if len(np.unique(column)) == len(column)]
     counters = [
         k
@@ -69,7 +72,7 @@ def find_counters(sample: np.ndarray, in_family: np.ndarray, family_size: int) -
     with np.errstate(all="ignore"):
         masked = np.ma.masked_invalid(sample)
         spreads, squares = masked.std(axis=0).filled(0), (masked**2).mean(axis=0).filled(0)
-    beside = [k for k in columns if beside_vector[k] and k not in counters]
+    beside = [k for k in np.flatnonzero(beside_vector).tolist() if k not in counters]
     doubtful = [k for k in beside if squares[k] > squares[vector].mean() * family_size]
     keys = [k for k in keys if k not in counters]
     others = np.delete(spreads, counters + keys)
@@ -80,6 +83,12 @@ def find_counters(sample: np.ndarray, in_family: np.ndarray, family_size: int) -
             many = rows >= MANY_ROWS or len(others) >= MANY_COLUMNS
             factor = 3 if rising else 10 if wide else 100 if many else np.inf
             doubtful += [k] * bool(spreads[k] / factor > others.max() > 0)
+    # The key of a group of rows, such as the document that several passages come from.
+    rest = np.delete(np.arange(width), counters)
+    k = int(rest[spreads[rest].argmax()])
+    if whole[k] and spreads[k] > 100 * np.sort(spreads[rest])[-2] > 0:
+        runs = 1 + np.count_nonzero(np.diff(sample[:, k]))
+        doubtful += [k] * bool(FEW_ROWS <= runs == len(np.unique(sample[:, k])) < 0.9 * rows)
     return Verdict(counters, sorted(set(doubtful)))
 
 

@@ -1,4 +1,4 @@
-"""Tables that a program hands over: pandas, Arrow and polars."""
+"""Tables that a program hands over: pandas, Dask, Arrow and polars."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -14,19 +14,22 @@ from mspp_dask.data import arrow
 from mspp_dask.data.columns import as_text
 from mspp_dask.data.matrix import Matrix
 from mspp_dask.data.options import ReadSettings
-from mspp_dask.data.roles import SAMPLE_ROWS, Roles
+from mspp_dask.data.roles import SAMPLE_ROWS, Roles, Schema
 from mspp_dask.data.sources import Sparse, cut
 from mspp_dask.data.tables.cells import kind_of, kind_of_column
 from mspp_dask.data.tabular import SLAB_COLUMNS, ArrowTable, Batch, Table, read_table
+from mspp_dask.data.values import check_exact
 
 _NOT_CONVERTIBLE = (pa.ArrowException, TypeError, ValueError, OverflowError)
 
 
 def from_frame(frame: Any, options: ReadSettings) -> Matrix:
-    """Read a pandas frame or series, or anything with Arrow's stream or array interface.
+    """Read a pandas or Dask frame or series, or anything with Arrow's stream or array interface.
 
     A series or a single Arrow column has one axis, unless its cells are vectors.
     """
+    if hasattr(type(frame), "compute"):  # A Dask frame.
+        frame = frame.compute()
     if isinstance(frame, pd.DataFrame):
         matrix = read_table(PandasTable(frame), options)
         numbered = isinstance(frame.columns, pd.RangeIndex) and matrix.shape[1] == frame.shape[1]
@@ -55,6 +58,9 @@ class PandasTable(Table):
     """A pandas frame. Its columns are converted to Arrow only when they are read."""
 
     def __init__(self, frame: Any) -> None:
+        if not all(getattr(each, "isnative", True) for each in set(frame.dtypes)):  # As from FITS.
+            swapped = {k: of for k, of in frame.dtypes.items() if isinstance(of, np.dtype)}
+            frame = frame.astype({k: of.newbyteorder("=") for k, of in swapped.items()})
         self.frame = frame.copy(deep=False)  # The caller may go on to add or drop columns.
         self.dtypes = frame.dtypes.tolist()
         plain = {
@@ -64,25 +70,31 @@ class PandasTable(Table):
             plain[each] if each in plain else self._type_of(k) for k, each in enumerate(self.dtypes)
         ]
         header = [_title(name) for name in frame.columns]
-        super().__init__(pa.schema(zip(header, types, strict=True)), len(frame), "a frame")
+        super().__init__(Schema(header, types), len(frame), "a frame")
         index = frame.index
         if any(index.names) or not index.equals(pd.RangeIndex(len(frame))):
             for k, name in enumerate(index.names):
-                level = _to_arrow(index.get_level_values(k).to_series(index=range(len(frame))))
+                cells = pd.Series(index.get_level_values(k))
+                level = _to_arrow(cells)
+                if level.type.num_fields or isinstance(level.type, pa.BaseExtensionType):
+                    # Tuples, periods and intervals would not read as pandas prints them.
+                    level = pa.array(frame_column(cells), pa.large_string())
                 self.index.append(self.add_column("" if name is None else str(name), level))
 
     def _type_of(self, k: int) -> Any:
         column = self.frame.iloc[:, k]
-        if column.dtype.kind == "c":  # Meant as values, and refused as those.
+        if column.dtype.kind in "fc":  # Complex numbers are meant as values, and refused as those.
             return pa.float64()
         head = column.iloc[:SAMPLE_ROWS].dropna()
         of = _to_arrow(head if len(head) else column.dropna().iloc[:SAMPLE_ROWS]).type
         if column.dtype != object:
             return of
-        # Later cells may have a wider type than the first ones.
+        if len(head) and isinstance(head.iloc[0], set | frozenset):  # Arrow takes these for lists.
+            return pa.null()
+        if len(head) and hasattr(head.iloc[0], "toarray"):  # Sparse matrices are not plain vectors.
+            return pa.list_(pa.list_(pa.float64()))
         if isinstance(of, arrow.LISTS) and pa.types.is_primitive(of.value_type):
-            narrow = all(getattr(cell, "dtype", None) == np.float32 for cell in column.dropna())
-            return pa.list_(pa.float32() if narrow else pa.float64())
+            return pa.list_(pa.float64())  # Later cells may have a wider type than the first ones.
         numbers = sum(isinstance(cell, Number) for cell in head)
         return pa.float64() if 2 * numbers > len(head) else of
 
@@ -110,14 +122,26 @@ class PandasTable(Table):
         return frame_column(self.frame.iloc[:, k]) if k < self.stored else super().label(k)
 
     def values(self, roles: Roles, options: ReadSettings) -> Any:
-        """Use the frame's own memory where its columns are of one type, and keep sparse ones so."""
-        dtypes = {self.dtypes[k] for k in roles.values}
-        sparse = all(isinstance(each, pd.SparseDtype) and each.fill_value == 0 for each in dtypes)
-        if not (sparse or (len(dtypes) == 1 and _is_numpy_number(dtypes.pop()))):
-            return super().values(roles, options)
+        """Take NumPy's columns and vectors as they are, and keep sparse columns sparse.
+
+        Going through Arrow would copy them, and take 3 to 10 times as long.
+        """
         everything = roles.values == list(range(self.stored))
         part = self.frame if everything else self.frame.iloc[:, roles.values]
-        return Sparse(part.sparse.to_coo()) if sparse else part.to_numpy()
+        dtypes = {self.dtypes[k] for k in roles.values}
+        if roles.width and _is_vector_array(cells := part.iloc[:, 0].tolist(), roles.width):
+            return np.array(cells)
+        sparse = all(isinstance(each, pd.SparseDtype) and each.fill_value == 0 for each in dtypes)
+        if not sparse and not all(isinstance(of, np.dtype) and of.kind in "biuf" for of in dtypes):
+            return super().values(roles, options)
+        if len(dtypes) > 1:
+            for k in roles.values:
+                if self.dtypes[k] != np.float64 and self.dtypes[k].kind != "b":
+                    title = f"column {self.header[k]!r} of {self.source}"
+                    check_exact(self.frame.iloc[:, k].to_numpy(), title)
+        if sparse:
+            return Sparse(part.sparse.to_coo())
+        return part.to_numpy(np.float64 if len(dtypes) > 1 else None)
 
     def holds_numbers(self, k: int, cells: list[str]) -> bool:
         """Also count whole numbers with a word among them, as `read_csv` leaves those as text."""
@@ -128,12 +152,16 @@ class PandasTable(Table):
 
 
 def _is_numpy_number(dtype: Any) -> bool:
-    return (
-        isinstance(dtype, np.dtype)
-        and dtype.kind in "biuf"
-        and dtype.itemsize <= 8
-        and dtype.isnative
-    )
+    """Whether a type is one of NumPy's numbers that Arrow has too."""
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf" and dtype.itemsize <= 8
+
+
+def _is_vector_array(cells: list[Any], width: int) -> bool:
+    """Whether all cells are NumPy's vectors of floats, of one length and one type."""
+    if set(map(type, cells)) != {np.ndarray}:
+        return False
+    forms = {(cell.shape, cell.dtype.str) for cell in cells}
+    return forms in ({((width,), "<f4")}, {((width,), "<f8")})
 
 
 def _title(name: Any) -> str:
@@ -146,8 +174,6 @@ def _to_arrow(column: Any) -> Any:
     """Convert a pandas column. What Arrow has no one type for becomes text."""
     if isinstance(column.dtype, pd.SparseDtype):
         column = column.sparse.to_dense()
-    if isinstance(column.dtype, np.dtype) and not column.dtype.isnative:
-        column = column.astype(column.dtype.newbyteorder("="))
     with suppress(*_NOT_CONVERTIBLE):
         return pa.array(column, from_pandas=True)
     cells = [None if absent else cell for cell, absent in zip(column, column.isna(), strict=True)]

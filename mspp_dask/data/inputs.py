@@ -57,7 +57,12 @@ FORMATS = {
 }
 BY_SUFFIX = {suffix: row for key, row in FORMATS.items() for suffix in key.split()}
 PARQUET_SUFFIXES = tuple(suffix for suffix, row in BY_SUFFIX.items() if row.module == "parquet")
-_FRAMES = (("pandas", "DataFrame"), ("pandas", "Series"), ("pyarrow", "Array"))
+_FRAMES = (
+    ("pandas", "DataFrame"),
+    ("pandas", "Series"),
+    ("dask.dataframe", "DataFrame"),
+    ("pyarrow", "Array"),
+)
 _DEFAULTS = ReadSettings()
 
 

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -44,6 +44,14 @@ _BRACKETED = re.compile(r"\s*(?:[\[({]|array\(|tensor\().*[\])}]\s*", re.DOTALL)
 _INNER_LIST = re.compile(r"[\d\]][\s,]*\[")
 
 Sampler = Callable[[list[int]], Any]
+
+
+class Schema(NamedTuple):
+    """Stands in for an Arrow schema, which takes long to build for a wide table."""
+
+    names: list[str]
+    types: list[Any]
+    metadata: None = None
 
 
 @dataclass(frozen=True)
@@ -151,7 +159,9 @@ def find_roles(
         [] if options.columns is not None else without(text, keys + identifiers + skipped + values)
     )
     guessed = [k for k in guessed if header[k].lower() not in DATES]
-    note = _describe(header, values, without(labels, leftover), name, width)
+    note = _describe(header, values, without(labels, leftover), name, width, name in index)
+    if unread := without([k for k in of_kind(OTHER, NESTED) if header[k]], labels + values):
+        note += f" Passed over {listed(header, unread)}."
     return Roles(header, values, labels, name, (note,), guessed, genes, width)
 
 
@@ -311,7 +321,12 @@ def _width(table: Any, title: str) -> int:
 
 
 def _describe(
-    header: Sequence[str], values: list[int], labels: list[int], name: int | None, width: int | None
+    header: Sequence[str],
+    values: list[int],
+    labels: list[int],
+    name: int | None,
+    width: int | None,
+    indexed: bool,
 ) -> str:
     if width is None:
         note = f"Took {len(values):,} column{'s' * (len(values) > 1)} as values"
@@ -319,7 +334,8 @@ def _describe(
     else:
         note = f"Took the vectors in {listed(header, values)} as values."
     if name is not None:
-        note += f" Names come from {listed(header, [name])}."
+        origin = "the index" if indexed and not header[name] else listed(header, [name])
+        note += f" Names come from {origin}."
     if others := without(labels, [name]):
         note += f" Labels, not values: {listed(header, others)}."
     return note

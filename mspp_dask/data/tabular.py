@@ -15,7 +15,7 @@ from mspp_dask.data import arrow
 from mspp_dask.data.arrow import TextColumn
 from mspp_dask.data.matrix import Matrix
 from mspp_dask.data.options import ReadSettings
-from mspp_dask.data.roles import SAMPLE_ROWS, TEXT, Roles, find_roles, kind_of_type
+from mspp_dask.data.roles import SAMPLE_ROWS, TEXT, Roles, Schema, find_roles, kind_of_type
 from mspp_dask.data.sources import BLOCK_VALUES, Source, Tile, assemble, cut, length
 from mspp_dask.data.tables.cells import kind_of_column
 from mspp_dask.errors import InputError
@@ -174,12 +174,22 @@ def read_table(table: Table, options: ReadSettings) -> Matrix:
 def _find_roles(table: Table, options: ReadSettings) -> Roles:
     """Ask `find_roles`, with numbers that a stray word has turned into text counted as numbers."""
     types, declared = list(table.types), {*table.index, *table.categories}
-    text = [k for k, each in enumerate(types) if each in arrow.TEXT and k not in declared]
+    strings = {each.id for each in arrow.TEXT}
+    text = [k for k, each in enumerate(types) if each.id in strings and k not in declared]
     seen = dict(zip(text, table.read(text, SAMPLE_ROWS).columns, strict=True))
     for k, column in seen.items():
         cells = [cell.strip() for cell in column.drop_null().to_pylist()]
         if table.holds_numbers(k, [cell for cell in cells if cell not in options.missing_words]):
             types[k] = pa.float64()
+
+    for k, of in enumerate(table.types):
+        if (
+            isinstance(of, arrow.LISTS) and of.value_type in arrow.TEXT
+        ):  # As `str.split` leaves a vector.
+            lengths, cells = arrow.split_vectors(table.read([k], 32).column(0), table.source)
+            fractions = kind_of_column(cells.drop_null().to_pylist()) == "f"
+            if fractions and len(set(lengths) - {0}) == 1 < lengths.max():
+                types[k] = pa.list_(pa.float64())
 
     def sample(columns: list[int]) -> Any:
         new = [k for k in columns if k not in seen]
@@ -190,7 +200,7 @@ def _find_roles(table: Table, options: ReadSettings) -> Roles:
     while positions - 1 in table.index:
         positions -= 1
     return find_roles(
-        pa.schema(zip(table.header, types, strict=True)),
+        Schema(table.header, types),
         sample,
         options,
         index=table.index,

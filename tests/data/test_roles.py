@@ -94,8 +94,9 @@ def test_dedup_keeps_distinct_rows_beside_a_counter(saved):
         wide(VECTORS[:, :3], q=RANDOM.integers(0, 10**9, ROWS)),
         wide(PIXELS, q=np.sort(RANDOM.integers(0, 10**9, ROWS))),
         wide(VECTORS[:, :1], q=np.arange(ROWS)),
+        wide(VECTORS[:, :2], q=RANDOM.permutation(10**5)[: ROWS // 4].repeat(4)),
     ],
-    ids=["length", "hash", "time", "x and y"],
+    ids=["length", "hash", "time", "x and y", "group"],
 )
 def test_what_could_be_either_is_refused_and_both_cures_work(saved, frame):
     with pytest.raises(InputError, match=r"'q'.*--skip-columns q.*--columns"):

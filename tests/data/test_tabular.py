@@ -12,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import scipy.sparse
 from numpy.testing import assert_array_equal
 
 from mspp_dask import InputError, find_pairs, ingest, open_matrix
@@ -143,6 +144,25 @@ def test_vectors_in_a_frame_may_be_any_sequence_or_missing(form):
     )
 
 
+def test_lists_of_numbers_as_text_are_vectors(saved):
+    frame = pd.DataFrame({"v": [["0.5", "1", "2"]] * 3, **XY})
+
+    assert_array_equal(values_of(saved(frame)), [[0.5, 1, 2]] * 3)
+
+
+def test_sets_and_sparse_rows_in_a_frame_are_not_vectors():
+    assert "Passed over 'k'" in open_matrix(pd.DataFrame({"k": [{1, 2}] * 3, **XY})).notes[0]
+    with pytest.raises(InputError, match="not plain vectors"):
+        open_matrix(pd.DataFrame({"v": list(scipy.sparse.csr_matrix(np.eye(3))), **XY}))
+
+
+@pytest.mark.parametrize(
+    "index", [pd.period_range("2020", periods=3, freq="M"), pd.interval_range(0, 3), [1, "a", (2,)]]
+)
+def test_an_index_names_the_rows_as_pandas_prints_it(index):
+    assert list(open_matrix(pd.DataFrame(XY, index)).names) == list(map(str, index))
+
+
 def test_columns_with_several_levels():
     frame = pd.DataFrame({("id", ""): [5, 3, 9], ("a", "x"): XY["x"], ("a", "y"): XY["y"]})
 
@@ -155,6 +175,24 @@ def test_other_arrow_objects():
 
     for data in (table.to_batches()[0], table.to_reader(), vectors, pa.chunked_array([vectors])):
         assert_array_equal(values_of(data), XY_VALUES)
+
+
+def test_a_dask_frame_has_names_and_labels():
+    frame = pd.DataFrame({"id": [7, 3, 9], **XY})
+
+    matrix = open_matrix(pytest.importorskip("dask.dataframe").from_pandas(frame, npartitions=2))
+
+    assert_array_equal(matrix.values[:], XY_VALUES)
+    assert list(matrix.names) == ["7", "3", "9"]
+
+
+def test_numpy_columns_of_unusual_types():
+    frame = pd.DataFrame({"a": np.array([1, 2], ">i4"), "b": np.longdouble([0.5, 1])})
+
+    assert_array_equal(values_of(frame), [[1, 0.5], [2, 1]])
+    if np.finfo(np.longdouble).eps < np.finfo(float).eps:
+        with pytest.raises(InputError, match=r"'b'.*float64"):
+            values_of(frame.assign(b=frame["b"] / 3))
 
 
 def test_polars():

@@ -2,7 +2,7 @@
 
 import glob
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import lru_cache
 from itertools import accumulate, pairwise
 from pathlib import PurePosixPath
@@ -38,7 +38,9 @@ NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 def read_parquet(path: str, options: ReadSettings) -> Matrix:
-    return read_table(ParquetTable(path), options)
+    table = ParquetTable(path)
+    with table.holding_open():
+        return read_table(table, options)
 
 
 def read_parquet_cells(path: str, column: str | int, options: ReadSettings) -> list[str | None]:
@@ -50,6 +52,7 @@ class ParquetTable(Table):
     """The files of one table, in pyarrow's order. Their columns are matched by name."""
 
     in_memory = False
+    _first_file: Any = None
 
     def __init__(self, path: str) -> None:
         self.token, self.in_folder = uuid4().hex, is_folder(path)
@@ -72,6 +75,20 @@ class ParquetTable(Table):
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the columns that have a value for each row, which tasks do not need."""
         return vars(self) | {"added": [], "types": []}
+
+    @contextmanager
+    def holding_open(self) -> Iterator[None]:
+        """Keep the first file open while one thread samples it. A wide file opens slowly."""
+        with self._open_part(0) as self._first_file:
+            try:
+                yield
+            finally:
+                self._first_file = None
+
+    def _open_part(self, part: int) -> AbstractContextManager[Any]:
+        if part == 0 and self._first_file is not None:
+            return nullcontext(self._first_file)
+        return _open(self.paths[part], _footer(self.paths[part], self.token).metadata)
 
     def _add_partitions(self, counts: list[int]) -> None:
         """Make a label of each key in folder names such as `year=2020`."""
@@ -101,7 +118,7 @@ class ParquetTable(Table):
         for part in self._holding(rows) if names else []:
             footer = _footer(self.paths[part], self.token)
             tops = accumulate(footer.group_rows, initial=self.starts[part])
-            with _open(self.paths[part], footer.metadata) as file:
+            with self._open_part(part) as file:
                 for group, (count, top) in enumerate(zip(footer.group_rows, tops, strict=False)):
                     if length(overlap(rows, top, count)) <= 0:
                         continue
