@@ -1,14 +1,16 @@
-"""The errors that users can act on, and how their text is made safe to show."""
+"""The errors that users can act on."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+from mspp_dask.messages import safe
 
 
 class InputError(ValueError):
     """Bad input or settings. The message names the cause and the cure."""
 
     def __str__(self) -> str:
-        return printable(super().__str__(), keep="\n")
+        return safe(super().__str__())
 
 
 class InputChanged(OSError):
@@ -21,14 +23,3 @@ def unknown(what: str, given: object, known: Iterable[str]) -> InputError:
     close = get_close_matches(str(given).lower(), names, n=1)
     hint = f" Did you mean {close[0]!r}?" if close else ""
     return InputError(f"Unknown {what} {given!r}.{hint} Choose from: {', '.join(names)}.")
-
-
-def printable(text: str, keep: str = "") -> str:
-    r"""Spell out the control characters that are not in `keep`, so that no terminal obeys them.
-
-    >>> print(printable("a\x1b[2J"))
-    a\x1b[2J
-    """
-    return "".join(
-        each if each.isprintable() or each in keep else repr(each)[1:-1] for each in text
-    )

@@ -1,9 +1,12 @@
 """What a search is asked to do. Python, the command line and job files all validate here."""
 
+import inspect
 import math
-from dataclasses import dataclass, field, fields
+from dataclasses import Field, dataclass, field, fields
+from functools import cache
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 from mspp_dask.errors import InputError, unknown
 
@@ -30,23 +33,103 @@ _ACCEPTED = {
 }
 
 
-def option(
-    default: Any,
+# The groups in which options are listed, in their order.
+USUAL, POINTS, READING, METHOD, RUNNING = GROUPS = (
+    "Options",
+    "Preparing the points",
+    "Reading the input",
+    "The method of the search",
+    "Running the job",
+)
+
+Kind = TypeVar("Kind", bound="Options")
+
+
+def option(default: Any, kind: type, help: str, **more: Any) -> Any:
+    """Declare a field of an `Options` class. See `argument` for `kind` and the rest."""
+    return field(default=default, metadata=argument(kind, help, **more) | {"required": False})
+
+
+def argument(
     kind: type,
     help: str,
     *,
     choices: tuple[str, ...] = (),
     least: float = -math.inf,
     most: float = math.inf,
-) -> Any:
-    """Declare a field of an `Options` class, with all that checks it and documents it."""
-    about = {"kind": kind, "help": help, "choices": choices, "least": least, "most": most}
-    return field(default=default, metadata=about)
+    writes: str | None = None,
+    accepts: str | None = None,
+    group: str | None = None,
+    key: str | None = None,
+) -> dict[str, Any]:
+    """Return the metadata of a field that has no default, with all that checks and documents it.
+
+    Parameters
+    ----------
+    kind : type
+        What a command line's text is read as. `Path` names a file, and `object` is for Python only.
+    help : str
+        One or two sentences, for `--help`, the docstring and the manual.
+    choices, least, most
+        The values that are allowed.
+    writes : {"table", "file"}, optional
+        What is written to this path. Any other path is an input.
+    accepts : str, optional
+        The type for the docstring, where the annotation says too little.
+    group : str, optional
+        One of `GROUPS`; by default the `heading` of the class that first declares the option.
+    key : str, optional
+        Its name on the command line, if that differs.
+    """
+    checks = {"kind": kind, "choices": choices, "least": least, "most": most, "required": True}
+    return checks | {"help": help, "writes": writes, "accepts": accepts, "group": group, "key": key}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
     """Frozen settings whose fields come from `option` and are checked on construction."""
+
+    heading: ClassVar[str] = USUAL  # Holds for the options of one class, not for its subclasses'.
+
+    @classmethod
+    def build(cls, *arguments: Any, **keywords: Any) -> Self:
+        """Construct the settings, with a suggestion for a keyword that is not known."""
+        for name in keywords:
+            if name not in cls.__dataclass_fields__ or name == "heading":
+                raise unknown("option", name, [each.name for each in cls.ordered_fields()])
+        return cls(*arguments, **keywords)
+
+    @classmethod
+    def group_of(cls, name: str) -> str:
+        """Return the group under which the option `name` is listed."""
+        owner = next(each for each in cls.__mro__ if name in inspect.get_annotations(each))
+        group = cls.__dataclass_fields__[name].metadata["group"]
+        return group or vars(owner).get("heading", USUAL)
+
+    @classmethod
+    @cache
+    def ordered_fields(cls) -> list[Field[Any]]:
+        """Return the positional fields, then the others by group, with the class's own first."""
+        names = [name for each in cls.__mro__ for name in inspect.get_annotations(each)]
+        keywords = sorted(
+            (each for each in fields(cls) if each.kw_only),
+            key=lambda each: (GROUPS.index(cls.group_of(each.name)), names.index(each.name)),
+        )
+        return [each for each in fields(cls) if not each.kw_only] + keywords
+
+    def part(self, kind: type[Kind], **changes: Any) -> Kind:
+        """Return settings of another class, with the values of the options that both have."""
+        shared = (each.name for each in fields(kind) if each.name in self.__dataclass_fields__)
+        return kind(**{name: getattr(self, name) for name in shared} | changes)
+
+    def changed(self, **keywords: Any) -> Self:
+        """Return a copy with other values for some options."""
+        return self.build(**vars(self) | keywords) if keywords else self
+
+    def as_dict(self) -> dict[str, Any]:
+        """Return the plain values: all but the inputs, the outputs and Python's objects."""
+        plain = (each for each in fields(self) if each.metadata["kind"] not in (Path, object))
+        return {each.name: getattr(self, each.name) for each in plain}
 
     def __post_init__(self) -> None:
         for each in fields(self):
@@ -72,16 +155,24 @@ class Options:
 class EngineSettings(Options):
     """How to search: the options that every command on the engine shares."""
 
+    heading = METHOD
+
     recall: float = option(
         0.999,
         float,
         "Least probability of returning each true pair; 1 is exact.",
         least=0.01,
         most=1,
+        group=USUAL,
     )
-    method: str = option("auto", str, "How to search.", choices=METHODS)
+    method: str = option(
+        "auto",
+        str,
+        "The algorithm. auto takes the one that it expects to be quickest.",
+        choices=METHODS,
+    )
     seed: int = option(0, int, "Seed of all randomness.", least=0)
-    memory: str | int | None = option(None, str, "Budget per worker, such as 2GB.")
+    memory: str | int | None = option(None, str, "Budget per worker, such as 2GB.", group=RUNNING)
     levels: int | None = option(
         None, int, "Clusters per attribute, for method paper (its k).", least=2, most=256
     )
@@ -130,8 +221,14 @@ class EngineSettings(Options):
 class PointSettings(EngineSettings):
     """Adds what makes two points close, and which points take part."""
 
-    metric: str = option("euclidean", str, "What makes two points close.", choices=tuple(METRICS))
-    absolute: bool = option(False, bool, "Rank correlations by size; scores keep their sign.")
+    heading = POINTS
+
+    metric: str = option(
+        "euclidean", str, "What makes two points close.", choices=tuple(METRICS), group=USUAL
+    )
+    absolute: bool = option(
+        False, bool, "Rank correlations by size; scores keep their sign.", group=USUAL
+    )
     missing: str = option(
         "pairwise",
         str,

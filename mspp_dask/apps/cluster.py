@@ -1,24 +1,24 @@
 """Clustering (the paper's section 4.1): centroids from close pairs, then every point assigned."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from mspp_dask.apps.base import Application, AppSettings, Call, same
+from mspp_dask.apps.base import AppSettings, Call, application, plan_shape, same
 from mspp_dask.apps.centroids import Assignment, assign_block, combine, start_from
 from mspp_dask.apps.numerics import euclidean_rows, rounded
 from mspp_dask.apps.points import prepared_pool
 from mspp_dask.apps.pool import Pool
 from mspp_dask.apps.result import Table, counted, names_of
+from mspp_dask.data.files import Where
 from mspp_dask.data.matrix import Matrix
-from mspp_dask.data.writers import check_output, write_table
+from mspp_dask.data.writers import write_table
 from mspp_dask.engine.graph import shared, task
-from mspp_dask.engine.runner import Progress
 from mspp_dask.engine.search import Search
 from mspp_dask.errors import InputError
-from mspp_dask.settings import EngineSettings, Options, option
+from mspp_dask.settings import EngineSettings, option
 from mspp_dask.stages.blas import one_blas_thread
 
 USUAL_SAMPLE, SAMPLE_PER_CLUSTER = 4000, 100
@@ -40,15 +40,13 @@ class ClusterSettings(AppSettings, EngineSettings):
         None, int, "Points among which pairs are sought; by default from clusters.", least=2
     )
     passes: int = option(10, int, "Most passes over all points to refine centroids.", least=0)
+    centroids: Where | None = option(
+        None, Path, "Also write the centroids to this table.", writes="table", accepts="path"
+    )
     metric: str = same("metric")
     missing: str = same("missing")
     log1p: bool = same("log1p")
     normalize: str | None = same("normalize")
-
-
-@dataclass(frozen=True, kw_only=True)
-class ClusterFiles(Options):
-    centroids: str | None = option(None, Path, "Also write the centroids to this table.")
 
 
 @dataclass(frozen=True, repr=False)
@@ -61,27 +59,26 @@ class Clusters(Table):
     passes: int
 
 
-def find_clusters(
-    data: Any, *, client: Any = None, progress: Progress | None = None, **options: Any
-) -> Clusters:
+@application(ClusterSettings, plan=plan_shape)
+def find_clusters(call: Call[ClusterSettings]) -> Clusters:
     """Split the points into `clusters` by k-means, starting from the points of close pairs.
 
-    `options` are the fields of `ClusterSettings` and `ReadSettings`.
+    Returns
+    -------
+    Clusters
+        Each point `i` with its `cluster` and its `distance` from the centroid, and the `centroids`
+        and their `inertia`. Clusters are numbered by falling size.
 
+    Examples
+    --------
     >>> find_clusters([[0], [1], [10], [11], [12]], clusters=2).centroids.tolist()
     [[11.0], [0.5]]
     """
-    return _cluster(APP.call(data, client, progress, options))
-
-
-def _command(call: Call[ClusterSettings]) -> Clusters:
-    check_output(path := call.files.get("centroids"))
     found, names = _cluster(call), call.matrix.attribute_names
-    if path is not None:
-        # A row for each attribute, as their names may repeat or look like formulas.
-        table = {"attribute": np.arange(call.matrix.shape[1]) if names is None else names}
-        table |= {f"cluster_{k}": centroid for k, centroid in enumerate(found.centroids)}
-        write_table([table], path)
+    # A row for each attribute, as their names may repeat or look like formulas.
+    table = {"attribute": np.arange(call.matrix.shape[1]) if names is None else names}
+    table |= {f"cluster_{k}": centroid for k, centroid in enumerate(found.centroids)}
+    call.write(call.settings.centroids, partial(write_table, [table]))
     return found
 
 
@@ -177,6 +174,3 @@ def assign(pool: Pool, centroids: np.ndarray) -> Assignment:
     """Assign every point to its nearest centroid, in one pass over the input."""
     with one_blas_thread():
         return pool.reduce("assign", assign_block, combine, pool.measure, centroids)
-
-
-APP = Application(ClusterSettings, _command, Call.shape, ClusterFiles, writes=("centroids",))

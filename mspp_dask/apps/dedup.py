@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from mspp_dask.apps.base import Application, AppSettings, Call, same
+from mspp_dask.apps.base import AppSettings, Call, application, plan_search, same
 from mspp_dask.apps.genes import shared_samples
 from mspp_dask.apps.graphs import Components, PairFilter, choose_leaders
-from mspp_dask.apps.labels import PriorityFile, rank_priorities
+from mspp_dask.apps.labels import priorities_option, rank_priorities
 from mspp_dask.apps.points import prepared_pool
 from mspp_dask.apps.pool import Pool
 from mspp_dask.apps.result import Table, counted, names_of
-from mspp_dask.engine.runner import Progress
 from mspp_dask.errors import InputError
 from mspp_dask.settings import METRICS, EngineSettings, option
 
@@ -34,6 +33,7 @@ class DedupSettings(AppSettings, EngineSettings):
     metric: str | None = option(
         None, str, "What makes two rows close; euclidean by default.", choices=tuple(METRICS)
     )
+    priorities: Any = priorities_option()
     absolute: bool = same("absolute")
     missing: str = same("missing")
     min_overlap: int | None = option(
@@ -57,30 +57,26 @@ class DedupSettings(AppSettings, EngineSettings):
         }
 
 
-def find_duplicates(
-    data: Any,
-    *,
-    priorities: Any = None,
-    client: Any = None,
-    progress: Progress | None = None,
-    **options: Any,
-) -> Table:
+@application(DedupSettings, plan=plan_search)
+def find_duplicates(call: Call[DedupSettings]) -> Table:
     """Group the rows that lie within `threshold` of each other, and keep one of each group.
 
     Every dropped row is within `threshold` of its kept row, unless `chains` is set. Without a
     threshold, only perfect scores count. The kept row is that of highest priority, then that with
-    the fewest missing values, then the first. The table has every row `i`, `keep`,
-    the `kept_i` of its group, the `score` of the two, and the group's `size`. `options` are the
-    fields of `DedupSettings` and `ReadSettings`.
+    the fewest missing values, then the first.
 
+    Returns
+    -------
+    Table
+        Every row `i`, whether to `keep` it, the `kept_i` of its group, the `score` of the two, and
+        the group's `size`.
+
+    Examples
+    --------
     >>> find_duplicates([[0, 0], [5, 5], [0, 0.1]], threshold=0.2).kept_i.tolist()
     [0, 1, 0]
     """
-    return _dedup(APP.call(data, client, progress, options, priorities=priorities))
-
-
-def _dedup(call: Call[DedupSettings]) -> Table:
-    matrix, settings, priorities = call.matrix, call.settings, call.files.get("priorities")
+    matrix, settings, priorities = call.matrix, call.settings, call.settings.priorities
     pool = prepared_pool(call, matrix)
     priority = rank_priorities(priorities, pool, "rows", call.data)
     if settings.metric is None and 0 < (settings.threshold or 0) <= 1:
@@ -175,6 +171,3 @@ def _overlap_rule(pool: Pool, settings: DedupSettings) -> tuple[np.ndarray, Pair
 
 def _present(block: np.ndarray) -> tuple[np.ndarray]:
     return (np.packbits(block == block, axis=1),)
-
-
-APP = Application(DedupSettings, _dedup, files=PriorityFile)

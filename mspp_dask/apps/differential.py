@@ -7,7 +7,7 @@ the difference of their two correlations, so this is one absolute join.
 import logging
 import math
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr
 
-from mspp_dask.apps.base import Application, AppSettings, Call, same
+from mspp_dask.apps.base import AppSettings, Call, application, same
 from mspp_dask.apps.genes import (
     Values,
     choose_normalize,
@@ -32,7 +32,7 @@ from mspp_dask.apps.significance import q_values, sparse_p_values
 from mspp_dask.data.matrix import Matrix
 from mspp_dask.engine.answers import PAIR_BYTES, too_large
 from mspp_dask.engine.graph import task
-from mspp_dask.engine.runner import Progress, Runner
+from mspp_dask.engine.runner import Runner
 from mspp_dask.engine.search import Search
 from mspp_dask.errors import InputError, unknown
 from mspp_dask.kernels.rows import INCOMPLETE
@@ -40,8 +40,8 @@ from mspp_dask.preparation import prepare
 from mspp_dask.preparation.variants import variants_are_attributes
 from mspp_dask.settings import (
     EngineSettings,
-    Options,
     SearchSettings,
+    argument,
     option,
 )
 from mspp_dask.stages.blas import one_blas_thread
@@ -60,6 +60,17 @@ SLOW_PRODUCTS = 2 * 10**10  # Pairs times samples that take a core some seconds.
 
 @dataclass(frozen=True, kw_only=True)
 class DifferentialSettings(AppSettings, EngineSettings):
+    groups: Any = field(
+        default=None,
+        kw_only=False,
+        metadata=argument(
+            Path,
+            "A table of sample names and their groups, or of groups in the input's order; in "
+            "Python also a mapping, a Series or a label for each sample.",
+            accepts="path, mapping or array",
+        )
+        | {"required": False},
+    )
     top: int | None = same("top")
     threshold: float | None = option(
         None, float, "Return every pair whose correlations differ by this much.", least=0, most=2
@@ -88,38 +99,32 @@ class DifferentialSettings(AppSettings, EngineSettings):
         return {"metric": "cosine", "absolute": True, "threshold": half, "maf": 0, "log1p": False}
 
 
-@dataclass(frozen=True, kw_only=True)
-class GroupFile(Options):
-    groups: str | None = option(
-        None, Path, "A table of sample names and their groups, or of groups in the input's order."
-    )
-
-
-def find_differential(
-    data: Any,
-    groups: Any = None,
-    *,
-    client: Any = None,
-    progress: Progress | None = None,
-    **options: Any,
-) -> Table:
-    """Find the pairs of genes or variants whose Pearson correlation differs most between groups.
-
-    `groups` has a label for each sample: in order, by name, or in a table at that path. Or else
-    `group_by` names a label of the input. The table has `i`, `j`, `score` (`r_1 - r_2`), `r_1`,
-    `r_2`, `p_value` and `q_value`.
-    `options` are the fields of `DifferentialSettings` and `ReadSettings`.
-    """
-    return _differential(APP.call(data, client, progress, options, groups=groups))
-
-
 def _plan(call: Call[DifferentialSettings]) -> dict[str, Any]:
     matrix, columns = _split_samples(call)
     sizes = {f"samples in {name}": len(own) for name, own in columns.items()}
     return {"points": matrix.shape[0]} | sizes
 
 
-def _differential(call: Call[DifferentialSettings]) -> Table:
+@application(DifferentialSettings, plan=_plan)
+def find_differential(call: Call[DifferentialSettings]) -> Table:
+    """Find the pairs of genes or variants whose Pearson correlation differs most between groups.
+
+    Give the samples' `groups`, or with `group_by` name a label of the input that holds them.
+
+    Returns
+    -------
+    Table
+        The pairs `i` and `j`, their correlations `r_1` and `r_2` in the two groups, the `score`
+        `r_1 - r_2`, and its `p_value` and `q_value`.
+
+    Examples
+    --------
+    >>> genes = np.random.default_rng(0).normal(size=(10, 40))
+    >>> genes[5] = genes[2] * np.repeat([1, -1], 20)
+    >>> found = find_differential(genes, ["ill"] * 20 + ["well"] * 20, top=1)
+    >>> found.i.tolist(), found.j.tolist()
+    ([2], [5])
+    """
     matrix, columns = _split_samples(call)
     settings, asked, runner = call.settings, call.settings.search(), call.runner
     plain = SearchSettings(metric="pearson", missing=settings.missing, log1p=settings.log1p)
@@ -184,7 +189,7 @@ def _without_rare_variants(
 
 def _split_samples(call: Call[DifferentialSettings]) -> tuple[Matrix, dict[str, np.ndarray]]:
     """The matrix with the samples as its attributes, and the positions of those of each group."""
-    matrix, groups, settings = genes_as_points(call), call.files.get("groups"), call.settings
+    matrix, groups, settings = genes_as_points(call), call.settings.groups, call.settings
     if groups is None and call.reading.points is None and settings.group_by in matrix.labels:
         matrix = transpose_with_note(
             matrix, f"The points are the columns, as {settings.group_by} labels rows."
@@ -197,7 +202,7 @@ def _split_samples(call: Call[DifferentialSettings]) -> tuple[Matrix, dict[str, 
 
 
 def _labels(call: Call[DifferentialSettings], matrix: Matrix) -> list[str]:
-    groups, group_by = call.files.get("groups"), call.settings.group_by
+    groups, group_by = call.settings.groups, call.settings.group_by
     known = matrix.attribute_labels
     if groups is None and group_by is not None and group_by in known:
         groups = known[group_by]
@@ -377,6 +382,3 @@ def _p_values(r_1: np.ndarray, r_2: np.ndarray, n_1: np.ndarray, n_2: np.ndarray
     """Two-sided, by Fisher's z. A perfect correlation counts as the nearest number below 1."""
     z_1, z_2 = np.arctanh(np.clip([r_1, r_2], np.nextafter(-1, 0), np.nextafter(1, 0)))
     return 2 * ndtr(-np.abs(z_1 - z_2) / np.sqrt(1 / (n_1 - 3) + 1 / (n_2 - 3)))
-
-
-APP = Application(DifferentialSettings, _differential, _plan, GroupFile)

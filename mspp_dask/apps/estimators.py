@@ -56,10 +56,28 @@ def _open(estimator: Any, X: Any, reset: bool, **checks: Any) -> Matrix:
 class DropCorrelated(SelectorMixin, BaseEstimator):
     """Keep features so that no two reach `threshold` in absolute correlation.
 
-    The rule and the parameters are those of `prune_features`. After `fit`, `kept_for_[k]` is the
-    kept feature that stands for feature k (itself, if it is kept), `correlations_[k]` is their
-    correlation, and `report_` says how they were found. It runs on the active Dask client, if any.
+    The rule is that of `prune_features`. It runs on the active Dask client, if there is one.
 
+    Parameters
+    ----------
+    threshold : float, default 0.9
+        No two kept features reach this absolute correlation.
+    metric : {'pearson', 'cosine', 'spearman'}, default 'pearson'
+        The correlation.
+    priorities : mapping or array of shape (n_features,), optional
+        Features with higher numbers are kept first.
+
+    Attributes
+    ----------
+    kept_for_ : array of shape (n_features,)
+        The kept feature that stands for each one, which is itself if it is kept.
+    correlations_ : array of shape (n_features,)
+        The correlation of each feature with that one.
+    report_ : Report
+        How they were found.
+
+    Examples
+    --------
     >>> DropCorrelated(threshold=0.9).fit_transform([[1, 2, 5], [2, 4, 1], [3, 6, 4]]).tolist()
     [[2, 5], [4, 1], [6, 4]]
     """
@@ -98,9 +116,24 @@ class DropCorrelated(SelectorMixin, BaseEstimator):
 class PairKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
     """K-means that starts from the points of close pairs, and reads the rest block by block.
 
-    The parameters are those of `find_clusters`. `fit`, `predict` and `score` also take a path, or a
-    Dask or Zarr array, without loading it. It runs on the active Dask client, if any.
+    The method is that of `find_clusters`. `fit`, `predict` and `score` also take a path, or a
+    Dask or Zarr array, without loading it. It runs on the active Dask client, if there is one.
 
+    Parameters
+    ----------
+    n_clusters : int, default 8
+        The number of clusters.
+    sample : int, optional
+        The number of points among which pairs are sought; by default it follows from `n_clusters`.
+    passes : int, default 10
+        The most passes over all points to refine the centroids.
+    published : bool, default False
+        Follow the paper: take the closest pairs of all points, and do not refine.
+    random_state : int or RandomState, optional
+        The seed of all randomness.
+
+    Examples
+    --------
     >>> PairKMeans(2, random_state=0).fit([[0], [1], [10], [11], [12]]).labels_.tolist()
     [1, 1, 0, 0, 0]
     """
@@ -139,7 +172,7 @@ class PairKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
 
     def _assign(self, X: Any) -> Assignment:
         check_is_fitted(self)
-        pool = Pool(_open(self, X, reset=False), ClusterSettings(), Runner())
+        pool = Pool(_open(self, X, reset=False), ClusterSettings(X), Runner())
         return assign(pool, self.cluster_centers_)
 
     def predict(self, X: Any) -> np.ndarray:

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +13,16 @@ from mspp_dask.data.inputs import open_matrix
 from mspp_dask.data.matching import ABSENT, match_names
 from mspp_dask.data.matrix import is_a, read_rows
 from mspp_dask.errors import InputError
-from mspp_dask.settings import Options, option
+from mspp_dask.settings import option
 
 
-@dataclass(frozen=True, kw_only=True)
-class PriorityFile(Options):
-    priorities: str | None = option(
-        None, Path, "A table of names and numbers. Those with higher numbers are kept first."
+def priorities_option() -> Any:
+    return option(
+        None,
+        Path,
+        "A table of names and numbers; in Python also a mapping, a Series or a number for each "
+        "point. Those with higher numbers are kept first.",
+        accepts="path, mapping or array",
     )
 
 

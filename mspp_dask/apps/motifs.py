@@ -1,24 +1,27 @@
 """Motifs: the closest pairs of windows of a time series, none overlapping another."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mspp_dask.apps.base import Application, AppSettings, Call
+from mspp_dask.apps.base import Call, CallSettings, application
 from mspp_dask.apps.plots import check_plot, plot_motifs
 from mspp_dask.apps.result import Outcome, counted
 from mspp_dask.apps.series import Series
+from mspp_dask.data.files import Where
+from mspp_dask.data.stamps import unchanged
 from mspp_dask.engine.answers import PAIR_BYTES
 from mspp_dask.engine.result import Pairs
-from mspp_dask.engine.runner import Progress, Runner
+from mspp_dask.engine.runner import Runner
 from mspp_dask.engine.search import Search
 from mspp_dask.errors import InputError
 from mspp_dask.settings import (
     EngineSettings,
-    Options,
     SearchSettings,
+    argument,
     option,
 )
 
@@ -27,10 +30,34 @@ MOST_PAIRS = 2**19
 
 
 @dataclass(frozen=True, kw_only=True)
-class MotifSettings(AppSettings, EngineSettings):
+class MotifSettings(CallSettings, EngineSettings):
+    series: Any = field(
+        kw_only=False,
+        metadata=argument(
+            Path,
+            "The time series: one column of a table, or an array with one axis.",
+            accepts="path, URL, array or Series of shape (n_values,)",
+            key="input",
+        ),
+    )
     window: int = option(None, int, "Values in a window. Required.", least=2)
     top: int = option(3, int, "Motifs to find.", least=1)
     raw: bool = option(False, bool, "Compare windows as they are, without z-normalising them.")
+    against: Any = option(
+        None, Path, "A second series: j is an offset in this one.", accepts="path, URL or array"
+    )
+    plot: Where | None = option(
+        None,
+        Path,
+        "Draw the motifs to this .png, .svg or .pdf file.",
+        writes="file",
+        accepts="path",
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.plot is not None:
+            check_plot(str(self.plot))
 
     def implied(self) -> dict[str, Any]:
         if self.window is None:
@@ -41,55 +68,37 @@ class MotifSettings(AppSettings, EngineSettings):
         return {"metric": metric, "missing": "skip", "recall": recall}
 
 
-@dataclass(frozen=True, kw_only=True)
-class MotifFiles(Options):
-    against: str | None = option(None, Path, "A second series: j is an offset in this one.")
-    plot: str | None = option(None, Path, "Draw the motifs to this .png, .svg or .pdf file.")
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.plot is not None:
-            check_plot(self.plot)
-
-
-def find_motifs(
-    series: Any,
-    *,
-    against: Any = None,
-    client: Any = None,
-    progress: Progress | None = None,
-    **options: Any,
-) -> Pairs:
-    """Find the closest pairs of windows, by z-normalised Euclidean distance or the raw one.
-
-    `i` and `j` are offsets, and `score` is the distance. Each motif is the closest pair of windows
-    that overlap neither each other nor an earlier motif. With `against`, `j` is an offset in that
-    second series. `options` are the fields of `MotifSettings` (`window`, `top`, `raw`, `recall`)
-    and of `ReadSettings`.
-
-    >>> list(find_motifs([1, 5, 2, 0, 0, 3, 1, 5, 2], window=3, top=1))
-    [(0, 6, 0.0)]
-    """
-    call = APP.call(series, client, progress, options, against=against)
-    return _motifs(_sides(call), call.settings, call.runner)
-
-
-def _command(call: Call[MotifSettings]) -> Pairs:
-    motifs = _motifs(sides := _sides(call), call.settings, call.runner)
-    if plot := call.files.get("plot"):
-        plot_motifs(sides, motifs, call.settings.raw, plot)
-    return motifs
-
-
 def _plan(call: Call[MotifSettings]) -> dict[str, Any]:
     search = _free_pairs(_sides(call), call.settings.search(), call.runner)
     return {"windows": search.count} | search.preview()
 
 
+@application(MotifSettings, plan=_plan)
+def find_motifs(call: Call[MotifSettings]) -> Pairs:
+    """Find the closest pairs of windows, by z-normalised Euclidean distance or the raw one.
+
+    Each motif is the closest pair of windows that overlap neither each other nor an earlier motif.
+
+    Returns
+    -------
+    Pairs
+        The offsets `i` and `j` of the two windows, and their distance as `score`.
+
+    Examples
+    --------
+    >>> list(find_motifs([1, 5, 2, 0, 0, 3, 1, 5, 2], window=3, top=1))
+    [(0, 6, 0.0)]
+    """
+    motifs = _motifs(sides := _sides(call), call.settings, call.runner)
+    call.write(call.settings.plot, partial(plot_motifs, sides, motifs, call.settings.raw))
+    return motifs
+
+
 def _sides(call: Call[MotifSettings]) -> list[Series]:
-    against = call.files.get("against")
+    against = call.settings.against
     given = [call.data] if against is None else [call.data, against]
-    return [Series(each, call.reading, call.settings.window) for each in given]
+    with unchanged(*given):
+        return [Series(each, call.reading, call.settings.window) for each in given]
 
 
 def _free_pairs(sides: list[Series], asked: SearchSettings, runner: Runner) -> Search:
@@ -149,6 +158,3 @@ def _choose(
             if len(chosen) == wanted:
                 break
     return chosen
-
-
-APP = Application(MotifSettings, _command, _plan, MotifFiles, writes=("plot",))

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from scipy.sparse import csr_matrix
 from scipy.special import betainc
 
-from mspp_dask.apps.base import Application, AppSettings, Call
+from mspp_dask.apps.base import AppSettings, Call, application, plan_search
 from mspp_dask.apps.genes import (
     Values,
     choose_normalize,
@@ -23,17 +24,15 @@ from mspp_dask.apps.result import Columns, Table, counted, names_of
 from mspp_dask.apps.significance import q_values, sparse_p_values
 from mspp_dask.data.files import Where, atomic_file
 from mspp_dask.data.matrix import Matrix
-from mspp_dask.data.writers import check_output, write_table
-from mspp_dask.engine.runner import Progress
+from mspp_dask.data.writers import write_table
 from mspp_dask.errors import InputError
-from mspp_dask.settings import METRICS, Options, PointSettings, option
+from mspp_dask.settings import METRICS, PointSettings, option
 
 # Above this many edges, modules are found from only the strongest edges of each gene.
 MOST_MODULE_EDGES, STRONGEST = 50_000, 10
 SHOWN = 5
 SIGNIFICANT, FEW_SAMPLES = 0.05, 3
 DEFAULT_EDGES = 1000
-GRAPH_SUFFIX = ".graphml"
 # The metrics for which Student's t gives a p-value.
 TESTABLE = tuple(name for name in METRICS if METRICS[name].compares in ("correlation", "ranks"))
 NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -45,14 +44,12 @@ class NetworkSettings(AppSettings, PointSettings):
     threshold: float | None = option(None, float, "Keep every edge at least this correlated.")
     metric: str = option("pearson", str, "The correlation.", choices=TESTABLE)
     min_samples: int | None = min_samples_option()
+    nodes: Where | None = option(
+        None, Path, "Also write each gene's degree and module here.", writes="table", accepts="path"
+    )
 
     def implied(self) -> dict[str, Any]:
         return {"top": DEFAULT_EDGES} if self.top is None and self.threshold is None else {}
-
-
-@dataclass(frozen=True, kw_only=True)
-class NetworkFiles(Options):
-    nodes: str | None = option(None, Path, "Also write each gene's degree and module here.")
 
 
 @dataclass(frozen=True, repr=False)
@@ -87,24 +84,29 @@ def _records(columns: Columns) -> list[dict[str, Any]]:
     return [dict(zip(columns, row, strict=True)) for row in rows]
 
 
-def find_network(
-    data: Any, *, client: Any = None, progress: Progress | None = None, **options: Any
-) -> Network:
+@application(
+    NetworkSettings,
+    plan=lambda call: plan_search(call, genes_as_points(call)),
+    formats={".graphml": Network.write_graphml},
+)
+def find_network(call: Call[NetworkSettings]) -> Network:
     """Link the genes whose correlations are the `top` best, or reach `threshold`.
 
-    Edges have `i`, `j`, `score`, `samples`, `p_value` and `q_value`; nodes have `i`, `degree`,
-    `strength` and `module`. `options` are the fields of `NetworkSettings` and `ReadSettings`.
+    Returns
+    -------
+    Network
+        The edges, with `i`, `j`, `score`, `samples`, `p_value` and `q_value`. Its `nodes` have `i`,
+        `degree`, `strength` and `module`.
+
+    Examples
+    --------
+    >>> genes = np.random.default_rng(0).normal(size=(20, 30))
+    >>> genes[7] = 2 * genes[3]
+    >>> find_network(genes, top=1).nodes.i.tolist()
+    [3, 7]
     """
-    return _network(APP.call(data, client, progress, options))
-
-
-def _command(call: Call[NetworkSettings]) -> Network:
-    check_output(nodes := call.files.get("nodes"))
-    network, output = _network(call), call.files.get("output", "")
-    if nodes is not None:
-        write_table([network.nodes.table], nodes)
-    if output.lower().endswith(GRAPH_SUFFIX):
-        network.write_graphml(output)
+    network = _network(call)
+    call.write(call.settings.nodes, partial(write_table, [network.nodes.table]))
     return network
 
 
@@ -191,13 +193,3 @@ def _modules(edges: Edges, count: int) -> np.ndarray:
         _, firsts, labels, sizes = np.unique_all(found.fit_predict(graph))
         modules[genes] = np.argsort(np.lexsort((firsts, -sizes)))[labels]
     return modules
-
-
-APP = Application(
-    NetworkSettings,
-    _command,
-    lambda call: call.preview(genes_as_points(call)),
-    NetworkFiles,
-    writes=("nodes",),
-    own_formats=(GRAPH_SUFFIX,),
-)

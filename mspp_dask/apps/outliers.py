@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from mspp_dask.apps.base import Application, AppSettings, Call
+from mspp_dask.apps.base import AppSettings, Call, application, plan_shape
 from mspp_dask.apps.points import prepared_pool
 from mspp_dask.apps.pool import EXACT, Pool
 from mspp_dask.apps.result import Table, counted, names_of
 from mspp_dask.engine.answers import PAIR_BYTES
-from mspp_dask.engine.runner import Progress
 from mspp_dask.errors import InputError
 from mspp_dask.settings import PointSettings, option
 
@@ -29,18 +28,21 @@ class OutlierSettings(AppSettings, PointSettings):
         return {"top": None}
 
 
-def find_outliers(
-    data: Any, *, client: Any = None, progress: Progress | None = None, **options: Any
-) -> Table:
+@application(OutlierSettings, plan=plan_shape)
+def find_outliers(call: Call[OutlierSettings]) -> Table:
     """Find the `top` points whose `neighbors`-th nearest point is farthest. The answer is exact.
 
-    The table has the point `i`, that neighbour `j`, and their `score`, farthest first. `options`
-    are the fields of `OutlierSettings` and `ReadSettings`.
+    Returns
+    -------
+    Table
+        Each outlier `i`, that neighbor `j`, and their `score`, farthest first.
 
+    Examples
+    --------
     >>> find_outliers([[0], [1], [2], [9]], neighbors=2, top=1).score.tolist()
     [8.0]
     """
-    return _outliers(APP.call(data, client, progress, options))
+    return _outliers(call)
 
 
 def _outliers(call: Call[OutlierSettings]) -> Table:
@@ -108,6 +110,3 @@ def _kth(
         places = np.searchsorted(rows, i[kth])
         partners[places], scores[places] = j[kth], score[kth]
     return partners, scores
-
-
-APP = Application(OutlierSettings, _outliers, plan=Call.shape)

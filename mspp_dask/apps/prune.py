@@ -2,22 +2,21 @@
 
 import math
 from dataclasses import dataclass, replace
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from mspp_dask.apps.base import Application, AppSettings, Call, same
+from mspp_dask.apps.base import AppSettings, Call, application, plan_search, same
 from mspp_dask.apps.genes import transpose_with_note
 from mspp_dask.apps.graphs import choose_leaders
-from mspp_dask.apps.labels import PriorityFile, rank_priorities
+from mspp_dask.apps.labels import priorities_option, rank_priorities
 from mspp_dask.apps.numerics import rounded
 from mspp_dask.apps.points import prepared_pool
 from mspp_dask.apps.pool import Pool
 from mspp_dask.apps.result import Table, counted, names_of
-from mspp_dask.data.files import atomic_file, is_stream, suffixes
+from mspp_dask.data.files import absolute, atomic_file, is_stream, split, suffixes
 from mspp_dask.data.matrix import Matrix
-from mspp_dask.engine.runner import Progress
 from mspp_dask.errors import InputError
 from mspp_dask.kernels.rows import COMPLETE
 from mspp_dask.settings import METRICS, option
@@ -47,6 +46,7 @@ class PruneSettings(AppSettings):
         "Samples that two features must share; by default half, and more of few.",
         least=1,
     )
+    priorities: Any = priorities_option()
     maf: float = same("maf")
     log1p: bool = same("log1p")
     normalize: str | None = same("normalize")
@@ -59,54 +59,31 @@ class PruneSettings(AppSettings):
         return {"threshold": 0.9 if threshold is None else threshold, "absolute": True, "recall": 1}
 
 
-def prune_features(
-    data: Any,
-    *,
-    priorities: Any = None,
-    client: Any = None,
-    progress: Progress | None = None,
-    **options: Any,
-) -> Table:
-    """Keep features so that no two reach `threshold` in absolute correlation.
-
-    Features are columns, but PLINK's variants are rows. They are visited by falling priority, then
-    fewest missing values, largest variance, name and content, and each is kept unless it is
-    correlated with one already kept. The table has `i`, `keep`, and for a dropped feature the kept
-    one that stands for it, `kept_i`, with their correlation, `score`. `options` are the fields of
-    `PruneSettings` and `ReadSettings`.
-
-    >>> prune_features([[1, 2, 5], [2, 4, 1], [3, 6, 4]], threshold=0.9).kept_i.tolist()
-    [1, 1, 2]
-    """
-    return _prune(APP.call(data, client, progress, options, priorities=priorities))
-
-
-def _command(call: Call[PruneSettings]) -> Table:
-    found = _prune(call)
-    if call.matrix.genotypes and "name" in found.table:
-        output = call.files.get("output")
-        beside = output if output and not is_stream(output) else Path(call.data).name
-        call.written += _write_variants(found, beside.rstrip("/"))
-    return found
-
-
-def _write_variants(found: Table, beside: str) -> list[str]:
-    """Write the lists for PLINK's --extract and --exclude, and return their paths."""
+def _write_variants(call: Call[PruneSettings], found: Table) -> None:
+    """For genotypes, the command also writes the lists for PLINK's --extract and --exclude."""
+    if not call.matrix.genotypes or "name" not in found.table:
+        return
+    beside = (
+        call.output if call.output and not is_stream(call.output) else split(absolute(call.data))[1]
+    )
     stem = beside[: beside.lower().rindex(suffixes(beside)[0])]
     lists = {
         f"{stem}.prune.in": found.name[found.keep],
         f"{stem}.prune.out": found.name[~found.keep],
     }
     for target, names in lists.items():
-        with atomic_file(target) as file:
-            file.write("".join(f"{name}\n" for name in names).encode())
+        call.write(target, partial(_write_lines, names))
     found.report.findings.append(f"Wrote {' and '.join(lists)}.")
     if both := set.intersection(*map(set, lists.values())):
         found.report.findings.append(
             f"Variants share IDs, so both lists hold {counted(len(both), 'ID')}, such as "
             f"{min(both)}. PLINK cannot tell those apart: make the IDs unique, or use column i."
         )
-    return list(lists)
+
+
+def _write_lines(lines: np.ndarray, path: str) -> None:
+    with atomic_file(path) as file:
+        file.write("".join(f"{line}\n" for line in lines).encode())
 
 
 def _features(call: Call) -> Matrix:
@@ -118,8 +95,28 @@ def _features(call: Call) -> Matrix:
     )
 
 
-def _prune(call: Call[PruneSettings]) -> Table:
-    matrix, priorities = _features(call), call.files.get("priorities")
+@application(
+    PruneSettings, plan=lambda call: plan_search(call, _features(call)), side_files=_write_variants
+)
+def prune_features(call: Call[PruneSettings]) -> Table:
+    """Keep features so that no two reach `threshold` in absolute correlation.
+
+    Features are columns, but PLINK's variants are rows. They are visited by falling priority, then
+    fewest missing values, largest variance, name and content, and each is kept unless it is
+    correlated with one already kept.
+
+    Returns
+    -------
+    Table
+        Each feature `i`, whether to `keep` it, and the kept feature `kept_i` that stands for it,
+        with their correlation, `score`.
+
+    Examples
+    --------
+    >>> prune_features([[1, 2, 5], [2, 4, 1], [3, 6, 4]], threshold=0.9).kept_i.tolist()
+    [1, 1, 2]
+    """
+    matrix, priorities = _features(call), call.settings.priorities
     pool = prepared_pool(call, matrix)
     if call.settings.min_overlap is None:
         settings = replace(pool.settings, min_overlap=_least_overlap(pool.width))
@@ -163,6 +160,3 @@ def _describe(block: np.ndarray, measure: Measure) -> tuple[np.ndarray, ...]:
     measure.apply_filters(block, states)
     prints = measure.plain_fingerprints(block)[:, 0]
     return values.shape[1] - counts, variance, prints, states == RARE
-
-
-APP = Application(PruneSettings, _command, lambda call: call.preview(_features(call)), PriorityFile)

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Self
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from mspp_dask.data.matrix import Matrix
 from mspp_dask.engine.result import Report, Result
-from mspp_dask.engine.runner import Runner
-from mspp_dask.errors import printable
+from mspp_dask.messages import printable
 from mspp_dask.settings import Options
+
+if TYPE_CHECKING:
+    from mspp_dask.engine.runner import Runner
 
 Columns = dict[str, np.ndarray]
 
@@ -29,7 +31,7 @@ class Outcome(Report):
     def begin(cls, matrix: Matrix, settings: Options, runner: Runner) -> Outcome:
         notes = list(matrix.notes)
         return cls(
-            matrix.source, *matrix.shape, asdict(settings), notes=notes, seconds=runner.seconds
+            matrix.source, *matrix.shape, settings.as_dict(), notes=notes, seconds=runner.seconds
         )
 
     def absorb(self, search: Report) -> None:
@@ -69,6 +71,9 @@ class Table(Result):
         if name not in vars(self).get("table", ()):
             raise AttributeError(f"{type(self).__name__} has no column {name!r}")
         return self.table[name]
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self.table]
 
     def columns(self) -> Columns:
         return self.table

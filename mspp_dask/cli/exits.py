@@ -15,9 +15,9 @@ from typing import Any, NoReturn
 import click
 
 from mspp_dask.data.drafts import scratch_folder
-from mspp_dask.errors import InputError, printable
+from mspp_dask.errors import InputError
+from mspp_dask.messages import safe
 from mspp_dask.runs.failures import StateInUse, explain, may_pass
-from mspp_dask.runs.secrets import hide
 
 FAILED, BAD_INPUT, TRY_LATER, SIGNALLED = 1, 2, 75, 128
 GRACE_SECONDS = 5
@@ -75,6 +75,6 @@ def _leave(code: int, message: str = "") -> NoReturn:
     """Exit without waiting for threads, which may be deep in a task that nobody wants."""
     if message:
         with suppress(OSError):
-            print(printable(hide(message), keep="\n"), file=sys.stderr, flush=True)
+            print(safe(message), file=sys.stderr, flush=True)
     _cleanup.close()
     os._exit(code)

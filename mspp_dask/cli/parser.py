@@ -1,6 +1,5 @@
 """Builds the `mspp` command from the table of commands."""
 
-from collections.abc import Iterable
 from dataclasses import Field
 from datetime import date, datetime
 from functools import partial
@@ -9,38 +8,56 @@ from typing import Any
 
 import click
 
-from mspp_dask import __version__
-from mspp_dask.runs.commands import COMMANDS, COMMON, GROUPS, ROWS
-from mspp_dask.runs.imports import importing
+from mspp_dask import __version__, settings
+from mspp_dask.runs.commands import COMMANDS, GROUPS, Command
 from mspp_dask.runs.job import Job
-from mspp_dask.runs.options import Output
+from mspp_dask.runs.options import JobOptions
 
 SHORT = {"output": ["-o"], "quiet": ["-q"]}
 PLACEHOLDERS = {bool: "", int: "N", float: "X", Path: "PATH"}
 
 
-class Listed(click.Group):
+class OrderedGroup(click.Group):
     """Lists its commands in the order of the table."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 
 
-class Tabled(click.Command):
+class LazyCommand(click.Command):
     """A row of the table. Its options are looked up once it is chosen, as that may load Dask."""
 
-    def __init__(self, row: str) -> None:
-        about = ROWS[row].help
-        super().__init__(row.split()[-1], None, partial(_run_command, row), [], about, None, about)
+    def __init__(self, row: Command) -> None:
+        run = partial(_run_command, row)
+        super().__init__(row.name.split()[-1], callback=run, help=row.help, short_help=row.help)
         self.row = row
 
     def get_params(self, ctx: click.Context) -> list[click.Parameter]:
         if not self.params:
-            with importing():
-                command = COMMANDS[self.row]
-            self.params += [click.Argument([name]) for name in command.arguments]
-            self.params += _options(command.fields.values(), but=command.arguments)
+            self.params = [
+                click.Argument([key]) if each.metadata["required"] else _option(each)
+                for key, each in self.row.fields.items()
+            ]
         return super().get_params(ctx)
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Show an example, and then the options in their groups, the usual ones first."""
+        with formatter.section("Example"):
+            formatter.write(f"  mspp {self.row.name} {self.row.example}\n")
+        groups: dict[str, list[tuple[str, str]]] = {group: [] for group in settings.GROUPS}
+        for each in self.get_params(ctx):
+            if record := isinstance(each, click.Option) and each.get_help_record(ctx):
+                groups[self._group_of(str(each.name))].append(record)
+        for group, records in groups.items():
+            if records:
+                with formatter.section(group):
+                    formatter.write_dl(records)
+
+    def _group_of(self, name: str) -> str:
+        for kind in (self.row.application.settings, JobOptions):
+            if name in kind.__dataclass_fields__:
+                return kind.group_of(name)
+        return settings.RUNNING
 
 
 def flag(each: Field[Any]) -> str:
@@ -67,10 +84,6 @@ def _option(each: Field[Any]) -> click.Option:
     )
 
 
-def _options(declared: Iterable[Field[Any]], but: Iterable[str] = ()) -> list[click.Parameter]:
-    return [_option(each) for each in declared if each.name not in but]
-
-
 def _given(values: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
@@ -79,12 +92,12 @@ def _execute(job: Job, dated: bool = False) -> None:
     from mspp_dask.cli.screens import open_screen
     from mspp_dask.runs.execute import execute
 
-    with open_screen(job[Output].quiet, dated) as screen:
+    with open_screen(job.options.quiet, dated) as screen:
         execute(job, screen)
 
 
-def _run_command(row: str, /, **values: Any) -> None:
-    _execute(Job.build(COMMANDS[row], _given(values)))
+def _run_command(row: Command, /, **values: Any) -> None:
+    _execute(Job.build(row, _given(values)))
 
 
 def _run_file(file: str, day: datetime | None, **overrides: Any) -> None:
@@ -94,25 +107,25 @@ def _run_file(file: str, day: datetime | None, **overrides: Any) -> None:
 
 
 def _build() -> click.Group:
-    root = Listed(
+    root = OrderedGroup(
         "mspp",
         help="Find the most similar pairs among millions of points, with guaranteed recall.",
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
     click.version_option(__version__, message="mspp %(version)s")(root)
-    for row in ROWS:
-        group = row.rpartition(" ")[0]
+    for row in COMMANDS.values():
+        group = row.name.rpartition(" ")[0]
         parent: Any = root
         if group:
-            parent = root.commands.setdefault(group, Listed(group, help=GROUPS[group]))
-        parent.add_command(Tabled(row))
+            parent = root.commands.setdefault(group, OrderedGroup(group, help=GROUPS[group]))
+        parent.add_command(LazyCommand(row))
     day = click.Option(
         ["--date", "day"],
         type=click.DateTime(["%Y-%m-%d"]),
         metavar="YYYY-MM-DD",
         help="What {date} stands for in the file's paths.  [default: today]",
     )
-    params = [click.Argument(["file"]), day, *_options(COMMON)]
+    params = [click.Argument(["file"]), day, *map(_option, JobOptions.ordered_fields())]
     about = "Run the job that a YAML file describes. Options given here override the file's."
     root.add_command(click.Command("run", None, _run_file, params, about, short_help=about))
     return root

@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from mspp_dask.cli.parser import flag, placeholder
-from mspp_dask.runs.commands import COMMANDS, COMMON
+from mspp_dask.runs.commands import COMMANDS
+from mspp_dask.runs.options import JobOptions
 
 MARKER = "<!-- The rest is written by: python -m mspp_dask.cli.reference docs/commands.md -->\n"
+COMMON = JobOptions.ordered_fields()
 
 
 def reference() -> str:
@@ -18,16 +20,21 @@ def reference() -> str:
     uses = Counter(each for command in COMMANDS.values() for each in command.fields.values())
     parts = []
     for command in COMMANDS.values():
-        options = [each for each in command.fields.values() if each.name not in command.arguments]
-        usage = " ".join(["mspp", command.name, *map(str.upper, command.arguments)])
-        parts += [f"### `{usage}`", command.help]
+        options = [each for each in command.fields.values() if not each.metadata["required"]]
+        arguments = [key.upper() for key, each in command.fields.items() if each not in options]
+        usage = " ".join(["mspp", command.name, *arguments])
+        example = f"```sh\nmspp {command.name} {command.example}\n```"
+        parts += [f"### `{usage}`", command.help, example]
         if own := [each for each in options if uses[each] == 1]:
             parts.append(_table(own))
         if shared := [each for each in options if uses[each] > 1 and each not in COMMON]:
             parts.append(f"Shared options: {', '.join(f'`{flag(each)}`' for each in shared)}.")
     shared = [each for each in uses if uses[each] > 1 and each not in COMMON]
     parts += ["### Options of every command", _table(COMMON)]
-    parts += ["### Shared options", _table(each for each in shared if each.name != "input")]
+    parts += [
+        "### Shared options",
+        _table(each for each in shared if not each.metadata["required"]),
+    ]
     return "\n" + "\n\n".join(parts) + "\n"
 
 

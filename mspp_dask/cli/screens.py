@@ -9,9 +9,11 @@ from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
-from mspp_dask.errors import printable
-from mspp_dask.runs.context import Screen, Table
-from mspp_dask.runs.secrets import hide
+from mspp_dask.data.writers import Batch, write_table
+from mspp_dask.messages import printable, safe
+from mspp_dask.progress import ProgressBar
+from mspp_dask.runs.call import Screen
+from mspp_dask.runs.preview import Preview
 
 LOG_SECONDS = 30
 SHOWN_ROWS = 1000
@@ -20,7 +22,7 @@ SHOWN_ROWS = 1000
 @contextmanager
 def open_screen(quiet: bool = False, dated: bool = False) -> Iterator[Screen]:
     """`dated` puts the time before each line of a log."""
-    screen = Quiet() if quiet else Bars() if sys.stderr.isatty() else Log(dated)
+    screen = Quiet() if quiet else Terminal() if sys.stderr.isatty() else Log(dated)
     logger, relay = logging.getLogger("mspp_dask"), Relay(screen)
     logger.addHandler(relay)
     try:
@@ -28,10 +30,6 @@ def open_screen(quiet: bool = False, dated: bool = False) -> Iterator[Screen]:
     finally:
         logger.removeHandler(relay)
         screen.clear()
-
-
-def _safe(text: str) -> str:
-    return printable(hide(text), keep="\n")
 
 
 class Relay(logging.Handler):
@@ -46,6 +44,8 @@ class Relay(logging.Handler):
 
 
 class Quiet:
+    """Shows the result, and nothing else."""
+
     def say(self, text: str) -> None:
         pass
 
@@ -55,44 +55,40 @@ class Quiet:
     def clear(self) -> None:
         pass
 
-    def show(self, batches: Iterable[Table]) -> None:
-        from mspp_dask.data.writers import write_table
-
+    def show(self, batches: Iterable[Batch]) -> None:
         if sys.stdout.isatty():
             self._tabulate(batches)
         else:
             write_table(self._cleared(batches), None)
 
-    def _cleared(self, batches: Iterable[Table]) -> Iterator[Table]:
-        """The far end of a pipe may print to the terminal that the bars are on."""
+    def _cleared(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        """The far end of a pipe may print to the terminal that the bar is on."""
         for batch in batches:
             self.clear()
             yield batch
 
-    def _tabulate(self, batches: Iterable[Table]) -> None:
+    def _tabulate(self, batches: Iterable[Batch]) -> None:
         from rich import box, console, table, text
 
-        from mspp_dask.runs.glimpse import Glimpse
-
-        glimpse = Glimpse(SHOWN_ROWS)
-        for _ in glimpse.watch(batches):
+        preview = Preview(SHOWN_ROWS)
+        for _ in preview.watch(batches):
             pass
         self.clear()
         shown = table.Table(box=box.SIMPLE_HEAD, show_edge=False)
-        for name, numeric in glimpse.columns.items():
+        for name, numeric in preview.columns.items():
             justify: Any = "right" if numeric else "left"
             shown.add_column(
                 text.Text(printable(name)), justify=justify, no_wrap=numeric, overflow="fold"
             )
-        for row in glimpse.cells():
+        for row in preview.cells():
             shown.add_row(*map(text.Text, row))
         console.Console().print(shown)
-        if (more := glimpse.count - SHOWN_ROWS) > 0:
+        if (more := preview.count - SHOWN_ROWS) > 0:
             print(f"... and {more:,} more row{'s' * (more > 1)}. Keep them all with -o FILE.")
 
 
 class Log(Quiet):
-    """Plain lines, with a sign of life now and then."""
+    """Plain lines, with the progress every `LOG_SECONDS`."""
 
     def __init__(self, dated: bool) -> None:
         self.dated = dated
@@ -101,7 +97,7 @@ class Log(Quiet):
     def say(self, text: str) -> None:
         now = f"{datetime.now().astimezone().isoformat(timespec='seconds')} " * self.dated
         try:
-            sys.stderr.writelines(f"{now}{line}\n" for line in _safe(text).splitlines())
+            sys.stderr.writelines(f"{now}{line}\n" for line in safe(text).splitlines())
         except OSError:  # The job goes on without its log.
             sys.stderr = io.StringIO()
 
@@ -111,33 +107,17 @@ class Log(Quiet):
             self.say(f"{stage}: {done:,} of {known:,} tasks")
 
 
-class Bars(Quiet):
-    """One progress bar per stage, which vanish at the end."""
+class Terminal(Quiet):
+    """Messages above a progress bar, which vanishes at the end."""
 
     def __init__(self) -> None:
-        from rich import console, progress
-
-        self.bars = progress.Progress(
-            progress.SpinnerColumn(),
-            "{task.description}",
-            progress.BarColumn(),
-            progress.MofNCompleteColumn(),
-            progress.TimeElapsedColumn(),
-            console=console.Console(stderr=True),
-            transient=True,
-            redirect_stdout=False,
-        )
-        self.stages: dict[str, Any] = {}
+        self.bar = ProgressBar(transient=True)
 
     def say(self, text: str) -> None:
-        self.bars.console.out(_safe(text), highlight=False)
+        self.bar.console.out(safe(text), highlight=False)
 
     def progress(self, stage: str, done: int, known: int) -> None:
-        if stage not in self.stages:
-            self.stages[stage] = self.bars.add_task(stage)
-        self.bars.update(self.stages[stage], completed=done, total=known)
-        self.bars.start()
+        self.bar(stage, done, known)
 
     def clear(self) -> None:
-        if self.bars.live.is_started:
-            self.bars.stop()
+        self.bar.close()

@@ -17,8 +17,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from mspp_dask.data.cells import MISSING
 from mspp_dask.data.columns import as_text
-from mspp_dask.data.tables.cells import MISSING
 from mspp_dask.data.values import EXACT_INTEGERS, check_exact
 from mspp_dask.errors import InputError
 

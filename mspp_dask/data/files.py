@@ -141,9 +141,11 @@ def open_binary(path: str) -> IO[bytes]:
     system, inner = locate(path)
     # Not every web server can send a part of a file.
     whole = is_web(path) and (system.size(inner) or math.inf) <= MOST_FETCHED_WHOLE
-    return system.open(
+    file = system.open(
         inner, "rb", compression=compression, **{"cache_type": "all"} if whole else {}
     )
+    # fsspec's remote files lack parts of the standard interface, such as a limit for `readline`.
+    return io.BufferedReader(file) if is_url(path) and not compression else file
 
 
 def read_range(path: str, start: int, stop: int) -> bytes:

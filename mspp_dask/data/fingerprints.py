@@ -53,9 +53,9 @@ def fingerprint(files: Where | Snapshot, options: ReadSettings | None = None) ->
     return found | {"hash": digest, "options": json.loads(json.dumps(given))}
 
 
-def with_rows(found: Fingerprint) -> Fingerprint:
+def with_rows(found: Fingerprint, matrix: Matrix | None = None) -> Fingerprint:
     """Read part of the matrix, so that `compare` can later recognise appended rows."""
-    return found | {"matrix": _describe(reopen(found))}
+    return found | {"matrix": _describe(matrix or reopen(found))}
 
 
 def with_checksums(found: Fingerprint, earlier: Fingerprint | None = None) -> Fingerprint:

@@ -11,12 +11,12 @@ import pandas as pd
 import pyarrow as pa
 
 from mspp_dask.data import arrow
+from mspp_dask.data.cells import kind_of, kind_of_column
 from mspp_dask.data.columns import as_text
 from mspp_dask.data.matrix import Matrix
 from mspp_dask.data.options import ReadSettings
 from mspp_dask.data.roles import SAMPLE_ROWS, Roles, Schema
 from mspp_dask.data.sources import Sparse, cut
-from mspp_dask.data.tables.cells import kind_of, kind_of_column
 from mspp_dask.data.tabular import SLAB_COLUMNS, ArrowTable, Batch, Table, read_table
 from mspp_dask.data.values import check_exact
 

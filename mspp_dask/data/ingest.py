@@ -1,16 +1,19 @@
 """Turns any input into a Zarr store that is quick to search."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from mspp_dask.data.files import Where, absolute, check_writable, suffixes
 from mspp_dask.data.inputs import BY_SUFFIX, stream_matrix
 from mspp_dask.data.matrix import Matrix
-from mspp_dask.data.options import ReadSettings
+from mspp_dask.data.options import MatrixInput, ReadSettings
 from mspp_dask.data.stamps import unchanged
 from mspp_dask.data.stores import check_replaceable, write_store
 from mspp_dask.errors import InputError
+from mspp_dask.settings import argument, option
+from mspp_dask.signatures import signature_of
 
 
 @dataclass(frozen=True)
@@ -22,14 +25,31 @@ class Ingested:
     notes: tuple[str, ...]
 
 
+@dataclass(frozen=True)
+class _IngestArguments(ReadSettings, MatrixInput):
+    store: Where = field(metadata=argument(Path, "The Zarr store to write.", accepts="path or URL"))
+    options: ReadSettings | None = option(
+        None, object, "The keywords below as one object.", accepts="ReadSettings"
+    )
+
+
+@signature_of(_IngestArguments)
 def ingest(
     data: Any, store: Where, options: ReadSettings | None = None, **keywords: Any
 ) -> Ingested:
     """Write the matrix in `data`, with its names and labels, to `store`, in bounded memory.
 
-    `keywords` are fields of `ReadSettings`.
+    Returns
+    -------
+    Ingested
+        The `shape` that was written, and `notes` on what was read.
+
+    Examples
+    --------
+    >>> ingest(np.eye(3), "points.zarr").shape
+    (3, 3)
     """
-    options = replace(options or ReadSettings(), **keywords)
+    options = (options or ReadSettings()).changed(**keywords)
     if (suffix := suffixes(store)[0]) != ".zarr" and suffix in BY_SUFFIX:
         raise InputError(f"{store} would be a Zarr store, not {suffix}. End its name in .zarr.")
     check_replaceable(absolute(store), "matrix")

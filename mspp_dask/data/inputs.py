@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -22,10 +22,12 @@ from mspp_dask.data.files import (
 )
 from mspp_dask.data.matrix import Matrix, check_limits, is_a, read_rows
 from mspp_dask.data.objects import from_array, select_columns
-from mspp_dask.data.options import ReadSettings
+from mspp_dask.data.options import MatrixInput, ReadSettings
 from mspp_dask.data.stamps import blaming_changes, check_all, snapshots_of
 from mspp_dask.data.values import clean_values
 from mspp_dask.errors import InputError
+from mspp_dask.settings import option
+from mspp_dask.signatures import signature_of
 
 
 class Format(NamedTuple):
@@ -66,15 +68,28 @@ _FRAMES = (
 _DEFAULTS = ReadSettings()
 
 
+@dataclass(frozen=True)
+class _OpenArguments(ReadSettings, MatrixInput):
+    options: ReadSettings | None = option(
+        None, object, "The keywords below as one object.", accepts="ReadSettings"
+    )
+
+
+@signature_of(_OpenArguments)
 def open_matrix(data: Any, options: ReadSettings | None = None, **keywords: Any) -> Matrix:
-    """Open a path, a URL, or a NumPy, Dask, Zarr, pandas, SciPy sparse or AnnData object.
+    """Open a matrix, to see what a search would be given. Large inputs are not loaded.
 
-    `keywords` are fields of `ReadSettings`.
+    Returns
+    -------
+    Matrix
+        The `values`, with the `names` and `labels` of the points, and `notes` on what was read.
 
+    Examples
+    --------
     >>> open_matrix([[1, 2, 3], [4, 5, 6]], points="columns").shape
     (3, 2)
     """
-    options = replace(options or _DEFAULTS, **keywords)
+    options = (options or _DEFAULTS).changed(**keywords)
     matrix = _open(data, options)
     if matrix.flat:
         raise InputError(

@@ -1,11 +1,12 @@
 """How to find the matrix in an input."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, cast
 
 from mspp_dask.errors import InputError
-from mspp_dask.settings import Options, option
+from mspp_dask.settings import READING, Options, argument, option
 
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _HEADERS = {"yes": "yes", "true": "yes", "no": "no", "false": "no"}
@@ -14,6 +15,8 @@ _HEADERS = {"yes": "yes", "true": "yes", "no": "no", "false": "no"}
 @dataclass(frozen=True, kw_only=True)
 class TextSettings(Options):
     """How a table was saved. Whatever is left unset is taken from the file itself."""
+
+    heading = READING
 
     header: str | int | None = option(
         None, str, "Whether a line names a table's columns: yes, no, or its number from 1."
@@ -62,6 +65,8 @@ class TextSettings(Options):
 class ReadSettings(TextSettings):
     """Every field may be left unset, and is then taken from the input itself."""
 
+    heading = READING
+
     decimal: str | None = option(None, str, "The decimal mark in text.", choices=(".", ","))
     points: str | None = option(
         None, str, "Whether points are rows (the default) or columns.", choices=("rows", "columns")
@@ -108,3 +113,18 @@ class ReadSettings(TextSettings):
                 yield int(text) if text.lstrip("+-").isdecimal() else float(text)
             except ValueError:
                 yield text
+
+
+@dataclass(frozen=True)
+class MatrixInput(Options):
+    """The first argument of every function that reads a matrix."""
+
+    data: Any = field(
+        metadata=argument(
+            Path,
+            "The matrix, with a point in each row: a file, a store or a URL, or in Python a NumPy, "
+            "Dask, Zarr, xarray, SciPy sparse, pandas, Arrow or AnnData object.",
+            accepts="path, URL, array or table of shape (n_points, n_attributes)",
+            key="input",
+        )
+    )

@@ -15,11 +15,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mspp_dask.data import arrow
+from mspp_dask.data.cells import MISSING
 from mspp_dask.data.columns import IDENTIFIER, as_text, find_column, find_columns, listed, without
 from mspp_dask.data.counters import find_counters, is_whole, numbered_family
 from mspp_dask.data.matrix import Matrix
 from mspp_dask.data.options import ReadSettings
-from mspp_dask.data.tables.cells import MISSING
 from mspp_dask.errors import InputError
 
 SAMPLE_ROWS = 1000

@@ -49,7 +49,19 @@ def zarr_store(path: str, read_only: bool = True) -> Any:
 def write_store(path: Where, blocks: Any, names: Any = None) -> tuple[int, int]:
     """Write a matrix, given whole or as consecutive blocks of rows, and return its shape.
 
-    Blocks that are a `Matrix` bring their own names and labels.
+    Parameters
+    ----------
+    path : path or URL
+        The Zarr store to write. Only a store that this package wrote is replaced.
+    blocks : array of shape (n_points, n_attributes), or an iterable of such arrays
+        The values. Blocks that are a `Matrix` bring their own names and labels.
+    names : sequence of str, optional
+        A name for each row.
+
+    Examples
+    --------
+    >>> write_store("points.zarr", (np.full((10, 4), k) for k in range(3)))
+    (30, 4)
     """
     about: dict[str, Any] = {"kind": "matrix"}
     shape = [0, 0]

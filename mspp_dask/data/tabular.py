@@ -13,11 +13,11 @@ import pyarrow as pa
 
 from mspp_dask.data import arrow
 from mspp_dask.data.arrow import TextColumn
+from mspp_dask.data.cells import kind_of_column
 from mspp_dask.data.matrix import Matrix
 from mspp_dask.data.options import ReadSettings
 from mspp_dask.data.roles import SAMPLE_ROWS, TEXT, Roles, Schema, find_roles, kind_of_type
 from mspp_dask.data.sources import BLOCK_VALUES, Source, Tile, assemble, cut, length
-from mspp_dask.data.tables.cells import kind_of_column
 from mspp_dask.errors import InputError
 
 SLAB_COLUMNS = 256  # Decoded together. In Parquet each holds a page and a dictionary of up to 1 MB.

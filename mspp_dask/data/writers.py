@@ -28,12 +28,12 @@ FEW_ROWS = 2**16
 FORMULA = r"^([=+\-@\t\r])"
 
 
-def check_output(path: Where | None, inputs: Iterable[object] = ()) -> None:
-    """Raise `InputError` unless a table can be written to `path` without harm to `inputs`."""
+def check_output(path: Where | None, inputs: Iterable[object] = (), table: bool = True) -> None:
+    """Raise `InputError` unless a table, or any file, can go to `path` without harm to `inputs`."""
     if path is None or is_stream(absolute(path)):
         return
     target = absolute(path)
-    suffix = output_format(target)
+    suffix = output_format(target) if table else None
     for each in inputs:
         if (
             isinstance(each, str | Path)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from mspp_dask.errors import printable
+from mspp_dask.messages import hide_secrets, printable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -56,7 +56,7 @@ class Report:
         lines += self.notes
         seconds = sum(self.seconds.values())
         lines.append(f"{self.outcome} by method {self.method}, {recall}, in {seconds:.2f} s.")
-        return "\n".join(map(printable, lines))
+        return hide_secrets("\n".join(map(printable, lines)))
 
 
 class Result:

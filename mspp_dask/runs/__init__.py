@@ -1,1 +1,1 @@
-"""Clusters, job files, state and reports."""
+"""Runs an application as a batch job: with job files, a cluster, a state folder and a report."""

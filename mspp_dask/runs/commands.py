@@ -1,145 +1,128 @@
 """The table of commands, from which the command line, job files and the reference all follow.
 
-To add a command, add a row and write its function, which takes a `Run` and returns an `Answer`.
-Import only `Options` classes here, from modules that load nothing heavy: `mspp --help` loads this.
-An application needs no row here, as it has one in `apps.APPS`.
+A command's module is imported only once it is chosen, so that `mspp --help` loads nothing heavy.
 """
 
-from collections.abc import Iterator, Mapping
-from dataclasses import Field, dataclass, fields
-from pathlib import Path
-from typing import Any
+from dataclasses import Field, dataclass
+from functools import cached_property
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
 
-from mspp_dask.apps import APPS, App
-from mspp_dask.data.options import ReadSettings
-from mspp_dask.runs.options import Against, Cluster, Demo, Input, Output, Page
-from mspp_dask.sequences import options as seq
-from mspp_dask.settings import Options, SearchSettings
+from mspp_dask.runs.imports import importing
+from mspp_dask.runs.options import JobOptions
+
+if TYPE_CHECKING:
+    from mspp_dask.apps.base import Application
 
 
 @dataclass(frozen=True)
 class Command:
-    """An option of kind `Path` names a file that is read, unless it is among `writes`."""
-
-    name: str  # Two words make a subcommand of a group in `GROUPS`.
+    name: str  # Two words make a subcommand of one of `GROUPS`.
+    function: str  # "module:name" of a function in this package that `application` decorates.
     help: str
-    function: str  # "module:function" in this package, imported when the command runs.
-    options: tuple[type[Options], ...]  # `Output` and `Cluster` come with every command.
-    arguments: tuple[str, ...] = ("input",)  # Required, and given by position on a command line.
-    writes: tuple[str, ...] = ()  # Besides `output` and `html`.
-    own_formats: tuple[str, ...] = ()  # Suffixes of outputs that the function writes itself.
-    plan: str | None = None  # A function that returns a dict of facts for a dry run.
-    appends: bool = False  # Whether the function can build on `State.change` of kind appended.
+    example: str  # What follows the name.
 
-    @property
-    def classes(self) -> tuple[type[Options], ...]:
-        return (*self.options, Output, Cluster)
+    @cached_property
+    def application(self) -> "Application":
+        with importing():
+            return resolve_name(f"mspp_dask.{self.function}").application
 
-    @property
+    @cached_property
     def fields(self) -> dict[str, Field[Any]]:
-        """Every option by name. Of two with one name, the first is shown, and both are set."""
+        """Every argument and option, by its name on the command line and in job files."""
         found: dict[str, Field[Any]] = {}
-        for kind in self.classes:
-            for each in sorted(fields(kind), key=lambda each: _generation(kind, each.name)):
-                found.setdefault(each.name, each)
+        for each in (*self.application.settings.ordered_fields(), *JobOptions.ordered_fields()):
+            if each.metadata["kind"] is not object:  # Only Python can give those.
+                found.setdefault(each.metadata["key"] or each.name, each)
         return found
 
-    @property
-    def paths(self) -> list[str]:
-        return [name for name, each in self.fields.items() if each.metadata["kind"] is Path]
 
-
-def _generation(kind: type, name: str) -> int:
-    """How far up `name` was declared, so that a command's own options are listed first."""
-    return next(k for k, base in enumerate(kind.__mro__) if name in base.__annotations__)
-
-
-COMMON = fields(Output) + fields(Cluster)
 GROUPS = {"seq": "Score, search and pair sequences by contextual similarity."}
 
-_ROWS: list[Command | App] = [
+_TABLE = [
     Command(
         "demo",
+        "runs.demo:run_demo",
         "Find planted pairs in a generated store, on a local cluster.",
-        "demo:run_demo",
-        (Demo, Page),
-        arguments=(),
-        writes=("store",),
+        "--size 200000 --html demo.html",
     ),
     Command(
         "pairs",
+        "apps.pairs:stream_pairs",
         "Find the most similar pairs of points.",
-        "pairs:run_pairs",
-        (Input, Against, SearchSettings, ReadSettings, Page),
-        plan="pairs:plan_pairs",
-        appends=True,
+        "expression.csv --metric pearson --top 100 -o pairs.csv",
     ),
     Command(
         "ingest",
+        "runs.ingest:run_ingest",
         "Convert a matrix in any format into a well-chunked Zarr store.",
-        "ingest:run_ingest",
-        (Input, ReadSettings),
-        arguments=("input", "output"),
-        own_formats=("",),
+        "huge.csv points.zarr",
     ),
-    *APPS,
+    Command(
+        "motifs",
+        "apps.motifs:find_motifs",
+        "Find the closest pairs of windows in a time series, or between two.",
+        "ecg.csv --window 200 --top 3 --plot motifs.png",
+    ),
+    Command(
+        "network",
+        "apps.network:find_network",
+        "Build a co-expression network, as a table of edges or, with -o X.graphml, as GraphML.",
+        "cells.h5ad --top 5000 -o edges.csv --nodes genes.csv",
+    ),
+    Command(
+        "prune",
+        "apps.prune:prune_features",
+        "Keep features (columns, or PLINK's variants) of which no two are correlated.",
+        "cohort.bed --r2 0.2 --maf 0.05 -o kept.csv",
+    ),
+    Command(
+        "dedup",
+        "apps.dedup:find_duplicates",
+        "Group near-duplicate rows, and say which of them to keep.",
+        "embeddings.parquet --metric cosine --threshold 0.95 -o groups.parquet",
+    ),
+    Command(
+        "cluster",
+        "apps.cluster:find_clusters",
+        "Cluster the points by k-means, starting from close pairs.",
+        "points.zarr --clusters 20 -o clusters.csv --centroids centroids.csv",
+    ),
+    Command(
+        "outliers",
+        "apps.outliers:find_outliers",
+        "Find the points that are farthest from their k-th nearest neighbor.",
+        "points.csv --top 10 --neighbors 5",
+    ),
+    Command(
+        "differential",
+        "apps.differential:find_differential",
+        "Find the pairs whose correlation differs most between two groups of samples.",
+        "expression.csv --groups samples.csv --compare tumor,normal -o pairs.csv",
+    ),
     Command(
         "seq score",
+        "runs.sequences:run_score",
         "Score how much of QUERY occurs in TEXT. Each is a file, or else the sequence itself.",
-        "sequences:run_score",
-        (seq.ScoreSettings, seq.SymbolSettings, seq.FileSettings),
-        arguments=("query", "text"),
+        "'red fox' 'the red foxes' --spans",
     ),
     Command(
         "seq search",
+        "runs.sequences:run_search",
         "Find the items of a collection, or of a saved index, in which each query scores best.",
-        "sequences:run_search",
-        (Input, seq.QuerySettings, seq.MatchSettings, seq.SymbolSettings, seq.FileSettings),
-        plan="sequences:plan_index",
+        "genomes.fasta --queries reads.fastq --both-strands -o matches.csv",
     ),
     Command(
         "seq pairs",
+        "runs.sequences:run_pairs",
         "Find the most similar pairs in a collection or a saved index. i is the query.",
-        "sequences:run_pairs",
-        (Input, seq.PairSettings, seq.SymbolSettings, seq.FileSettings, Page),
-        plan="sequences:plan_index",
+        "titles.csv --column title --ignore-case --top 100",
     ),
     Command(
         "seq index",
-        f"Index a collection once, for later searches. OUTPUT ends in {seq.INDEX_SUFFIX}.",
-        "sequences:run_index",
-        (Input, seq.SymbolSettings, seq.FileSettings),
-        arguments=("input", "output"),
-        own_formats=("",),
+        "runs.sequences:run_index",
+        "Index a collection once, for later searches. OUTPUT ends in .seqindex.",
+        "genomes.fasta genomes.seqindex",
     ),
 ]
-ROWS = {row.name: row for row in _ROWS}
-
-
-class _Commands(Mapping[str, Command]):
-    """Looking up an application loads its module, which declares its options."""
-
-    def __getitem__(self, name: str) -> Command:
-        if isinstance(row := ROWS[name], Command):
-            return row
-        from mspp_dask.runs.apps import application
-
-        app = application(name)
-        return Command(
-            name,
-            row.help,
-            "apps:run_app",
-            (Input, app.files, app.settings, ReadSettings),
-            writes=app.writes,
-            own_formats=app.own_formats,
-            plan="apps:plan_app",
-        )
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(ROWS)
-
-    def __len__(self) -> int:
-        return len(ROWS)
-
-
-COMMANDS = _Commands()
+COMMANDS = {command.name: command for command in _TABLE}

@@ -2,90 +2,94 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields
 from decimal import Decimal
+from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import click
 
 from mspp_dask.errors import InputError
-from mspp_dask.runs import secrets
+from mspp_dask.messages import remember_secrets
 from mspp_dask.runs.commands import Command
-from mspp_dask.runs.options import Cluster, Output, Page
+from mspp_dask.runs.options import JobOptions
 from mspp_dask.settings import Options
 
-Kind = TypeVar("Kind", bound=Options)
+RESOURCES = ("memory", "partitions")  # Settings that never change an answer.
 
 
 @dataclass(frozen=True)
 class Job:
     command: Command
-    parts: Mapping[type[Options], Options]
+    settings: Options  # Of the application.
+    options: JobOptions
     file: str | None = None  # The job file that it came from.
 
     @classmethod
     def build(cls, command: Command, given: Mapping[str, Any]) -> "Job":
         """Check `given`, whose values may still be the text that was typed."""
-        known = command.fields
-        values = {name: _parse(known[name].metadata["kind"], text) for name, text in given.items()}
-        for name in command.paths:
-            if name in values:
-                secrets.remember(values[name])
-                if not values[name]:
-                    raise InputError(f"{name} is empty. Give a path.")
-        for name in command.arguments:
-            if name not in values:
-                raise InputError(f"{command.name} needs {name}. Give it one.")
-        if values.get("output") == "-" and "output" not in command.arguments:
-            del values["output"]
-        parts = {
-            kind: kind(**{f.name: values[f.name] for f in fields(kind) if f.name in values})
-            for kind in command.classes
-        }
-        return cls(command, parts)
+        values = {}
+        for key, each in command.fields.items():
+            if key in given:
+                values[each.name] = value = _parse(each.metadata["kind"], given[key])
+            elif each.metadata["required"]:
+                raise InputError(f"{command.name} needs {key}. Give it one.")
+            if key in given and each.metadata["kind"] is Path:
+                remember_secrets(value)
+                if not value:
+                    raise InputError(f"{key} is empty. Give a path.")
+        own = {each.name for each in fields(command.application.settings)}
+        settings = command.application.settings(**{name: values[name] for name in own & {*values}})
+        rest = {name: value for name, value in values.items() if name not in own}
+        if rest.get("output") == "-":
+            del rest["output"]
+        return cls(command, settings, settings.part(JobOptions, **rest))
 
-    def __getitem__(self, kind: type[Kind]) -> Kind:
-        """The command's options of this class, or of a subclass of it."""
-        return cast(Kind, next(part for part in self.parts.values() if isinstance(part, kind)))
-
-    @property
-    def folder(self) -> Path:
-        """What relative paths start from."""
-        return Path(self.file).parent if self.file else Path()
-
-    @property
+    @cached_property
     def values(self) -> dict[str, Any]:
+        """Every argument and option, by its name on the command line."""
         return {
-            name: value
-            for part in reversed(list(self.parts.values()))
-            for name, value in asdict(part).items()
+            key: getattr(
+                self.settings if hasattr(self.settings, each.name) else self.options, each.name
+            )
+            for key, each in self.command.fields.items()
         }
 
-    @property
-    def targets(self) -> dict[str, str]:
-        """The files to write, by option."""
-        values = self.values
-        names = ("output", "html", *self.command.writes)
-        return {name: values[name] for name in names if values.get(name) is not None}
+    def _paths(self, written: bool) -> dict[str, str]:
+        return {
+            key: self.values[key]
+            for key, each in self.command.fields.items()
+            if each.metadata["kind"] is Path and bool(each.metadata["writes"]) == written
+            if self.values[key] is not None and key != "state"
+        }
 
     @property
     def sources(self) -> dict[str, str]:
         """The files to read, by option."""
-        values, written = self.values, {"state", *self.targets}
-        names = [name for name in self.command.paths if name not in written]
-        return {name: values[name] for name in names if values[name] is not None}
+        return self._paths(written=False)
+
+    @property
+    def targets(self) -> dict[str, str]:
+        """The files to write, by option, with `output` first."""
+        return dict(sorted(self._paths(written=True).items(), key=lambda item: item[0] != "output"))
 
     @property
     def question(self) -> dict[str, Any]:
         """The settings that decide the answer, as opposed to where and how it is worked out."""
-        aside = {"memory", "partitions", *self.command.paths}
-        aside |= {each.name for kind in (Output, Page, Cluster) for each in fields(kind)}
-        return {name: value for name, value in self.values.items() if name not in aside}
+        aside = {*RESOURCES, *(each.name for each in fields(JobOptions))}
+        return {name: value for name, value in self.settings.as_dict().items() if name not in aside}
 
     @property
-    def defaults(self) -> dict[str, Any]:
-        return {name: each.default for name, each in self.command.fields.items()}
+    def own_format(self) -> str | None:
+        """The suffix of the output, if the application writes that format in place of a table."""
+        output = (self.options.output or "").lower()
+        return next(filter(output.endswith, self.command.application.formats), None)
+
+    def is_table(self, key: str = "output") -> bool:
+        """Whether the file that option `key` names is written as a table."""
+        own = key == "output" and self.own_format
+        return self.command.fields[key].metadata["writes"] == "table" and not own
 
 
 def _parse(kind: type, text: Any) -> Any:

@@ -10,8 +10,7 @@ from typing import Any
 import yaml
 
 from mspp_dask.errors import InputError, unknown
-from mspp_dask.runs.commands import COMMANDS, ROWS
-from mspp_dask.runs.imports import importing
+from mspp_dask.runs.commands import COMMANDS
 from mspp_dask.runs.job import Job
 from mspp_dask.runs.options import Cluster
 
@@ -28,10 +27,9 @@ def load_job(path: str, overrides: Mapping[str, Any], day: date) -> Job:
         if not given.get("command"):
             raise InputError(f"There is no command. Add one of: {', '.join(COMMANDS)}.")
         name = " ".join(str(given.pop("command")).split())
-        if name not in ROWS:
+        if name not in COMMANDS:
             raise unknown("command", name, COMMANDS)
-        with importing():
-            command = COMMANDS[name]
+        command = COMMANDS[name]
         for key in (*given, *overrides):
             if key not in command.fields:
                 raise unknown("key", key, ("command", *command.fields))
@@ -39,7 +37,7 @@ def load_job(path: str, overrides: Mapping[str, Any], day: date) -> Job:
         for key, value in given.items():
             if isinstance(value, list) and "tuple" not in str(command.fields[key].type):
                 raise InputError(f"{key} is a list. Give one value.")
-        paths = command.paths
+        paths = [key for key, each in command.fields.items() if each.metadata["kind"] is Path]
         if Cluster(scheduler=str(given.get("scheduler", ""))).scheduler_file:
             paths.append("scheduler")
         for key in given.keys() & paths:

@@ -1,10 +1,10 @@
-"""The options that commands share: what to read, where results go, and where the work runs."""
+"""The options that commands share: where results go, and where the work runs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from mspp_dask.errors import InputError
-from mspp_dask.settings import Options, option
+from mspp_dask.settings import RUNNING, USUAL, Options, argument, option
 
 STATE_FILES = {
     "record": "mspp-state.json",
@@ -16,43 +16,19 @@ STATE_FILES = {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
-class Input(Options):
-    input: str = option(None, Path, "The file, store or URL to read.")
+@dataclass(frozen=True)
+class FileInput(Options):
+    """The first argument of a command that has no function in Python's API."""
 
-
-@dataclass(frozen=True, kw_only=True)
-class Against(Options):
-    against: str | None = option(None, Path, "A second set: i is from the input, and j from this.")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Output(Options):
-    output: str | None = option(
-        None, Path, "Where to write; the suffix sets the format. By default, standard output."
-    )
-    state: str | None = option(
-        None, Path, "A folder that lets the job resume, and skip what is unchanged."
-    )
-    dry_run: bool = option(False, bool, "Check the job and print its plan, but do not run it.")
-    quiet: bool = option(False, bool, "Show no progress and no summary.")
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.state is not None and "://" in self.state:
-            raise InputError(
-                f"state={self.state!r} is a URL, where no lock can be held. "
-                "Give a folder on a local or mounted disk."
-            )
-
-
-@dataclass(frozen=True, kw_only=True)
-class Page(Options):
-    html: str | None = option(None, Path, "Also write a self-contained page about the result.")
+    input: str = field(metadata=argument(Path, "The file, store or URL to read."))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Cluster(Options):
+    """Where the work runs."""
+
+    heading = RUNNING
+
     scheduler: str | None = option(
         None, str, "Run on a Dask cluster: its scheduler's address, or a scheduler file."
     )
@@ -65,7 +41,7 @@ class Cluster(Options):
     wait: float = option(
         120,
         float,
-        "Seconds to wait for a scheduler's workers, at the start or once all are lost.",
+        "Seconds to wait for a scheduler and its workers, at the start or once all are lost.",
         least=0,
     )
 
@@ -88,18 +64,31 @@ class Cluster(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Demo(Cluster):
-    size: int = option(100_000, int, "Points to generate.", least=2, most=10**8)
-    attributes: int = option(128, int, "Attributes per point.", least=32, most=10**5)
-    planted: int = option(20, int, "Close pairs to plant, and to ask for.", least=1)
-    seed: int = option(0, int, "Seed of all randomness.", least=0)
-    store: str | None = option(None, Path, "Keep the generated Zarr store at this new path.")
-    workers: int | None = option(2, int, "Local processes to start.", least=1)
+class JobOptions(Cluster):
+    """The options of every command."""
+
+    heading = RUNNING
+
+    output: str | None = option(
+        None,
+        Path,
+        "Where to write; the suffix sets the format. By default, standard output.",
+        writes="table",
+        group=USUAL,
+    )
+    html: str | None = option(
+        None, Path, "Also write a self-contained page about the result.", writes="file", group=USUAL
+    )
+    state: str | None = option(
+        None, Path, "A folder that lets the job resume, and skip what is unchanged."
+    )
+    dry_run: bool = option(False, bool, "Check the job and print its plan, but do not run it.")
+    quiet: bool = option(False, bool, "Show no progress and no summary.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if 2 * self.planted > self.size:
+        if self.state is not None and "://" in self.state:
             raise InputError(
-                f"{self.size} points cannot hold {self.planted} separate pairs. "
-                "Raise size, or lower planted."
+                f"state={self.state!r} is a URL, where no lock can be held. "
+                "Give a folder on a local or mounted disk."
             )

@@ -1,6 +1,6 @@
-"""The files that a job writes: checked before the work, written after it, and known again."""
+"""The files that a job writes: checked before the work, and recognised by the next run."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import chain, product
 from pathlib import Path
@@ -18,18 +18,11 @@ from mspp_dask.data.files import (
     writing,
 )
 from mspp_dask.data.fingerprints import Fingerprint, compare, fingerprint, with_checksums
-from mspp_dask.data.writers import check_output, output_format, write_table
+from mspp_dask.data.writers import check_output, output_format
 from mspp_dask.errors import InputError
-from mspp_dask.runs.context import Run, Table
 from mspp_dask.runs.job import Job
-from mspp_dask.runs.options import STATE_FILES, Cluster, Output
+from mspp_dask.runs.options import STATE_FILES
 from mspp_dask.runs.reports import plain, report_path, write_json
-
-
-def is_table(job: Job) -> bool:
-    """Whether the output is a table, rather than a file that the command writes by itself."""
-    output = job[Output].output
-    return output is None or not output.lower().endswith(job.command.own_formats)
 
 
 def refuse_overwriting(job: Job) -> None:
@@ -37,13 +30,13 @@ def refuse_overwriting(job: Job) -> None:
     read = [
         *job.sources.items(),
         ("the job file", job.file),
-        ("the scheduler file", job[Cluster].scheduler_file),
+        ("the scheduler file", job.options.scheduler_file),
     ]
     for name, source in job.sources.items():
         if source.lower().endswith(PLINK_SUFFIXES):
             read += [(f"part of {name}", with_suffix(source, suffix)) for suffix in PLINK_SUFFIXES]
-    written = [*job.targets.items(), ("the report", report_path(job[Output].output))]
-    if (state := job[Output].state) is not None:
+    written = [*job.targets.items(), ("the report", report_path(job.options.output))]
+    if (state := job.options.state) is not None:
         written += [("state", child(state, name)) for name in STATE_FILES.values()]
     for (one, path), (other, place) in product(written, chain(read, written)):
         if one != other and path and place and _overlap(path, place):
@@ -64,11 +57,11 @@ def _overlap(one: str, other: str) -> bool:
 def check(job: Job) -> None:
     """Make sure that each file can be written. A job file may name a new folder, by the date."""
     for name, path in job.targets.items():
-        table = name == "output" and is_table(job)
+        table = job.is_table(name)
         if job.file and not is_url(path) and not Path(path).parent.exists():
             if table:
                 output_format(path.rstrip("/"))
-            if job[Output].dry_run:
+            if job.options.dry_run:
                 continue
             with writing(path):
                 Path(path).parent.mkdir(parents=True, exist_ok=True)
@@ -80,29 +73,23 @@ def check(job: Job) -> None:
             check_writable(path)
 
 
-def write_rows(run: Run, batches: Iterable[Table]) -> None:
-    if run.output is None:
-        run.screen.show(batches)
-    else:
-        write_table(batches, run.output)
-
-
-def write_beside(run: Run, report: dict[str, Any], page: bytes | None) -> None:
+def write_beside(job: Job, report: dict[str, Any], page: bytes | None) -> None:
+    """Write the page and the report, where they are wanted."""
     if page is not None:
-        with atomic_file(run.job.targets["html"]) as file:
+        with atomic_file(job.targets["html"]) as file:
             file.write(page)
-    if path := report_path(run.output):
+    if path := report_path(job.options.output):
         # The report names rows, so it is no more public than the result.
-        local = not is_url(path) and Path(str(run.output)).exists()
+        local = not is_url(path) and Path(str(job.options.output)).exists()
         most = Path(path).stat().st_mode & 0o666 if local and Path(path).exists() else 0o666
         write_json(report, path, private=local)
         if local:
-            copy_access(Path(str(run.output)), Path(path), most)
+            copy_access(Path(str(job.options.output)), Path(path), most)
 
 
-def stamps(job: Job, others: Sequence[str]) -> list[Fingerprint] | None:
+def _fingerprints(job: Job, others: Sequence[str]) -> list[Fingerprint] | None:
     """The fingerprint of each file, or None unless all of the result is in files."""
-    report = report_path(job[Output].output)
+    report = report_path(job.options.output)
     if report is None or any(map(is_stream, job.targets.values())):
         return None
     try:
@@ -113,7 +100,7 @@ def stamps(job: Job, others: Sequence[str]) -> list[Fingerprint] | None:
 
 def are_intact(job: Job, record: dict[str, Any]) -> bool:
     """Whether the files that the job asks for are those that `record` knows."""
-    old, new = record.get("stamps"), stamps(job, record["others"])
+    old, new = record.get("stamps"), _fingerprints(job, record["others"])
     if (
         not old
         or not new
@@ -123,5 +110,6 @@ def are_intact(job: Job, record: dict[str, Any]) -> bool:
     return all(compare(*pair).kind == "unchanged" for pair in zip(old, new, strict=True))
 
 
-def recognisable(job: Job, others: Sequence[str]) -> list[Fingerprint]:
-    return [with_checksums(each) for each in stamps(job, others) or ()]
+def fingerprints(job: Job, others: Sequence[str]) -> list[Fingerprint]:
+    """What `are_intact` will know the files by that have just been written."""
+    return [with_checksums(each) for each in _fingerprints(job, others) or ()]

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from mspp_dask.apps.base import Call
 from mspp_dask.data.matrix import Matrix, read_rows
-from mspp_dask.runs.context import Answer
-from mspp_dask.runs.glimpse import Glimpse, printable
+from mspp_dask.engine.result import format_cell
+from mspp_dask.runs.preview import Preview
 
 ROWS = 100
 PLOTS = 6
@@ -16,7 +17,7 @@ MOST_DOTS = 500
 MOST_STEPS = 120
 
 
-def render(report: dict[str, Any], glimpse: Glimpse, answer: Answer) -> bytes:
+def render(report: dict[str, Any], preview: Preview, call: Call[Any]) -> bytes:
     import jinja2
 
     template = jinja2.Template(
@@ -25,10 +26,10 @@ def render(report: dict[str, Any], glimpse: Glimpse, answer: Answer) -> bytes:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    random = answer.random_scores() if answer.random_scores else np.empty(0)
-    plots = [_plot(row, *answer.sides) for row in glimpse.rows[:PLOTS]] if answer.sides else []
-    histogram = _histogram({"random": random, "found": glimpse.scores})
-    return template.render(report=report, table=glimpse, histogram=histogram, plots=plots).encode()
+    random = call.random_scores() if call.random_scores else np.empty(0)
+    plots = [_plot(row, *call.sides) for row in preview.rows[:PLOTS]] if call.sides else []
+    histogram = _histogram({"random": random, "found": preview.scores})
+    return template.render(report=report, table=preview, histogram=histogram, plots=plots).encode()
 
 
 def _histogram(series: dict[str, np.ndarray]) -> dict[str, Any] | None:
@@ -64,8 +65,8 @@ def _plot(row: dict[str, Any], left: Matrix, right: Matrix) -> dict[str, Any]:
     shown = values[:, :MOST_STEPS]
     along = np.linspace(0, 100, shown.shape[1])
     return {
-        "names": [printable(row.get(f"name_{side}", f"point {row[side]}")) for side in "ij"],
-        "score": printable(row["score"]),
+        "names": [format_cell(row.get(f"name_{side}", f"point {row[side]}")) for side in "ij"],
+        "score": format_cell(row["score"]),
         "dots": " ".join(f"M{x[k]:.1f} {100 - y[k]:.1f}h.01" for k in dots),
         "ticks": [_ticks(*span, 2) for span in spans],
         "lines": [

@@ -1,13 +1,11 @@
 """What `--dry-run` prints."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from mspp_dask.errors import printable
-from mspp_dask.runs.context import Run
-from mspp_dask.runs.options import Output
-from mspp_dask.runs.secrets import hide
+from mspp_dask.messages import hide_secrets, printable
+from mspp_dask.runs.call import JobCall
 from mspp_dask.runs.state import State, identify
 
 
@@ -34,11 +32,12 @@ WORDING: dict[str, tuple[str, Callable[[Any], str]]] = {
 }
 
 
-def describe(run: Run, facts: Mapping[str, Any], inputs: dict[str, Any]) -> str:
-    job, client = run.job, run.client
+def describe(call: JobCall) -> str:
+    job, plan = call.job, call.job.command.application.plan
+    facts, client = plan(call) if plan else {}, call.client
     lines = {"command": job.command.name, **job.sources, "output": "standard output", **job.targets}
-    if (state := job[Output].state) is not None:
-        lines["state"] = f"{state}, {_since_last_run(run, Path(state), inputs)}"
+    if (state := job.options.state) is not None:
+        lines["state"] = f"{state}, {_since_last_run(call, Path(state))}"
     if client is not None:
         threads = client.nthreads()
         lines["workers"] = f"{len(threads)}, with {sum(threads.values())} threads in all"
@@ -49,12 +48,12 @@ def describe(run: Run, facts: Mapping[str, Any], inputs: dict[str, Any]) -> str:
             lines[label] = word(value)
     width = max(map(len, lines)) + 1
     return "\n".join(
-        f"{label + ':':{width}} {printable(hide(text))}" for label, text in lines.items()
+        f"{label + ':':{width}} {printable(hide_secrets(text))}" for label, text in lines.items()
     )
 
 
-def _since_last_run(run: Run, folder: Path, inputs: dict[str, Any]) -> str:
-    change = State(folder, identify(run.job, inputs), run.screen.say).change
+def _since_last_run(call: JobCall, folder: Path) -> str:
+    change = State(folder, identify(call.job, call.inputs), call.say).change
     if change is None:
         return "which has no answer yet"
     if change.kind == "unchanged":

@@ -12,11 +12,18 @@ import numpy as np
 
 from mspp_dask import __version__
 from mspp_dask.data.files import atomic_file, is_stream
-from mspp_dask.runs.context import Answer, Run
-from mspp_dask.runs.secrets import hide
+from mspp_dask.messages import hide_secrets
+from mspp_dask.runs.job import Job
 
 FORMAT = 1
 LIBRARIES = ("dask", "distributed", "numba", "numpy", "pyarrow", "zarr")
+
+
+class Summary(str):
+    """The report of a command that has nothing to add to a few sentences."""
+
+    def summary(self) -> str:
+        return str(self)
 
 
 def report_path(output: str | None) -> str | None:
@@ -27,17 +34,16 @@ def report_path(output: str | None) -> str | None:
     )
 
 
-def compose(run: Run, answer: Answer, inputs: Mapping[str, Any], start: datetime) -> dict[str, Any]:
-    """What the command reports of itself, and the circumstances of the run."""
+def compose(job: Job, own: Any, inputs: Mapping[str, Any], start: datetime) -> dict[str, Any]:
+    """Join the application's `own` report with the circumstances of the run."""
     from importlib.metadata import version
 
-    own: Any = answer.report
-    report = {"format": FORMAT, "command": run.job.command.name}
-    report |= {"summary": own} if isinstance(own, str) else {"summary": own.summary()} | vars(own)
+    report = {"format": FORMAT, "command": job.command.name}
+    report |= {"summary": own.summary()} | vars(own)
     report |= {
         "started": start.isoformat(timespec="seconds"),
         "wall_seconds": (datetime.now().astimezone() - start).total_seconds(),
-        "settings": run.job.values,
+        "settings": job.values,
         "inputs": {
             name: {key: value for key, value in each.items() if key != "checksums"}
             for name, each in inputs.items()
@@ -58,9 +64,9 @@ def plain(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, Mapping):
-        return {hide(str(key)): plain(each) for key, each in value.items()}
+        return {hide_secrets(str(key)): plain(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
         return [each if type(each) is int else plain(each) for each in value]
     if isinstance(value, float) and not math.isfinite(value):
         return None
-    return hide(value) if isinstance(value, str) else value
+    return hide_secrets(value) if isinstance(value, str) else value

@@ -2,20 +2,23 @@
 
 import os
 import re
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from mspp_dask.apps.base import Call, application
+from mspp_dask.apps.result import Table
 from mspp_dask.data.files import suffixes
 from mspp_dask.data.writers import check_output
+from mspp_dask.engine.result import Pairs
 from mspp_dask.errors import InputError
 from mspp_dask.runs import compiling
-from mspp_dask.runs.context import Answer, Run
-from mspp_dask.runs.options import Output
+from mspp_dask.runs.options import FileInput
+from mspp_dask.runs.reports import Summary
 from mspp_dask.sequences.index import SequenceIndex
 from mspp_dask.sequences.options import (
     INDEX_SUFFIX,
@@ -28,17 +31,45 @@ from mspp_dask.sequences.options import (
 )
 from mspp_dask.sequences.readers import Sequences, format_of, is_biological, read
 from mspp_dask.sequences.scores import Span, matched_spans, similarity
+from mspp_dask.settings import argument
 
 MOST_SCORES = 1_000_000
 
 
-def run_score(run: Run) -> Answer:
-    asked, symbols = run[ScoreSettings], asdict(run[SymbolSettings])
-    (queries, query_from), (texts, text_from) = _side(run, asked.query), _side(run, asked.text)
+@dataclass(frozen=True)
+class ScoreCommand(ScoreSettings, SymbolSettings, FileSettings):
+    query: str = field(metadata=argument(str, "A sequence, or a file of them."))
+    text: str = field(metadata=argument(str, "The same for what the query is looked for in."))
+
+
+@dataclass(frozen=True)
+class SearchCommand(QuerySettings, MatchSettings, SymbolSettings, FileSettings, FileInput):
+    pass
+
+
+@dataclass(frozen=True)
+class PairsCommand(PairSettings, SymbolSettings, FileSettings, FileInput):
+    pass
+
+
+@dataclass(frozen=True)
+class IndexCommand(SymbolSettings, FileSettings, FileInput):
+    output: str = field(metadata=argument(Path, "The index to write.", writes="file"))
+
+
+def _plan(call: Call[Any]) -> dict[str, Any]:
+    index = _open(call)
+    return {"sequences": len(index), "memory_per_worker": index.nbytes}
+
+
+@application(ScoreCommand)
+def run_score(call: Call[ScoreCommand]) -> Table:
+    asked, symbols = call.settings, asdict(call.settings.part(SymbolSettings))
+    (queries, query_from), (texts, text_from) = _side(call, asked.query), _side(call, asked.text)
     files = [
         path for path, origin in [(asked.query, query_from), (asked.text, text_from)] if origin
     ]
-    if any(is_biological(path, run[FileSettings]) for path in files):
+    if any(is_biological(path, call.settings.part(FileSettings)) for path in files):
         symbols["ignore_case"] |= _has_lower_case(queries.items + texts.items)
     sides = [
         [k for k, item in enumerate(side.items) if item is not None] for side in (queries, texts)
@@ -51,7 +82,7 @@ def run_score(run: Run) -> Answer:
         similarity, symmetric=asked.symmetric, cube_root=asked.cube_root, **symbols
     )
     rows: list[tuple[Any, ...]] = []
-    with compiling.announced(None, run.screen.say):
+    with compiling.announced(None, call.say):
         for i, j in product(*sides):
             pair = queries.items[i], texts.items[j]
             if asked.spans:
@@ -73,24 +104,24 @@ def run_score(run: Run) -> Answer:
     else:
         del table["i"], table["j"]
     query, text = query_from or "the query as typed", text_from or "the text as typed"
-    return Answer([table], f"Scored {query} against {text}.")
+    return Table(table, cast(Any, Summary(f"Scored {query} against {text}.")))
 
 
-def _side(run: Run, given: str) -> tuple[Sequences, str | None]:
+def _side(call: Call[Any], given: str) -> tuple[Sequences, str | None]:
     """The sequences that an argument stands for, and a description if they are from a file."""
-    settings = run[FileSettings]
+    settings = call.settings.part(FileSettings)
     url = re.fullmatch(r"(\w+)://\S+", given)
     # Unlike pathlib, os.path takes any text: too long for a name, or starting with ~ and no user.
-    path = given if url else str(run.job.folder / os.path.expanduser(given))  # noqa: PTH111
+    path = given if url else str(call.folder / os.path.expanduser(given))  # noqa: PTH111
     is_file = os.path.exists(path) and not Path(path).is_dir()  # noqa: PTH110
     named = url or format_of(given) or suffixes(given)[0] == ".txt"
-    if run[ScoreSettings].literal or not (is_file or named):
+    if call.settings.literal or not (is_file or named):
         return _typed(given, settings.format == "binary"), None
     if not is_file and (not url or url[1] in ("http", "https")):  # A web address may be the text.
         raise InputError(f"There is no file {path}. Check the path, or add --literal to score it.")
-    if run[Output].state is not None:
+    if call.has_state:
         raise InputError("seq score cannot tell when its files change. Drop state.")
-    check_output(run.output, [path])
+    check_output(call.output, [path])
     found = read(path, settings, otherwise="text")
     return found, f"{len(found.items):,} sequence{'s' * (len(found.items) != 1)} of {path}"
 
@@ -114,10 +145,15 @@ def _shown(match: Any) -> str:
     return match.hex() if isinstance(match, bytes) else match
 
 
-def run_search(run: Run) -> Answer:
-    given, asked, settings = run[QuerySettings], run[MatchSettings], run[FileSettings]
+@application(SearchCommand, plan=_plan)
+def run_search(call: Call[SearchCommand]) -> Pairs:
+    given, asked, settings = (
+        call.settings,
+        call.settings.part(MatchSettings),
+        call.settings.part(FileSettings),
+    )
     if given.query is None:
-        path = run.path("queries")
+        path = str(given.queries)
         form = given.query_format or format_of(path)
         if form is None and settings.format in ("binary", "fasta", "fastq", "lines", "text"):
             form = settings.format
@@ -126,45 +162,42 @@ def run_search(run: Run) -> Answer:
             column = settings.column
         settings = replace(settings, format=form, column=column, name_column=None)
         queries = read(path, settings)
-    where = run.where
+    where = {"client": call.client, "progress": call.progress}
     biological = given.query is None and is_biological(path, settings)
-    index = _open(run, ignore_case=biological)
+    index = _open(call, ignore_case=biological)
     if biological and index.is_upper_case:  # A saved index may not ignore case.
         queries = queries._replace(items=[item.upper() for item in queries.items])
     if given.query is not None:
         queries = _typed(given.query, binary=index.kind == "bytes")
     else:
-        _point_out_spaces(run, queries.items, path, index.settings)
-    found = index.search_many(queries.items, **asdict(asked), names=queries.names, **where)
-    return Answer([found.columns()], found.report)
+        _point_out_spaces(call, queries.items, path, index.settings)
+    return index.search_many(queries.items, **asdict(asked), names=queries.names, **where)
 
 
-def run_pairs(run: Run) -> Answer:
-    where = run.where
-    found = _open(run).pairs(**asdict(run[PairSettings]), **where)
-    return Answer([found.columns()], found.report)
+@application(PairsCommand, plan=_plan)
+def run_pairs(call: Call[PairsCommand]) -> Pairs:
+    where = {"client": call.client, "progress": call.progress}
+    return _open(call).pairs(**asdict(call.settings.part(PairSettings)), **where)
 
 
-def run_index(run: Run) -> Answer:
-    output = str(run.output)
+@application(IndexCommand)
+def run_index(call: Call[IndexCommand]) -> str:
+    output = call.settings.output
     if not output.endswith(INDEX_SUFFIX):
         raise InputError(f"An index is known by its suffix. End {output} in {INDEX_SUFFIX}.")
-    index = _open(run)
-    index.save(output)
-    return Answer(None, f"Indexed {len(index):,} sequences in {output}.")
+    index = _open(call)
+    call.write(output, index.save)
+    return f"Indexed {len(index):,} sequences in {output}."
 
 
-def plan_index(run: Run) -> dict[str, Any]:
-    index = _open(run)
-    return {"sequences": len(index), "memory_per_worker": index.nbytes}
-
-
-def _open(run: Run, ignore_case: bool = False) -> SequenceIndex:
-    path, symbols = run.path(), asdict(run[SymbolSettings])
-    if not path.endswith(INDEX_SUFFIX):
-        items, names = read(path, run[FileSettings])
-        _point_out_spaces(run, items, path, run[SymbolSettings])
-        symbols["ignore_case"] |= ignore_case or is_biological(path, run[FileSettings])
+def _open(call: Call[Any], ignore_case: bool = False) -> SequenceIndex:
+    path, symbols = call.data, asdict(call.settings.part(SymbolSettings))
+    if suffixes(path)[0] != INDEX_SUFFIX:
+        items, names = read(path, call.settings.part(FileSettings))
+        _point_out_spaces(call, items, path, call.settings.part(SymbolSettings))
+        symbols["ignore_case"] |= ignore_case or is_biological(
+            path, call.settings.part(FileSettings)
+        )
         index = SequenceIndex(items, names=names, **symbols)
         index.source = path
         return index
@@ -176,14 +209,16 @@ def _open(run: Run, ignore_case: bool = False) -> SequenceIndex:
     return index
 
 
-def _point_out_spaces(run: Run, items: list[Any], path: str, symbols: SymbolSettings) -> None:
+def _point_out_spaces(
+    call: Call[Any], items: list[Any], path: str, symbols: SymbolSettings
+) -> None:
     """White space that a spreadsheet does not show lowers scores all the same."""
     if symbols.tidy_spaces or symbols.words:
         return
     if count := sum(
         type(item) is str and (item != item.strip() or "\xa0" in item) for item in items
     ):
-        run.screen.say(
+        call.say(
             f"In {path}, {count:,} of the sequences start or end with white space, or hold a "
             "no-break space. That counts as a symbol, unless you give --tidy-spaces."
         )

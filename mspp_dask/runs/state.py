@@ -1,7 +1,7 @@
 """The state folder: the last finished answer, and a checkpoint of the search under way.
 
 Each file is replaced atomically and carries a checksum. All of it can be worked out again, so
-whatever is damaged or out of date is passed over, with a word on why.
+whatever is damaged or out of date is ignored, and the log says why.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ import hashlib
 import json
 import shutil
 import zipfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -20,11 +20,11 @@ import locket
 import numpy as np
 
 from mspp_dask import __version__
-from mspp_dask.data.drafts import PRIVATE_FILE, PRIVATE_FOLDER, remove_drafts
+from mspp_dask.apps.base import Earlier
+from mspp_dask.data.drafts import PRIVATE_FILE, PRIVATE_FOLDER
 from mspp_dask.data.files import atomic_file, writing
 from mspp_dask.data.fingerprints import Change, compare, with_checksums
-from mspp_dask.data.writers import write_table
-from mspp_dask.runs.context import Table
+from mspp_dask.data.writers import Batch, write_table
 from mspp_dask.runs.failures import StateInUse
 from mspp_dask.runs.job import Job
 from mspp_dask.runs.options import STATE_FILES
@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 BATCH_ROWS = 2**20
+MOST_EARLIER_ROWS = 50_000_000  # Of an answer that is loaded to be built on.
 
 # What an answer came from: the format, the version, the command, its settings and its inputs.
 Identity = dict[str, Any]
@@ -43,8 +44,8 @@ Identity = dict[str, Any]
 
 def identify(job: Job, inputs: dict[str, Any]) -> Identity:
     about = {"format": FORMAT, "version": __version__, "command": job.command.name}
-    settings, defaults = plain(job.question), plain(job.defaults)
-    given = [name for name, value in settings.items() if value != defaults[name]]
+    settings, declared = plain(job.question), job.command.fields
+    given = [name for name, value in settings.items() if value != plain(declared[name].default)]
     return about | {"settings": settings, "given": given, "inputs": inputs}
 
 
@@ -87,11 +88,11 @@ def locked(folder: Path) -> Iterator[None]:
                 "Wait for it to end, or give this job a state folder of its own."
             ) from None
     try:
-        for path in (folder / name for name in STATE_FILES.values()):
-            remove_drafts(path)
-            if path.name != STATE_FILES["lock"]:
-                with suppress(OSError):  # Earlier versions left these readable by all.
-                    path.chmod(PRIVATE_FOLDER if path.is_dir() else PRIVATE_FILE)
+        for draft in folder.glob(".mspp-*.partial"):  # Left by a run that was killed.
+            draft.unlink()
+        for path in (folder / name for name in STATE_FILES.values() if name.startswith("mspp-")):
+            with suppress(OSError):  # Earlier versions left these readable by all.
+                path.chmod(PRIVATE_FOLDER if path.is_dir() else PRIVATE_FILE)
         yield
     finally:
         lock.release()
@@ -100,9 +101,11 @@ def locked(folder: Path) -> Iterator[None]:
 class Checkpoint:
     """What the engine saves after each wave. It is loaded only by the job that saved it."""
 
-    def __init__(self, path: Path, identity: Identity, say: Callable[[str], None]) -> None:
+    def __init__(
+        self, path: Path, identity: Identity, known_rows: int, say: Callable[[str], None]
+    ) -> None:
         self.path, self.identity, self.say = path, identity, say
-        self.known_rows = 0  # A search of appended rows cannot continue one of all rows.
+        self.known_rows = known_rows  # A search of appended rows cannot continue one of all rows.
 
     def save(self, arrays: dict[str, np.ndarray]) -> None:
         header = json.dumps([plain(self.identity), self.known_rows])
@@ -136,14 +139,14 @@ class State:
     """Write to it only while `locked(folder)`. `change` is None without an earlier answer."""
 
     def __init__(self, folder: Path, identity: Identity, say: Callable[[str], None]) -> None:
-        self.identity = identity
-        self.checkpoint = Checkpoint(folder / STATE_FILES["checkpoint"], identity, say)
+        self.folder, self.identity, self.say = folder, identity, say
+        self.known_rows = 0  # The rows of the input that the answer being built on covers.
         self.table = folder / STATE_FILES["table"]
         self.page = folder / STATE_FILES["page"]
         self._path = folder / STATE_FILES["record"]
         self.record: dict[str, Any] = {}
         self._shelf: Shelf | None = None
-        self._earlier: dict[str, Any] = {}  # The fingerprints of the last run's inputs.
+        self._fingerprints: dict[str, Any] = {}  # Those of the last run's inputs.
         self.change = self._read() if self._path.exists() else None
 
     def _read(self) -> Change:
@@ -154,11 +157,11 @@ class State:
         except (ValueError, KeyError, TypeError, AttributeError):
             return _changed(f"{self._path} is damaged")
         change = difference(record["identity"], self.identity)
-        self._earlier = record["identity"].get("inputs", {})
+        self._fingerprints = record["identity"].get("inputs", {})
         if change.kind != "changed":
             for name, checksum in record["kept"].items():
-                if _file_checksum(self._path.with_name(name)) != checksum:
-                    return _changed(f"{self._path.with_name(name)} is damaged or missing")
+                if _file_checksum(self.folder / name) != checksum:
+                    return _changed(f"{self.folder / name} is damaged or missing")
             if why := find_doubt(Saved(record, self.identity["inputs"], self.batches)):
                 version = record["identity"]["version"]
                 return _changed(f"the answer of version {version} may be wrong, as {why}")
@@ -169,7 +172,7 @@ class State:
         """Complete the fingerprints of the inputs, before they are saved."""
         inputs = self.identity["inputs"]
         for name, each in inputs.items():
-            inputs[name] = with_checksums(each, self._earlier.get(name))
+            inputs[name] = with_checksums(each, self._fingerprints.get(name))
 
     def confirm(self) -> None:
         """Note that this version has found the answer to stand, so that it need not look again."""
@@ -185,20 +188,57 @@ class State:
         """The name of the folder that holds the codes of the last answer."""
         return self.record.get("codes") or _checksum(self.record["identity"])[:16]
 
+    def earlier(self, obstacles: Mapping[str, bool]) -> Earlier | None:
+        """Load the last answer if rows have been appended since, and none of `obstacles` holds."""
+        import pyarrow.parquet as pq
+
+        if self.change is None or self.change.kind != "appended":
+            return None
+        report, rows = self.record["report"], self.change.rows
+        size = pq.read_metadata(self.table).num_rows if self.keeps(self.table) else None
+        obstacles = {
+            **obstacles,
+            "the state has no copy of the table": size is None,
+            f"the answer has over {MOST_EARLIER_ROWS:,} rows": (size or 0) > MOST_EARLIER_ROWS,
+            "some arrived during the last run": report["points"] != rows,
+        }
+        if obstacle := next(filter(obstacles.get, obstacles), None):
+            self.say(f"Starting afresh: rows were appended, but {obstacle}.")
+            return None
+        self.say(f"Rows were appended to the first {rows:,}: searching the pairs with a new row.")
+        self.known_rows = rows
+        # Names come from the input again, and as Python strings they would take most memory.
+        batches = [
+            {name: column for name, column in batch.items() if column.dtype != object}
+            for batch in self.batches()
+        ]
+        table = {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
+        return Earlier(rows, table, report)
+
+    def checkpoint(self, name: str = "") -> Checkpoint:
+        """The checkpoint of the job's search or, if it has several, of the one called `name`."""
+        path = self.folder / STATE_FILES["checkpoint"]
+        path = path.with_stem(f"{path.stem}-{name}") if name else path
+        return Checkpoint(path, self.identity, self.known_rows, self.say)
+
+    def _remove_checkpoints(self) -> None:
+        for path in self.folder.glob(STATE_FILES["checkpoint"].replace(".", "*.")):
+            path.unlink()
+
     def discard_unfinished(self) -> None:
         """Drop what this run has saved, since it may come from two versions of an input."""
-        self.checkpoint.path.unlink(missing_ok=True)
-        shutil.rmtree(self._path.with_name(STATE_FILES["codes"]), ignore_errors=True)
+        self._remove_checkpoints()
+        shutil.rmtree(self.folder / STATE_FILES["codes"], ignore_errors=True)
 
-    def shelf(self, grown: bool) -> Shelf:
-        """A folder of codes for this very input and job. If `grown`, it has the last answer's."""
+    def shelf(self) -> Shelf:
+        """The folder of codes for this input and job. It has those of an answer being built on."""
         # Imported late, so that an unchanged job loads neither Numba nor Dask.
         from mspp_dask.engine.shelf import Shelf
         from mspp_dask.stages.encoders import Bits
 
-        root = self._path.with_name(STATE_FILES["codes"]).absolute()
+        root = (self.folder / STATE_FILES["codes"]).absolute()
         folder, code = root / _checksum(plain(self.identity))[:16], None
-        if grown and (given := self.record["code"]):
+        if self.known_rows and (given := self.record["code"]):
             code = Bits(**given | {"centre": np.array(given["centre"]), "seed": (*given["seed"],)})
             with suppress(OSError):
                 (root / self._codes).rename(folder)
@@ -213,10 +253,10 @@ class State:
     def keeps(self, path: Path) -> bool:
         return path.name in self.record["kept"]
 
-    def keep(self, batches: Iterable[Table]) -> None:
+    def keep(self, batches: Iterable[Batch]) -> None:
         write_table(batches, self.table, private=True)
 
-    def batches(self) -> Iterator[Table]:
+    def batches(self) -> Iterator[Batch]:
         """The kept table, in at least one batch."""
         import pyarrow as pa
         import pyarrow.parquet as pq
@@ -240,7 +280,7 @@ class State:
         self.update(code=code and asdict(code), **facts)
         if self._shelf is not None:
             self._shelf.clear(but=code)
-        self.checkpoint.path.unlink(missing_ok=True)
+        self._remove_checkpoints()
 
     def update(self, **facts: Any) -> None:
         self.record |= plain(facts)

@@ -6,7 +6,7 @@ answer adds a row to that table, and a line to the changelog.
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -128,6 +128,24 @@ def _has_column_by_position(saved: Saved) -> bool:
     return saved.setting("header") is None and any(map(str.isdecimal, chosen))
 
 
+def _has_soft_masked_sequences(saved: Saved) -> bool:
+    """Whether FASTA or FASTQ has lower-case letters. Reading also refuses what is now refused."""
+    from mspp_dask.sequences.options import INDEX_SUFFIX, FileSettings
+    from mspp_dask.sequences.readers import is_biological, read
+
+    given = {each.name: saved.setting(each.name) for each in fields(FileSettings)}
+    biological = lower_case = False
+    for name, each in sorted(saved.inputs.items()):
+        if name == "queries":
+            given |= {key: saved.setting(f"query_{key}") for key in ("format", "column")}
+        if suffixes(path := each["path"])[0] != INDEX_SUFFIX:
+            items = read(path, settings := FileSettings(**given)).items
+            biological |= is_biological(path, settings)
+            lower_case |= any(item and item != item.upper() for item in items)
+    lower_case |= any(map(str.islower, saved.setting("query") or ""))
+    return biological and lower_case and not saved.setting("ignore_case")
+
+
 class Correction(NamedTuple):
     release: tuple[int, int]  # The first one that gives the right answer.
     commands: tuple[str, ...]
@@ -146,8 +164,11 @@ CORRECTIONS = [
     ),
     Correction((0, 3), ("prune",), "priorities and short overlaps", _has_priorities_or_few_rows),
     Correction((0, 3), ON_SEQUENCES, "how headers are found", _has_column_by_position),
+    Correction((0, 3), ON_SEQUENCES, "how FASTA is read", _has_soft_masked_sequences),
     Correction((0, 3), ON_FILES, "how xarray's and AnnData's stores are read", _has_coded_values),
-    Correction((0, 3), ON_MATRICES, "how Parquet folders are read", _has_uneven_parts),
+    Correction(
+        (0, 3), (*ON_FILES, *ON_SEQUENCES), "how Parquet folders are read", _has_uneven_parts
+    ),
     Correction((0, 3), ON_MATRICES, "maf", _has_variants_as_attributes),
     Correction((0, 3), ON_MATRICES, "how MaxQuant's zeros are read", _has_maxquant_zeros),
     Correction((0, 3), ON_MATRICES, "how this input is read", _reads_otherwise),

@@ -47,6 +47,14 @@ def test_an_input_replaced_during_a_run_gives_no_answer(
     }
 
 
+@pytest.mark.parametrize("job", ["network --nodes a.csv -o a.graphml", "cluster --centroids a.csv"])
+def test_no_side_file_comes_from_a_replaced_input(mspp, points, once, monkeypatch, job):
+    monkeypatch.setattr(screens.Log, "progress", once(lambda: replace_points(points[::-1])))
+    with pytest.raises(OSError, match="changed while"):
+        mspp(f"{job} points.npy")
+    assert list(Path().iterdir()) == [Path("points.npy")]
+
+
 def test_a_replaced_input_is_a_failure_worth_retrying(launch, points):
     swap = (
         "import os, shutil; from mspp_dask.cli import screens\n"
@@ -59,7 +67,9 @@ def test_a_replaced_input_is_a_failure_worth_retrying(launch, points):
 
 
 @pytest.mark.parametrize("shorter", [False, True])
-@pytest.mark.parametrize("function", ["find_pairs", "stream_pairs"])
+@pytest.mark.parametrize(
+    "function", ["find_pairs", "stream_pairs", "find_outliers", "find_network"]
+)
 def test_python_notices_a_replaced_input(points, once, function, shorter):
     progress = once(lambda: replace_points(points[:10] if shorter else points[::-1]))
     with pytest.raises(OSError, match="changed while"):

@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import re
+import shlex
 import sys
 from pathlib import Path
 
@@ -13,11 +14,13 @@ import pytest
 import zarr
 
 from mspp_dask import InputError
+from mspp_dask.cli.parser import LazyCommand
 from mspp_dask.cli.reference import MARKER, reference
+from mspp_dask.messages import hide_secrets, remember_secrets
 from mspp_dask.runs.commands import COMMANDS
-from mspp_dask.runs.glimpse import MOST_SCORES, Glimpse
+from mspp_dask.runs.job import Job
 from mspp_dask.runs.planted import Planted
-from mspp_dask.runs.secrets import hide, remember
+from mspp_dask.runs.preview import MOST_SCORES, Preview
 
 TELL_MODULES = "import atexit, sys; atexit.register(lambda: print(*sys.modules, file=sys.stderr))"
 
@@ -186,13 +189,13 @@ def test_the_page_copes_with_degenerate_answers(mspp, rows):
     assert "nan" not in page
 
 
-def test_a_glimpse_samples_a_long_stream_evenly():
-    glimpse = Glimpse(3)
+def test_a_preview_samples_a_long_stream_evenly():
+    preview = Preview(3)
     scores = np.arange(500_001.0)
-    list(glimpse.watch({"score": part} for part in np.array_split(scores, 7)))
-    assert (glimpse.count, glimpse.cells()) == (500_001, [["0.00000"], ["1.00000"], ["2.00000"]])
-    assert len(glimpse.scores) <= MOST_SCORES
-    assert np.array_equal(glimpse.scores, scores[::8])
+    list(preview.watch({"score": part} for part in np.array_split(scores, 7)))
+    assert (preview.count, preview.cells()) == (500_001, [["0.00000"], ["1.00000"], ["2.00000"]])
+    assert len(preview.scores) <= MOST_SCORES
+    assert np.array_equal(preview.scores, scores[::8])
 
 
 @pytest.mark.parametrize(
@@ -205,7 +208,7 @@ def test_a_glimpse_samples_a_long_stream_evenly():
     ],
 )
 def test_urls_lose_their_secrets(text, hidden):
-    assert hide(text) == hidden
+    assert hide_secrets(text) == hidden
 
 
 def test_no_secret_reaches_a_log_a_report_a_page_or_the_state(mspp, points):
@@ -222,8 +225,10 @@ def test_no_secret_reaches_a_log_a_report_a_page_or_the_state(mspp, points):
 
 
 def test_a_secret_stays_hidden_when_quoted_alone():
-    remember("s3://name:hunter22@bucket/x.zarr")
-    assert hide('Invalid bucket "name:hunter22@bucket"') == 'Invalid bucket "name:***@bucket"'
+    remember_secrets("s3://name:hunter22@bucket/x.zarr")
+    assert (
+        hide_secrets('Invalid bucket "name:hunter22@bucket"') == 'Invalid bucket "name:***@bucket"'
+    )
 
 
 def test_planted_pairs_are_the_closest_even_across_blocks(closest, monkeypatch):
@@ -237,3 +242,21 @@ def test_planted_pairs_are_the_closest_even_across_blocks(closest, monkeypatch):
 def test_the_reference_is_up_to_date():
     page = Path(__file__).parents[2] / "docs/commands.md"
     assert page.read_text().partition(MARKER)[2] == reference(), f"Follow {MARKER}"
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_has_a_valid_example_and_the_usual_options_first(mspp, name):
+    said = mspp(f"{name} --help").stdout
+    assert re.findall(r"^(\w[\w ]*):$", said, re.M)[:2] == ["Example", "Options"]
+    assert said.index("--html") < said.index("Running the job:") < said.index("--dry-run")
+    command = COMMANDS[name]
+    context = LazyCommand(command).make_context(name, shlex.split(command.example))
+    Job.build(command, {key: value for key, value in context.params.items() if value is not None})
+
+
+@pytest.mark.parametrize("job", ["dedup", "outliers", "cluster", "ingest", "network -o a.graphml"])
+def test_every_command_writes_a_page(mspp, points, job):
+    mspp(f"{job} points.npy {'a.zarr' * (job == 'ingest')} --html page.html --state state")
+    page = Path("page.html").read_text()
+    assert "Read 600" in page
+    assert ("<thead>" in page) == (job != "ingest")

@@ -145,7 +145,7 @@ def test_a_broken_connection_is_not_taken_for_a_reader_who_has_left(mspp, points
     def upload(batches, path):
         raise BrokenPipeError
 
-    monkeypatch.setattr("mspp_dask.runs.outputs.write_table", upload)
+    monkeypatch.setattr("mspp_dask.runs.execute.write_table", upload)
     with pytest.raises(ConnectionError, match="Run the job again"):
         mspp("pairs points.npy -o pairs.csv")
 

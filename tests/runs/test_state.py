@@ -87,7 +87,7 @@ def test_a_lost_edited_or_renamed_output_comes_from_the_state(mspp, points, forb
 
 def test_an_output_that_fails_costs_no_second_search(mspp, points, monkeypatch, forbid_search):
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr("mspp_dask.runs.outputs.write_table", lambda *given: 1 / 0)
+        patch.setattr("mspp_dask.runs.execute.write_table", lambda *given: 1 / 0)
         mspp(JOB)
     forbid_search()
     mspp(JOB)

@@ -87,6 +87,9 @@ def test_an_answer_is_worked_out_again_if_its_input_now_reads_differently(mspp, 
         ("pairs plain.zarr", True),
         ("pairs filled.zarr", False),
         ("pairs real.npy --against real.npy", True),
+        ("seq pairs upper.fasta", True),
+        ("seq pairs masked.fasta", False),
+        ("seq search points.csv --format lines --query p1", True),
         ("motifs series.npy --window 5", True),
         ("motifs points.csv --columns a --window 5", False),
     ],
@@ -96,6 +99,8 @@ def test_only_the_answers_that_a_correction_touches_are_doubted(mspp, monkeypatc
     np.save("real.npy", real)
     np.save("series.npy", real[:, 0])
     np.save("counts.npy", np.rint(real**2 * 20))
+    Path("upper.fasta").write_text(">a\nACGT\n>b\nCGTT\n")
+    Path("masked.fasta").write_text(">a\nACgt\n>b\nCGTT\n")
     zarr.create_array("plain.zarr", data=real)
     zarr.create_array("filled.zarr", data=real, attributes={"missing_value": -9})
     with monkeypatch.context() as patch:

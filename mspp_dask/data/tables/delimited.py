@@ -14,9 +14,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+from mspp_dask.data.cells import VECTOR, kind_of
 from mspp_dask.data.files import decoding, open_binary, open_text, suffixes
 from mspp_dask.data.options import ReadSettings
-from mspp_dask.data.tables.cells import VECTOR, kind_of
 from mspp_dask.data.tables.rows import COMMENT_MARKS, Row, line_error
 from mspp_dask.errors import InputError
 

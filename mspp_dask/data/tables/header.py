@@ -8,9 +8,9 @@ import re
 from collections import Counter
 from itertools import pairwise
 
+from mspp_dask.data.cells import VECTOR, is_number, kind_of, kind_of_column, to_number
 from mspp_dask.data.columns import IDENTIFIER
 from mspp_dask.data.options import ReadSettings
-from mspp_dask.data.tables.cells import VECTOR, is_number, kind_of, kind_of_column, to_number
 from mspp_dask.data.tables.rows import Row, columns_of, empty_table, line_error
 from mspp_dask.errors import InputError
 

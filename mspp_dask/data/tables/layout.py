@@ -10,11 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from mspp_dask.data.arrow import from_numpy, from_text, to_values
-from mspp_dask.data.columns import IDENTIFIER, listed
-from mspp_dask.data.matrix import Matrix
-from mspp_dask.data.options import ReadSettings
-from mspp_dask.data.roles import SAMPLE_ROWS, Roles, find_roles
-from mspp_dask.data.tables.cells import (
+from mspp_dask.data.cells import (
     MISSING,
     TWO_READINGS,
     find_decimal,
@@ -23,6 +19,10 @@ from mspp_dask.data.tables.cells import (
     kind_of_column,
     to_number,
 )
+from mspp_dask.data.columns import IDENTIFIER, listed
+from mspp_dask.data.matrix import Matrix
+from mspp_dask.data.options import ReadSettings
+from mspp_dask.data.roles import SAMPLE_ROWS, Roles, find_roles
 from mspp_dask.data.tables.conventions import Gct, maxquant_intensities, read_preamble
 from mspp_dask.data.tables.header import data_rows, find_header
 from mspp_dask.data.tables.rows import Row, Table, columns_of, first_rows, line_error, stripped

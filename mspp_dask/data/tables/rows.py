@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple, Protocol
 
-from mspp_dask.data.tables.cells import VECTOR, kind_of
+from mspp_dask.data.cells import VECTOR, kind_of
 from mspp_dask.errors import InputError
 
 COMMENT_MARKS = ("#", "!", "```")

@@ -1,18 +1,18 @@
-"""A bounded look at a result that streams past."""
+"""Keeps a bounded sample of a result that is streamed, for a page or a terminal."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from mspp_dask import errors
-from mspp_dask.runs.context import Table
+from mspp_dask.data.writers import Batch
+from mspp_dask.engine.result import format_cell
 
 MOST_SCORES = 100_000
 
 
-class Glimpse:
-    """Keeps the first `most` rows, and every k-th score."""
+class Preview:
+    """Keeps the first `most` rows, and evenly spaced scores."""
 
     def __init__(self, most: int) -> None:
         self.most = most
@@ -22,7 +22,7 @@ class Glimpse:
         self.scores = np.empty(0)
         self._stride = 1
 
-    def watch(self, batches: Iterable[Table]) -> Iterator[Table]:
+    def watch(self, batches: Iterable[Batch]) -> Iterator[Batch]:
         for batch in batches:
             self.columns = {name: values.dtype.kind in "iuf" for name, values in batch.items()}
             heads = [values[: self.most - len(self.rows)].tolist() for values in batch.values()]
@@ -36,11 +36,4 @@ class Glimpse:
             yield batch
 
     def cells(self) -> list[list[str]]:
-        return [[printable(value) for value in row.values()] for row in self.rows]
-
-
-def printable(value: Any) -> str:
-    """Scores to six figures, and names with control characters spelt out."""
-    if isinstance(value, float):
-        return f"{value:#.6g}"
-    return errors.printable(str(value))
+        return [[format_cell(value) for value in row.values()] for row in self.rows]
