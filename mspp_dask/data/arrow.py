@@ -10,7 +10,7 @@ import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -35,6 +35,18 @@ FLOAT64 = np.dtype(np.float64)
 VECTOR_WRAPPERS = r"(np\.\w+|array|tensor)\(|,\s*(device|dtype|grad_fn|requires_grad|shape)=.*"
 _PUNCTUATION = b"[](){},"
 _TRUTHS = {"true": "1", "false": "0"}
+
+
+class Place(NamedTuple):
+    """Where a cell is, for a message."""
+
+    row: str  # Such as "Row 7".
+    name: str  # Of its column.
+    source: str
+
+    @property
+    def column(self) -> str:
+        return f"column {self.name!r} of {self.source}"
 
 
 def plain(column: Any) -> Any:
@@ -80,9 +92,9 @@ def to_values(
     wanted, per_row = pa.from_numpy_dtype(dtype), width or 1
 
     def floats(cells: Any, k: int, rows: Sequence[int] | np.ndarray) -> Any:
-        def place(cell: int) -> str:
+        def place(cell: int) -> Place:
             row = first_row + rows[cell // per_row]
-            return f"Row {row}, column {batch.schema.field(k).name!r} of {source}"
+            return Place(f"Row {row}", batch.schema.field(k).name, source)
 
         return _to_floats(plain(cells), wanted, place, missing_words, exact)
 
@@ -157,7 +169,7 @@ def _with_nulls(text: Any, words: Iterable[str]) -> Any:
 
 
 def _to_floats(
-    cells: Any, wanted: Any, place: Callable[[int], str], words: Sequence[str], exact: bool
+    cells: Any, wanted: Any, place: Callable[[int], Place], words: Sequence[str], exact: bool
 ) -> Any:
     cells = getattr(cells, "storage", cells)
     if cells.type in TEXT:
@@ -167,7 +179,7 @@ def _to_floats(
         floats = parse_numbers(cells.cast(pa.string()), place)
         if cells.type.precision > 15 and len(floats.unique()) < len(cells.unique()):
             raise InputError(
-                f"{place(0)} and below: some decimals differ only in digits that float64 does "
+                f"In {place(0).column}, some decimals differ only in digits that float64 does "
                 "not hold. Round the column, or leave it out with --skip-columns."
             )
         return floats
@@ -175,18 +187,14 @@ def _to_floats(
         try:
             return cells.cast(wanted)
         except pa.ArrowInvalid:  # Arrow also refuses the large integers that floats do hold.
-            check_exact(np.from_dlpack(cells.drop_null()), _column_of(place))
+            check_exact(np.from_dlpack(cells.drop_null()), place(0).column)
     return cells.cast(wanted, safe=False)
 
 
-def _column_of(place: Callable[[int], str], cell: int = 0) -> str:
-    return place(cell).partition(", ")[2]
-
-
 def parse_numbers(
-    text: Any, place: Callable[[int], str], missing_words: Sequence[str] = (), exact: bool = True
+    text: Any, place: Callable[[int], Place], missing_words: Sequence[str] = (), exact: bool = True
 ) -> Any:
-    """Parse an array of text as float64. `place` says where a cell is, as "Row 1, column 'a'".
+    """Parse an array of text as float64. `place` says where a cell is, given its position.
 
     With `exact`, a whole number that float64 would round is refused.
     """
@@ -202,20 +210,20 @@ def parse_numbers(
     if exact and (pc.max(pc.abs(floats)).as_py() or 0) >= EXACT_INTEGERS:
         for k, cell in enumerate(text.to_pylist()):
             if whole := re.fullmatch(r"([-+]?\d{16,300})(\.0*)?", cell or ""):
-                check_exact(np.array([int(whole[1])], object), _column_of(place, k))
+                check_exact(np.array([int(whole[1])], object), place(k).column)
     return floats
 
 
-def _parse(cell: str | None, k: int, place: Callable[[int], str]) -> float:
+def _parse(cell: str | None, k: int, place: Callable[[int], Place]) -> float:
     if cell is None:
         return math.nan
     try:
         return float(_TRUTHS.get(cell.lower(), cell.replace("_", " ")))  # `float` accepts 309_1.
     except ValueError:
-        name = re.search(r"column (.*?['\"]) of ", place(k))
+        at = place(k)
         raise InputError(
-            f"{place(k)}: {cell[:40]!r} is not a real number. Correct it if "
-            f"{name[1] if name else 'the column'} holds numbers as text, "
+            f"{at.row}, {at.column}: {cell[:40]!r} is not a real number. Correct it if "
+            f"{at.name!r} holds numbers as text, "
             "or leave the column out with --skip-columns if it holds labels."
         ) from None
 

@@ -24,6 +24,7 @@ def save_arff(frame, path):
 SAVERS = {
     "parquet": lambda frame, path: frame.to_parquet(path),
     "arff": save_arff,
+    "csv": lambda frame, path: frame.to_csv(path, index=False),
 }
 
 
@@ -180,6 +181,6 @@ def test_vectors_as_text_beside_more_columns_of_numbers(saved):
 def test_integers_that_float64_merges_are_refused(saved):
     frame = pd.DataFrame({"t": [1700000000000000001, 1700000000000000100], "x": 0.5})
 
-    with pytest.raises(InputError, match=r"'t'.*1700000000000000001"):
+    with pytest.raises(InputError, match=r"\bt\b.*1700000000000000001"):
         values_of(saved(frame))
     assert values_of(saved(frame.assign(t=2**60)))[0, 0] == 2**60

@@ -93,9 +93,9 @@ def _pieces(
         return pa.RecordBatch.from_arrays(arrays, [header[k] for k in columns])
 
     def numbers(cells: np.ndarray, columns: list[int], exact: bool = True) -> np.ndarray:
-        def place(cell: int) -> str:
+        def place(cell: int) -> arrow.Place:
             row, k = divmod(cell, len(columns))
-            return f"At line {cells[row, -1]}, column {header[columns[k]]!r} of {path}"
+            return arrow.Place(f"At line {cells[row, -1]}", header[columns[k]], path)
 
         text = arrow.from_text(cells[:, columns].ravel().tolist())
         floats = arrow.parse_numbers(text, place, options.missing_words, exact)
