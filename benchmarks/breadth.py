@@ -20,7 +20,7 @@ from scipy.stats import rankdata
 from benchmarks import baseline
 from benchmarks.common import figure, header, row, timed
 from mspp_dask import find_pairs
-from mspp_dask.engine.runner import active_client
+from mspp_dask.execution.executor import active_client
 from mspp_dask.runs.clusters import local_client
 
 METHODS = ("exact", "scan", "hash")

@@ -18,10 +18,10 @@ from mspp_dask.data.ingest import ingest as ingest
 from mspp_dask.data.inputs import open_matrix as open_matrix
 from mspp_dask.data.matrix import Matrix as Matrix
 from mspp_dask.data.stores import write_store as write_store
-from mspp_dask.engine.result import Pairs as Pairs
-from mspp_dask.engine.result import Report as Report
 from mspp_dask.errors import InputChanged as InputChanged
 from mspp_dask.errors import InputError as InputError
+from mspp_dask.search.result import Pairs as Pairs
+from mspp_dask.search.result import Report as Report
 from mspp_dask.sequences.index import SequenceIndex as SequenceIndex
 from mspp_dask.sequences.scores import similarity as similarity
 from mspp_dask.settings import SearchSettings as SearchSettings

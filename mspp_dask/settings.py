@@ -6,23 +6,11 @@ from dataclasses import Field, dataclass, field, fields
 from functools import cache
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 from mspp_dask.errors import InputError, unknown
+from mspp_dask.registry import METHOD_NAMES, METRICS
 
-
-class Metric(NamedTuple):
-    compares: str  # Rows by their distance, angle, correlation, or correlation of ranks.
-    transform: str = ""  # A function in `stages/transforms.py` that rows go through first.
-
-
-METRICS = {
-    "euclidean": Metric("distance"),
-    "pearson": Metric("correlation"),
-    "cosine": Metric("angle"),
-    "spearman": Metric("ranks", "ranks"),
-}
-METHODS = ("auto", "hash", "scan", "exact", "paper")
 DEFAULT_TOP = 100
 LEAST_MEMORY = 16 * 10**6
 
@@ -169,7 +157,7 @@ class EngineSettings(Options):
         "auto",
         str,
         "The algorithm. auto takes the one that it expects to be quickest.",
-        choices=METHODS,
+        choices=METHOD_NAMES,
     )
     seed: int = option(0, int, "Seed of all randomness.", least=0)
     memory: str | int | None = option(None, str, "Budget per worker, such as 2GB.", group=RUNNING)
@@ -203,6 +191,18 @@ class EngineSettings(Options):
             )
         if self.budget is not None and self.budget < LEAST_MEMORY:
             raise InputError(f"memory={self.memory!r} is too little. Give at least 16MB.")
+
+    @property
+    def chosen_method(self) -> str:
+        """`method`, or the one that the other options leave "auto" no choice about."""
+        if self.method == "auto" and (self.bits or self.rounds):
+            return "hash"
+        return "exact" if self.method == "auto" and self.recall == 1 else self.method
+
+    @property
+    def fixed_rounds(self) -> bool:
+        """Whether the number of hashing rounds is given, and does not follow from `recall`."""
+        return self.method == "paper" or self.rounds is not None
 
     @property
     def budget(self) -> int | None:
@@ -293,8 +293,7 @@ class SearchSettings(PointSettings):
             raise InputError(
                 "method='paper' finds only the best pairs. Use top, or another method."
             )
-        fixed = self.method == "paper" or self.rounds
-        if fixed and self.top and self.queue_size and self.queue_size < self.top:
+        if self.fixed_rounds and self.top and self.queue_size and self.queue_size < self.top:
             raise InputError(
                 f"queue_size={self.queue_size} is below top={self.top}, but fixed rounds draw "
                 "their answer from one queue. Raise queue_size, or lower top."

@@ -128,7 +128,7 @@ for kind, limit in [("AS", 3000), ("DATA", 2000), ("RSS", 1000)]:
     ],
 )
 def test_the_limit_of_a_control_group_is_read(tmp_path, group, files):
-    from mspp_dask.engine.memory import memory_limit
+    from mspp_dask.execution.memory_limit import memory_limit
 
     files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
     for name, text in (files | {"proc/self/cgroup": group}).items():

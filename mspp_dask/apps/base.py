@@ -33,7 +33,7 @@ from mspp_dask.signatures import signature_of
 if TYPE_CHECKING:
     from distributed import Client
 
-    from mspp_dask.engine.runner import Runner
+    from mspp_dask.execution.executor import Executor
 else:
     Client = object
 
@@ -148,12 +148,12 @@ class Call(Generic[Settings]):
         return self.cleanup.enter_context(showing(getattr(self.settings, "progress", None)))
 
     @cached_property
-    def runner(self) -> "Runner":
-        from mspp_dask.engine.runner import Runner
+    def executor(self) -> "Executor":
+        from mspp_dask.execution.executor import Executor
 
         searches = isinstance(self.settings, CallSettings)
         budget = self.settings.search().budget if searches else None  # type: ignore[attr-defined]
-        return Runner(self.client, budget, self.progress)
+        return Executor(self.client, budget, self.progress)
 
     def say(self, text: str) -> None:
         """Put a line in the log of a command."""
@@ -211,10 +211,10 @@ def plan_shape(call: Call[Any]) -> dict[str, Any]:
 
 def plan_search(call: Call[Any], matrix: Matrix | None = None) -> dict[str, Any]:
     """What a dry run says of the search that the settings imply."""
-    from mspp_dask.engine.search import Search
+    from mspp_dask.search.search import Search
 
     matrix = matrix or call.matrix
-    facts = Search(matrix, call.settings.search(), call.runner).preview()
+    facts = Search(matrix, call.settings.search(), call.executor).preview()
     return {"points": matrix.shape[0], "attributes": matrix.shape[1]} | facts
 
 

@@ -11,8 +11,8 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from mspp_dask.apps.numerics import euclidean_rows
-from mspp_dask.kernels.rows import COMPLETE, INCOMPLETE
-from mspp_dask.stages.measure import Measure
+from mspp_dask.spaces.dense.space import DenseSpace
+from mspp_dask.spaces.row_states import COMPLETE, INCOMPLETE
 
 PIECE_VALUES = 2**16
 MOST_STEPS = 100
@@ -86,7 +86,7 @@ def combine(parts: list[Assignment]) -> Assignment:
     return Assignment(np.hstack(labels), np.hstack(squares), np.sum(offsets, 0), np.sum(counts, 0))
 
 
-def assign_block(block: np.ndarray, measure: Measure, centroids: np.ndarray) -> Assignment:
+def assign_block(block: np.ndarray, measure: DenseSpace, centroids: np.ndarray) -> Assignment:
     """Assign each row to its nearest centroid, measured on the attributes that the row has."""
     (count, width), k = block.shape, len(centroids)
     assignment = Assignment(np.empty(count, np.int64), np.empty(count), *np.zeros((2, k, width)))
@@ -119,7 +119,7 @@ def assign_block(block: np.ndarray, measure: Measure, centroids: np.ndarray) -> 
     return assignment
 
 
-def _usable_values(block: np.ndarray, measure: Measure) -> np.ndarray:
+def _usable_values(block: np.ndarray, measure: DenseSpace) -> np.ndarray:
     """Mark the values that are not missing, in the rows that can be assigned."""
     states = measure.describe(measure.prepare(block))[0]
     worst = COMPLETE if measure.settings.missing == "skip" else INCOMPLETE

@@ -15,11 +15,11 @@ from mspp_dask.apps.result import Table, counted, names_of
 from mspp_dask.data.files import Where
 from mspp_dask.data.matrix import Matrix
 from mspp_dask.data.writers import write_table
-from mspp_dask.engine.graph import shared, task
-from mspp_dask.engine.search import Search
 from mspp_dask.errors import InputError
+from mspp_dask.execution.blas import one_blas_thread
+from mspp_dask.execution.tasks import shared, task
+from mspp_dask.search.search import Search
 from mspp_dask.settings import EngineSettings, option
-from mspp_dask.stages.blas import one_blas_thread
 
 USUAL_SAMPLE, SAMPLE_PER_CLUSTER = 4000, 100
 SAMPLE_VALUES = 2**24  # Wide points make the usual sample smaller.
@@ -138,7 +138,7 @@ def _from_sample(pool: Pool, drawn: np.ndarray, k: int) -> tuple[np.ndarray, np.
     """
     sample = _filled(pool, drawn)
     asked = replace(pool.settings, top=None, neighbors=1, metric="euclidean", log1p=False)
-    pairs = Search(Matrix(sample, in_memory=True), asked, pool.runner).collect()
+    pairs = Search(Matrix(sample, in_memory=True), asked, pool.executor).collect()
     pool.report.absorb(pairs.report)
     mutual = pairs.i[pairs.j[pairs.j] == pairs.i]
     pool.report.pairs = len(mutual) // 2
@@ -165,8 +165,10 @@ def _k_means(pool: Pool, sample: np.ndarray, seeds: np.ndarray | slice, k: int) 
             f"{'much' if size > 1 else 'little'} to square. Rescale them, or remove wild values."
         )
     states, points = pool.random.integers(2**31, size=STARTS).tolist(), shared(sample - middle)
-    with pool.runner.stage("centroids"), one_blas_thread():
-        starts = pool.runner.compute([task(start_from, points, seeds, k, each) for each in states])
+    with pool.executor.stage("centroids"), one_blas_thread():
+        starts = pool.executor.compute(
+            [task(start_from, points, seeds, k, each) for each in states]
+        )
     return min(starts, key=lambda start: start[0])[1] + middle
 
 

@@ -90,7 +90,7 @@ def find_duplicates(call: Call[DedupSettings]) -> Table:
     pool.report.result = f"Kept {keep.sum():,} of {counted(pool.count, 'row')}"
     findings.append(f"Found {counted(groups, 'group')} of duplicates{largest}.")
     assert pool.settings.threshold is not None
-    if far := np.count_nonzero(~(measure.cost(scores) <= measure.cost(pool.settings.threshold))):
+    if far := np.count_nonzero(~(measure.loss(scores) <= measure.loss(pool.settings.threshold))):
         findings.append(
             f"Only a chain of others joins {counted(far, 'row')} to the row that is kept. "
             "Without --chains every dropped row is close to a kept one."
@@ -130,7 +130,7 @@ def _choose_kept(
 
     # Equal rows are known from their hashes, and only the best of each kind is searched.
     kinds = everyone.copy()
-    kinds[survey.twins.members] = np.repeat(survey.twins.firsts, survey.twins.sizes)
+    kinds[survey.duplicates.members] = np.repeat(survey.duplicates.firsts, survey.duplicates.sizes)
     best = _first_of_each(kinds, ranked)
     searched = ranked[(best[ranked] == ranked) & np.isin(ranked, pool.usable)]
     if not pool.settings.threshold and not pool.measure.unit:

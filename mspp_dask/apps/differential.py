@@ -30,23 +30,25 @@ from mspp_dask.apps.pool import Pool
 from mspp_dask.apps.result import Outcome, Table, counted, names_of
 from mspp_dask.apps.significance import q_values, sparse_p_values
 from mspp_dask.data.matrix import Matrix
-from mspp_dask.engine.answers import PAIR_BYTES, too_large
-from mspp_dask.engine.graph import task
-from mspp_dask.engine.runner import Runner
-from mspp_dask.engine.search import Search
 from mspp_dask.errors import InputError, unknown
-from mspp_dask.kernels.rows import INCOMPLETE
+from mspp_dask.execution.blas import one_blas_thread
+from mspp_dask.execution.executor import Executor
+from mspp_dask.execution.tasks import task
 from mspp_dask.preparation import prepare
 from mspp_dask.preparation.variants import variants_are_attributes
+from mspp_dask.search.memory import PAIR_BYTES, too_large
+from mspp_dask.search.pair_sets.restrictions import ExclusionZone
+from mspp_dask.search.search import Search
 from mspp_dask.settings import (
     EngineSettings,
     SearchSettings,
     argument,
     option,
 )
-from mspp_dask.stages.blas import one_blas_thread
-from mspp_dask.stages.encoders import mapped_rows
-from mspp_dask.stages.measure import Held, Measure
+from mspp_dask.spaces.base import RowView
+from mspp_dask.spaces.dense.projection import normalised_rows
+from mspp_dask.spaces.dense.space import DenseSpace
+from mspp_dask.spaces.row_states import INCOMPLETE
 
 logger = logging.getLogger("mspp_dask")
 
@@ -126,23 +128,23 @@ def find_differential(call: Call[DifferentialSettings]) -> Table:
     ([2], [5])
     """
     matrix, columns = _split_samples(call)
-    settings, asked, runner = call.settings, call.settings.search(), call.runner
+    settings, asked, executor = call.settings, call.settings.search(), call.executor
     plain = SearchSettings(metric="pearson", missing=settings.missing, log1p=settings.log1p)
-    whole = Pool(matrix, settings, runner, plain)
+    whole = Pool(matrix, settings, executor, plain)
     whole.check_budget()  # Before the groups, which need less.
     values = Values.of(whole)
     maf = DEFAULT_MAF * values.genotypes if settings.maf is None else settings.maf
     if maf and variants_are_attributes(matrix):
-        matrix, columns = _without_rare_variants(matrix, columns, replace(plain, maf=maf), runner)
-        whole, maf = Pool(matrix, settings, runner, plain), 0
+        matrix, columns = _without_rare_variants(matrix, columns, replace(plain, maf=maf), executor)
+        whole, maf = Pool(matrix, settings, executor, plain), 0
     groups = [_group(whole, own) for own in columns.values()]
-    by_group = [Values.of(Pool(each, settings, runner, plain)) for each in groups]
+    by_group = [Values.of(Pool(each, settings, executor, plain)) for each in groups]
     matrix, normalize = choose_normalize(matrix, values, settings.normalize)
-    prepared = prepare([matrix], replace(plain, normalize=normalize, maf=maf), runner)
-    whole = Pool(prepared.matrix, settings, runner, replace(prepared.settings, maf=0))
+    prepared = prepare([matrix], replace(plain, normalize=normalize, maf=maf), executor)
+    whole = Pool(prepared.matrix, settings, executor, replace(prepared.settings, maf=0))
     if normalize == "counts":
         groups = [_group(whole, own) for own in columns.values()]
-    pools = [Pool(each, settings, runner, prepared.settings) for each in groups]
+    pools = [Pool(each, settings, executor, prepared.settings) for each in groups]
     report = whole.report
     sizes = [f"{name} ({len(own):,} samples)" for name, own in columns.items()]
     report.notes.append(f"Group 1 is {sizes[0]}, and group 2 is {sizes[1]}.")
@@ -178,11 +180,11 @@ def find_differential(call: Call[DifferentialSettings]) -> Table:
 
 
 def _without_rare_variants(
-    matrix: Matrix, columns: dict[str, np.ndarray], settings: SearchSettings, runner: Runner
+    matrix: Matrix, columns: dict[str, np.ndarray], settings: SearchSettings, executor: Executor
 ) -> tuple[Matrix, dict[str, np.ndarray]]:
     """Apply `maf` where the groups are of variants, and find each group among those that remain."""
     labels = {**matrix.attribute_labels, "column": np.arange(matrix.shape[1])}
-    matrix = prepare([replace(matrix, attribute_labels=labels)], settings, runner).matrix
+    matrix = prepare([replace(matrix, attribute_labels=labels)], settings, executor).matrix
     left = matrix.attribute_labels["column"]
     return matrix, {name: np.flatnonzero(np.isin(left, own)) for name, own in columns.items()}
 
@@ -268,7 +270,7 @@ def _usable(
 
 
 def _standardised(
-    measure: Measure, columns: list[np.ndarray], sign: int, block: np.ndarray
+    measure: DenseSpace, columns: list[np.ndarray], sign: int, block: np.ndarray
 ) -> np.ndarray:
     first, second = (
         euclidean_rows(block[:, own], replace(measure, attributes=len(own))) for own in columns
@@ -287,7 +289,7 @@ def _join(
     left, right = (whole.mapped(rows, partial(mapping, sign), width, float) for sign in (1, -1))
     if asked.threshold is not None:
         asked = replace(asked, threshold=max(0, asked.threshold - SLACK))
-    pairs = Search(left, asked, whole.runner, right, gap=1).collect()
+    pairs = Search(left, asked, whole.executor, right, restrictions=[ExclusionZone(1)]).collect()
     whole.report.absorb(pairs.report)
     return rows[np.array([pairs.i, pairs.j])]
 
@@ -296,12 +298,12 @@ def _with_gaps(
     pools: list[Pool], gappy: np.ndarray, usable: np.ndarray, asked: SearchSettings, report: Outcome
 ) -> list[np.ndarray]:
     """The best pairs in which a row has missing values. No join gives them, so all are compared."""
-    runner, measures = pools[0].runner, tuple(pool.measure for pool in pools)
-    step = max(1, min(TILE_ROWS, runner.task_memory // (256 * sum(pool.width for pool in pools))))
+    executor, measures = pools[0].executor, tuple(pool.measure for pool in pools)
+    step = max(1, min(TILE_ROWS, executor.task_memory // (256 * sum(pool.width for pool in pools))))
 
     def cut(rows: np.ndarray) -> list[tuple[np.ndarray, list[Any]]]:
         parts = [rows[start : start + step] for start in range(0, len(rows), step)]
-        return [(part, [pool.points.hold(part) for pool in pools]) for part in parts]
+        return [(part, [pool.points.view(part) for pool in pools]) for part in parts]
 
     pairs = len(gappy) * (2 * len(usable) - len(gappy) - 1) // 2
     note = (
@@ -309,9 +311,9 @@ def _with_gaps(
         "Setting missing to skip leaves them out."
     )
     report.notes.append(note)
-    slow = pairs * sum(pool.width for pool in pools) > SLOW_PRODUCTS * runner.slots
+    slow = pairs * sum(pool.width for pool in pools) > SLOW_PRODUCTS * executor.slots
     logger.log(logging.WARNING if slow else logging.INFO, note)
-    with runner.stage("missing values"), one_blas_thread():
+    with executor.stage("missing values"), one_blas_thread():
         own, others = cut(gappy), cut(np.setdiff1d(usable, gappy))
         tasks = [
             task(_tile, measures, asked, *own[a], *right)
@@ -319,17 +321,19 @@ def _with_gaps(
             for right in own[a:] + others
         ]
         return [
-            runner.reduce(tasks, partial(_best, asked=asked, memory=runner.memory))[:2].astype(int)
+            executor.reduce(tasks, partial(_best, asked=asked, memory=executor.memory))[:2].astype(
+                int
+            )
         ]
 
 
 def _tile(
-    measures: tuple[Measure, ...],
+    measures: tuple[DenseSpace, ...],
     asked: SearchSettings,
     rows: np.ndarray,
-    left: list[Held],
+    left: list[RowView],
     others: np.ndarray,
-    right: list[Held],
+    right: list[RowView],
 ) -> np.ndarray:
     """Rows of i, j and the size of the difference."""
     sides = [(_terms(m, x), _terms(m, y), m) for m, x, y in zip(measures, left, right, strict=True)]
@@ -349,9 +353,9 @@ def _tile(
     return np.hstack(parts)
 
 
-def _terms(measure: Measure, held: Held) -> np.ndarray:
+def _terms(measure: DenseSpace, held: RowView) -> np.ndarray:
     """The values to the powers 0, 1 and 2, with 0 for those that are missing."""
-    values = mapped_rows(taken := held.take(), measure.describe(taken)[1])
+    values = normalised_rows(taken := held.take(), measure.describe(taken)[1])
     filled = np.nan_to_num(values)
     return np.array([values == values, filled, filled**2])
 

@@ -23,8 +23,8 @@ from mspp_dask.apps.prune import prune_features
 from mspp_dask.data.inputs import open_matrix
 from mspp_dask.data.matching import match_attributes
 from mspp_dask.data.matrix import Matrix, is_a
-from mspp_dask.engine.runner import Runner
 from mspp_dask.errors import InputError
+from mspp_dask.execution.executor import Executor
 
 
 def _open(estimator: Any, X: Any, reset: bool, **checks: Any) -> Matrix:
@@ -172,7 +172,7 @@ class PairKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
 
     def _assign(self, X: Any) -> Assignment:
         check_is_fitted(self)
-        pool = Pool(_open(self, X, reset=False), ClusterSettings(X), Runner())
+        pool = Pool(_open(self, X, reset=False), ClusterSettings(X), Executor())
         return assign(pool, self.cluster_centers_)
 
     def predict(self, X: Any) -> np.ndarray:

@@ -13,11 +13,12 @@ from mspp_dask.apps.result import Outcome, counted
 from mspp_dask.apps.series import Series
 from mspp_dask.data.files import Where
 from mspp_dask.data.stamps import unchanged
-from mspp_dask.engine.answers import PAIR_BYTES
-from mspp_dask.engine.result import Pairs
-from mspp_dask.engine.runner import Runner
-from mspp_dask.engine.search import Search
 from mspp_dask.errors import InputError
+from mspp_dask.execution.executor import Executor
+from mspp_dask.search.memory import PAIR_BYTES
+from mspp_dask.search.pair_sets.restrictions import ExclusionZone
+from mspp_dask.search.result import Pairs
+from mspp_dask.search.search import Search
 from mspp_dask.settings import (
     EngineSettings,
     SearchSettings,
@@ -65,12 +66,15 @@ class MotifSettings(CallSettings, EngineSettings):
         # One missed motif changes the later ones, so the miss probability is split among them.
         recall = 1 - (1 - self.recall) / self.top
         metric = "euclidean" if self.raw else "pearson"
-        return {"metric": metric, "missing": "skip", "recall": recall}
+        # A sample misjudges windows, and exact methods review their plan once they know better.
+        chosen = self.method != "auto" or self.bits or self.rounds
+        method = self.method if chosen else "exact"
+        return {"metric": metric, "missing": "skip", "recall": recall, "method": method}
 
 
 def _plan(call: Call[MotifSettings]) -> dict[str, Any]:
-    search = _free_pairs(_sides(call), call.settings.search(), call.runner)
-    return {"windows": search.count} | search.preview()
+    search = _free_pairs(_sides(call), call.settings.search(), call.executor)
+    return {"windows": search.points.count} | search.preview()
 
 
 @application(MotifSettings, plan=_plan)
@@ -89,7 +93,7 @@ def find_motifs(call: Call[MotifSettings]) -> Pairs:
     >>> list(find_motifs([1, 5, 2, 0, 0, 3, 1, 5, 2], window=3, top=1))
     [(0, 6, 0.0)]
     """
-    motifs = _motifs(sides := _sides(call), call.settings, call.runner)
+    motifs = _motifs(sides := _sides(call), call.settings, call.executor)
     call.write(call.settings.plot, partial(plot_motifs, sides, motifs, call.settings.raw))
     return motifs
 
@@ -101,16 +105,17 @@ def _sides(call: Call[MotifSettings]) -> list[Series]:
         return [Series(each, call.reading, call.settings.window) for each in given]
 
 
-def _free_pairs(sides: list[Series], asked: SearchSettings, runner: Runner) -> Search:
+def _free_pairs(sides: list[Series], asked: SearchSettings, executor: Executor) -> Search:
     """The search among the windows that are still free."""
-    against, gap = (sides[1].matrix, 0) if len(sides) > 1 else (None, sides[0].window)
-    skip = np.flatnonzero(~np.concatenate([side.free for side in sides]))
-    return Search(sides[0].matrix, asked, runner, against, gap=gap, skip=skip)
+    against = sides[1].matrix if len(sides) > 1 else None
+    zone = [] if against else [ExclusionZone(sides[0].window)]
+    taken = np.flatnonzero(~np.concatenate([side.free for side in sides]))
+    return Search(sides[0].matrix, asked, executor, against, restrictions=zone, excluded=taken)
 
 
-def _motifs(sides: list[Series], settings: MotifSettings, runner: Runner) -> Pairs:
+def _motifs(sides: list[Series], settings: MotifSettings, executor: Executor) -> Pairs:
     first, last = sides[0], sides[-1]
-    report = Outcome.begin(first.matrix, settings, runner)
+    report = Outcome.begin(first.matrix, settings, executor)
     if len(sides) > 1:
         report.notes += [f"Paired them with {len(last.free):,} from {last.source}.", *last.notes]
     for side, place in zip(sides, ("", ", in the second series"), strict=False):
@@ -120,11 +125,11 @@ def _motifs(sides: list[Series], settings: MotifSettings, runner: Runner) -> Pai
     # A search lists the closest pairs, most of them shifts of a few motifs. The next one goes on
     # from there, without the windows that those motifs overlap.
     motifs: list[tuple[int, int, float]] = []
-    most = min(MOST_PAIRS, runner.memory // (4 * PAIR_BYTES))
+    most = min(MOST_PAIRS, executor.memory // (4 * PAIR_BYTES))
     per_motif, missed = float(PAIRS_PER_MOTIF), 0.0
     while (wanted := settings.top - len(motifs)) and first.free.any() and last.free.any():
         top = min(1 + int((wanted - 1) * per_motif), most)
-        pairs = _free_pairs(sides, replace(settings.search(), top=top), runner).collect()
+        pairs = _free_pairs(sides, replace(settings.search(), top=top), executor).collect()
         chosen = _choose(pairs, first, last, wanted, settings.raw)
         motifs += chosen
         report.absorb(pairs.report)

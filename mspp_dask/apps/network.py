@@ -111,8 +111,8 @@ def find_network(call: Call[NetworkSettings]) -> Network:
 
 
 def _network(call: Call[NetworkSettings]) -> Network:
-    matrix, settings, runner = genes_as_points(call), call.settings, call.runner
-    pool = Pool(matrix, settings, runner)
+    matrix, settings, executor = genes_as_points(call), call.settings, call.executor
+    pool = Pool(matrix, settings, executor)
     if pool.count and pool.width < 3:
         raise InputError(
             f"The genes of {matrix.source} have {counted(pool.width, 'sample')}, and testing a "
@@ -136,7 +136,7 @@ def _network(call: Call[NetworkSettings]) -> Network:
     tested = len(genes) * (len(genes) - 1) // 2
     table = {"i": i, "j": j, "score": score, **names_of(matrix, name_i=i, name_j=j)}
     table |= {"samples": samples, "p_value": p_values, "q_value": q_values(p_values, tested)}
-    with runner.stage("modules"):
+    with executor.stage("modules"):
         nodes = Table(_nodes(matrix, edges), report)
 
     report.nouns, report.result = ("genes", "samples"), f"Found {counted(len(i), 'edge')}"

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from mspp_dask.kernels.rows import INCOMPLETE
-from mspp_dask.stages.encoders import mapped_rows
-from mspp_dask.stages.measure import Measure
+from mspp_dask.spaces.dense.projection import normalised_rows
+from mspp_dask.spaces.dense.space import DenseSpace
+from mspp_dask.spaces.row_states import INCOMPLETE
 
 
 def rounded(values: np.ndarray, bits: int) -> np.ndarray:
@@ -13,7 +13,7 @@ def rounded(values: np.ndarray, bits: int) -> np.ndarray:
     return np.ldexp(np.rint(digits * 2**bits), exponents - bits)
 
 
-def euclidean_rows(block: np.ndarray, measure: Measure) -> np.ndarray:
+def euclidean_rows(block: np.ndarray, measure: DenseSpace) -> np.ndarray:
     """Transform rows so that Euclidean distance ranks pairs as the metric does.
 
     Rows that have no score, such as constant ones under a correlation, become NaN.
@@ -22,6 +22,6 @@ def euclidean_rows(block: np.ndarray, measure: Measure) -> np.ndarray:
     if not measure.unit:
         return values
     states, shapes, _ = measure.describe(values)
-    values = mapped_rows(values, shapes)
+    values = normalised_rows(values, shapes)
     values[states > INCOMPLETE] = np.nan
     return values

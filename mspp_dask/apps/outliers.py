@@ -9,8 +9,8 @@ from mspp_dask.apps.base import AppSettings, Call, application, plan_shape
 from mspp_dask.apps.points import prepared_pool
 from mspp_dask.apps.pool import EXACT, Pool
 from mspp_dask.apps.result import Table, counted, names_of
-from mspp_dask.engine.answers import PAIR_BYTES
 from mspp_dask.errors import InputError
+from mspp_dask.search.memory import PAIR_BYTES
 from mspp_dask.settings import PointSettings, option
 
 FIRST_SAMPLE, GROWTH = 256, 8
@@ -66,14 +66,14 @@ def _outliers(call: Call[OutlierSettings]) -> Table:
         finalists, bounds = left, np.full(len(left), np.inf)
         few, products = max(FEW_FINALISTS, 2 * top), len(left) * len(everyone) * (pool.width + 64)
         if len(left) > few and products > FEW_PRODUCTS and 2 * size < len(everyone):
-            bounds = pool.measure.cost(_kth(pool, left, pool.draw(everyone, size), k)[1])
+            bounds = pool.measure.loss(_kth(pool, left, pool.draw(everyone, size), k)[1])
             bounds[np.isnan(bounds)] = np.inf
             finalists = np.sort(left[np.argpartition(-bounds, few)[:few]])
         partners[finalists], scores[finalists] = _kth(pool, finalists, everyone, k, **EXACT)
         checked[finalists] = True
         best = np.flatnonzero(scores == scores)
-        best = best[np.argsort(-pool.measure.cost(scores[best]), kind="stable")[:top]]
-        cutoff = pool.measure.cost(scores[best[-1]]) if len(best) == top else -np.inf
+        best = best[np.argsort(-pool.measure.loss(scores[best]), kind="stable")[:top]]
+        cutoff = pool.measure.loss(scores[best[-1]]) if len(best) == top else -np.inf
         left, size = left[~checked[left] & (bounds >= cutoff)], GROWTH * size
 
     report = pool.report
@@ -98,7 +98,7 @@ def _kth(
     A row is not its own neighbour. The score is NaN if it has fewer than k.
     """
     partners, scores = np.zeros(len(rows), np.int64), np.full(len(rows), np.nan)
-    step = max(1, min(MOST_PAIRS, pool.runner.memory // (2 * PAIR_BYTES)) // (k + 1))
+    step = max(1, min(MOST_PAIRS, pool.executor.memory // (2 * PAIR_BYTES)) // (k + 1))
     for start in range(0, len(rows), step):
         part = rows[start : start + step]
         if len(part) == len(others) and np.array_equal(part, others):

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mspp_dask.apps.base import AppSettings, Call, application
-from mspp_dask.engine.result import Pairs, Report
+from mspp_dask.search.result import Pairs, Report
 from mspp_dask.settings import SearchSettings, option
 
 if TYPE_CHECKING:
-    from mspp_dask.engine.search import Search
+    from mspp_dask.search.search import Search
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,20 +88,20 @@ def stream_pairs(call: Call[PairSettings]) -> Iterator[Pairs]:
 
 
 def _search(call: Call[PairSettings], known: tuple[Pairs, int] | None = None) -> "Search":
-    from mspp_dask.engine.search import Search
     from mspp_dask.preparation import prepare
+    from mspp_dask.search.search import Search
 
     against = call.settings.against
     sets = [call.matrix, None if against is None else call.open(against)]
-    prepared = prepare(sets, call.settings.search(), call.runner)
+    prepared = prepare(sets, call.settings.search(), call.executor)
     search = Search(
         prepared.matrix,
         prepared.settings,
-        call.runner,
+        call.executor,
         prepared.against,
         checkpoint=call.checkpoint(),
         known=known,
-        shelf=call.code_cache(),
+        code_cache=call.code_cache(),
     )
     call.random_scores = search.random_scores
     call.sides = prepared.matrix, prepared.against or prepared.matrix

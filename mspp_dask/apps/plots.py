@@ -7,8 +7,8 @@ import numpy as np
 
 from mspp_dask.apps.series import Series
 from mspp_dask.data.files import atomic_file, need
-from mspp_dask.engine.result import Pairs
 from mspp_dask.errors import InputError
+from mspp_dask.search.result import Pairs
 
 MOST_MOTIFS = 9
 PER_ROW = 3

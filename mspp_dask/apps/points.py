@@ -11,5 +11,5 @@ from mspp_dask.preparation import prepare
 
 def prepared_pool(call: Call, matrix: Matrix, **changes: Any) -> Pool:
     """The pool of `matrix` after preparation, with some `changes` to the search's settings."""
-    prepared = prepare([matrix], replace(call.settings.search(), **changes), call.runner)
-    return Pool(prepared.matrix, call.settings, call.runner, prepared.settings)
+    prepared = prepare([matrix], replace(call.settings.search(), **changes), call.executor)
+    return Pool(prepared.matrix, call.settings, call.executor, prepared.settings)

@@ -14,17 +14,17 @@ import numpy as np
 from mspp_dask.apps.base import AppSettings
 from mspp_dask.apps.result import Outcome
 from mspp_dask.data.matrix import Matrix, RowSource, read_rows
-from mspp_dask.engine.graph import shared, task
-from mspp_dask.engine.memory import check_budget
-from mspp_dask.engine.points import Points
-from mspp_dask.engine.rerank import rerank
-from mspp_dask.engine.runner import Runner
-from mspp_dask.engine.search import Search
-from mspp_dask.engine.survey import Survey, take_survey
-from mspp_dask.kernels.rows import INCOMPLETE
+from mspp_dask.execution.executor import Executor
+from mspp_dask.execution.tasks import shared, task
+from mspp_dask.search.memory import check_budget
+from mspp_dask.search.points import Points
+from mspp_dask.search.rerank import rerank
+from mspp_dask.search.row_statistics import RowStatistics, read_row_statistics
+from mspp_dask.search.search import Search
 from mspp_dask.settings import SearchSettings
-from mspp_dask.stages.measure import Held, Measure, Scorer, working_dtype
-from mspp_dask.stages.twins import Twins
+from mspp_dask.spaces.base import RowView
+from mspp_dask.spaces.dense.space import DenseSpace
+from mspp_dask.spaces.row_states import INCOMPLETE
 
 Edges = tuple[np.ndarray, np.ndarray, np.ndarray]  # i, j and score.
 
@@ -58,14 +58,14 @@ def _stacked(parts: list[list[np.ndarray]]) -> list[np.ndarray]:
     return [np.concatenate(arrays) for arrays in zip(*parts, strict=True)]
 
 
-def _count_close(measure: Measure, threshold: float, sides: list[Held]) -> int:
+def _count_close(measure: DenseSpace, threshold: float, sides: list[RowView]) -> int:
     """The pairs within the threshold among a few points, or between two sets of them."""
     left, right = sides[0], sides[-1]
-    score, worst = Scorer(measure, left, right), measure.cost(np.full(1, threshold))
+    score, worst = measure.scorer(left, right), measure.loss(np.full(1, threshold))
     count = 0
     for a in range(len(left.rows)):
         others = np.arange(len(right.rows) if len(sides) > 1 else a)
-        count += int(np.sum(measure.cost(score(np.full_like(others, a), others, worst)) <= worst))
+        count += int(np.sum(measure.loss(score(np.full_like(others, a), others, worst)) <= worst))
     return count
 
 
@@ -76,31 +76,28 @@ class Pool:
         self,
         matrix: Matrix,
         asked: AppSettings,
-        runner: Runner,
+        executor: Executor,
         settings: SearchSettings | None = None,
     ) -> None:
-        self.matrix, self.runner, self.settings = matrix, runner, settings or asked.search()
+        self.matrix, self.executor, self.settings = matrix, executor, settings or asked.search()
         self.count, self.width = matrix.shape
-        self.report = Outcome.begin(matrix, asked, runner)
-        self.measure = Measure(self.settings, self.width, working_dtype(matrix.values.dtype))
-        self.points = Points([matrix], self.measure, runner)
+        self.report = Outcome.begin(matrix, asked, executor)
+        self.points = Points([matrix], self.settings, executor)
+        self.measure: Any = self.points.space
         self.height = self.points.heights[0]
 
     def check_budget(self, extra_bytes: int = 0) -> None:
         """Refuse an application that cannot keep to the budget while it holds `extra_bytes`."""
         # A point may be on both sides of a search, and the application has arrays of its own.
         work = replace(self.points.workload, copies=2, extra_bytes=extra_bytes)
-        check_budget(work, self.runner.memory)
+        check_budget(work, self.executor.memory)
 
     @cached_property
-    def survey(self) -> Survey:
+    def survey(self) -> RowStatistics:
         """Raises on a row that is at fault, and reports those that are left out."""
-        if not self.count:
-            none = np.empty(0, np.int64)
-            return Survey(none, Twins.from_labels(none, none), none, none, {})
         self.check_budget()
-        with self.runner.stage("encode"):
-            survey = take_survey(self.points, self.points.encode(None), 0)
+        survey = read_row_statistics(self.points)
+        self.points.release()
         self.report.left_out |= survey.left_out
         return survey
 
@@ -116,8 +113,10 @@ class Pool:
         if not self.count:
             return function(np.empty(matrix.shape), *more)
         blocks = matrix.blocks(self.height).to_delayed().ravel()
-        with self.runner.stage(stage):
-            return self.runner.reduce([task(function, each, *arguments) for each in blocks], merge)
+        with self.executor.stage(stage):
+            return self.executor.reduce(
+                [task(function, each, *arguments) for each in blocks], merge
+            )
 
     def per_row(self, stage: str, function: Callable[..., Any], *more: Any) -> list[np.ndarray]:
         """The arrays that `function` returns for a block, with an item a row, for all rows."""
@@ -136,26 +135,26 @@ class Pool:
         self, rows: np.ndarray, function: Callable[..., np.ndarray], width: int, dtype: Any
     ) -> Matrix:
         """What `function` makes of each block of some rows: at once if it is small, else lazily."""
-        blocks, runner = self.subset(rows).blocks(self.height), self.runner
+        blocks, executor = self.subset(rows).blocks(self.height), self.executor
         chunks, meta = (blocks.chunks[0], (width,)), np.empty((0, 0), dtype)
         values = blocks.map_blocks(function, name=f"map-{uuid4().hex}", chunks=chunks, meta=meta)
-        if small := runner.client is None and 16 * values.nbytes < runner.memory:
-            with runner.stage("encode"):
-                values = np.concatenate(runner.compute(list(values.to_delayed().ravel())))
+        if small := executor.client is None and 16 * values.nbytes < executor.memory:
+            with executor.stage("encode"):
+                values = np.concatenate(executor.compute(list(values.to_delayed().ravel())))
         return Matrix(values, source=self.matrix.source, in_memory=small)
 
     def gather(self, rows: np.ndarray) -> np.ndarray:
         """The raw values of some rows, brought here."""
-        with self.runner.stage("sample"):
-            spans = pairwise(np.linspace(0, len(rows), min(len(rows), self.runner.slots) + 1))
+        with self.executor.stage("sample"):
+            spans = pairwise(np.linspace(0, len(rows), min(len(rows), self.executor.slots) + 1))
             subset = self.subset(rows)
             return np.concatenate(
-                self.runner.compute([subset.rows(int(a), int(b)) for a, b in spans])
+                self.executor.compute([subset.rows(int(a), int(b)) for a, b in spans])
             )
 
     def _search(self, rows: np.ndarray, others: np.ndarray | None, **changes: Any) -> Search:
         against = None if others is None else self.subset(others)
-        return Search(self.subset(rows), replace(self.settings, **changes), self.runner, against)
+        return Search(self.subset(rows), replace(self.settings, **changes), self.executor, against)
 
     def edges(self, rows: np.ndarray, others: np.ndarray | None = None) -> Iterator[Edges]:
         """The answer among `rows`, or between them and `others`, in batches."""
@@ -192,8 +191,8 @@ class Pool:
             return 0.0
         share = sqrt(SAMPLED_EDGES / most)
         drawn = [self.draw(side, ceil(share * len(side))) for side in sides]
-        with self.runner.stage("sample"):
-            held = list(map(self.points.hold, drawn))
+        with self.executor.stage("sample"):
+            held = list(map(self.points.view, drawn))
             counting = task(_count_close, self.measure, self.settings.threshold, held)
-            (found,) = self.runner.compute([counting])
+            (found,) = self.executor.compute([counting])
         return found * len(rows) / len(drawn[0]) * len(sides[-1]) / len(drawn[-1]) / most

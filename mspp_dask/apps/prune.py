@@ -18,9 +18,9 @@ from mspp_dask.apps.result import Table, counted, names_of
 from mspp_dask.data.files import absolute, atomic_file, is_stream, split, suffixes
 from mspp_dask.data.matrix import Matrix
 from mspp_dask.errors import InputError
-from mspp_dask.kernels.rows import COMPLETE
 from mspp_dask.settings import METRICS, option
-from mspp_dask.stages.measure import RARE, Measure
+from mspp_dask.spaces.dense.space import DenseSpace
+from mspp_dask.spaces.row_states import COMPLETE, RARE
 
 VARIANCE_BITS = 20
 ENOUGH_OVERLAP = 10  # On this many samples, 1 in 2,500 unrelated pairs reaches 0.9.
@@ -120,7 +120,7 @@ def prune_features(call: Call[PruneSettings]) -> Table:
     pool = prepared_pool(call, matrix)
     if call.settings.min_overlap is None:
         settings = replace(pool.settings, min_overlap=_least_overlap(pool.width))
-        pool = Pool(pool.matrix, call.settings, call.runner, settings)
+        pool = Pool(pool.matrix, call.settings, call.executor, settings)
     priority, usable = rank_priorities(priorities, pool, "features", call.data), pool.usable
     gaps, variance, content, rare = pool.per_row("encode", _describe, pool.measure)
     names = np.zeros(pool.count) if matrix.names is None else matrix.names.astype(str)
@@ -146,7 +146,7 @@ def _least_overlap(samples: int) -> int:
     return max((samples + 1) // 2, min(ENOUGH_OVERLAP, math.ceil(0.8 * samples)), 1)
 
 
-def _describe(block: np.ndarray, measure: Measure) -> tuple[np.ndarray, ...]:
+def _describe(block: np.ndarray, measure: DenseSpace) -> tuple[np.ndarray, ...]:
     """For each row: its missing values, variance to six digits, hash, and whether it is rare."""
     values = np.array(block, np.float64, order="C")
     gaps = np.isnan(values)
@@ -158,5 +158,5 @@ def _describe(block: np.ndarray, measure: Measure) -> tuple[np.ndarray, ...]:
         variance = rounded(np.square(values, out=values).sum(axis=1) / counts, VARIANCE_BITS)
     states = np.full(len(block), COMPLETE)  # So that constant variants also count as rare.
     measure.apply_filters(block, states)
-    prints = measure.plain_fingerprints(block)[:, 0]
+    prints = measure.raw_hashes(block)[:, 0]
     return values.shape[1] - counts, variance, prints, states == RARE

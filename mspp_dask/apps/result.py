@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from mspp_dask.data.matrix import Matrix
-from mspp_dask.engine.result import Report, Result
 from mspp_dask.messages import printable
+from mspp_dask.search.result import Report, Result
 from mspp_dask.settings import Options
 
 if TYPE_CHECKING:
-    from mspp_dask.engine.runner import Runner
+    from mspp_dask.execution.executor import Executor
 
 Columns = dict[str, np.ndarray]
 
@@ -28,10 +28,10 @@ class Outcome(Report):
     findings: list[str] = field(default_factory=list)
 
     @classmethod
-    def begin(cls, matrix: Matrix, settings: Options, runner: Runner) -> Outcome:
+    def begin(cls, matrix: Matrix, settings: Options, executor: Executor) -> Outcome:
         notes = list(matrix.notes)
         return cls(
-            matrix.source, *matrix.shape, settings.as_dict(), notes=notes, seconds=runner.seconds
+            matrix.source, *matrix.shape, settings.as_dict(), notes=notes, seconds=executor.seconds
         )
 
     def absorb(self, search: Report) -> None:

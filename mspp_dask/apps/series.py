@@ -9,8 +9,8 @@ from mspp_dask.data.inputs import open_series
 from mspp_dask.data.matrix import Matrix
 from mspp_dask.data.options import ReadSettings
 from mspp_dask.errors import InputError
-from mspp_dask.kernels.rows import LARGEST, PEARSON, row_shape
-from mspp_dask.stages.windows import Windows, window_sums
+from mspp_dask.spaces.row_kernels import LARGEST, PEARSON, row_normalisation
+from mspp_dask.spaces.windows.series import Windows, window_sums
 
 
 class Series:
@@ -49,5 +49,5 @@ class Series:
         values = self.values[offset : offset + self.window]
         if raw:
             return values
-        shift, mean, scale = row_shape(values.copy(), PEARSON)
+        shift, mean, scale = row_normalisation(values.copy(), PEARSON)
         return ((values - shift) - mean) * scale * np.sqrt(self.window)

@@ -7,7 +7,7 @@ from scipy.special import gammaincc
 
 from mspp_dask.apps.numerics import euclidean_rows
 from mspp_dask.apps.pool import Edges, Pool
-from mspp_dask.stages.measure import Measure
+from mspp_dask.spaces.dense.space import DenseSpace
 
 LEAST_SKEW = 0.1  # Below this, the correlation of unrelated genes is close enough to normal.
 
@@ -27,7 +27,7 @@ def sparse_p_values(pool: Pool, seen: np.ndarray, edges: Edges) -> np.ndarray:
         return p_values
     genes, ends = np.unique(np.r_[i[sparse], j[sparse]], return_inverse=True)
     moments = pool.mapped(genes, partial(_third_moments, pool.measure), 1, np.float64)
-    (cubes,) = pool.runner.compute([moments.rows(0, len(genes))])
+    (cubes,) = pool.executor.compute([moments.rows(0, len(genes))])
     cubes = cubes.ravel()[ends].reshape(2, -1)
     skew = np.sign(r[sparse]) * cubes[0] * cubes[1] * n * np.sqrt(n - 1) / (n - 2)
     skewed, shape = sparse[skew > LEAST_SKEW], 4 / skew[skew > LEAST_SKEW] ** 2
@@ -36,7 +36,7 @@ def sparse_p_values(pool: Pool, seen: np.ndarray, edges: Edges) -> np.ndarray:
     return p_values
 
 
-def _third_moments(measure: Measure, block: np.ndarray) -> np.ndarray:
+def _third_moments(measure: DenseSpace, block: np.ndarray) -> np.ndarray:
     """The sum of cubes of each row, after it is centred and scaled to length 1."""
     rows = euclidean_rows(block, measure)
     return np.nan_to_num(rows * rows * rows).sum(axis=1, dtype=np.float64)[:, None]

@@ -89,7 +89,7 @@ class JobCall(Call[Any]):
         return self.state and self.state.checkpoint(name)
 
     def code_cache(self) -> Any:
-        return self.state and self.state.shelf()
+        return self.state and self.state.code_cache()
 
     def check_inputs(self) -> None:
         """Rows that are appended to a store meanwhile can be left for the next run."""

@@ -9,10 +9,10 @@ from mspp_dask.apps.result import Table
 from mspp_dask.data.drafts import scratch_folder
 from mspp_dask.data.files import absolute, locate
 from mspp_dask.data.stores import write_store
-from mspp_dask.engine.search import Search
 from mspp_dask.errors import InputError
 from mspp_dask.runs.call import JobCall
 from mspp_dask.runs.planted import Planted
+from mspp_dask.search.search import Search
 from mspp_dask.settings import Options, SearchSettings, option
 
 
@@ -50,9 +50,9 @@ def run_demo(call: Call[DemoSettings]) -> Table:
     )
     write_store(store, planted.blocks())
     matrix = call.open(store)
-    runner = call.runner
-    call.say(f"Mining it on {runner.workers} worker process{'es' * (runner.workers > 1)}.")
-    search = Search(matrix, SearchSettings(top=demo.planted, seed=demo.seed), runner)
+    executor = call.executor
+    call.say(f"Mining it on {executor.workers} worker process{'es' * (executor.workers > 1)}.")
+    search = Search(matrix, SearchSettings(top=demo.planted, seed=demo.seed), executor)
     pairs = search.collect()
     hits = planted.found(pairs.i, pairs.j)
     pairs.report.notes.append(f"Found {hits.sum():,} of the {demo.planted:,} planted pairs.")

@@ -7,8 +7,8 @@ import numpy as np
 
 from mspp_dask.apps.base import Call
 from mspp_dask.data.matrix import Matrix, read_rows
-from mspp_dask.engine.result import format_cell
 from mspp_dask.runs.preview import Preview
+from mspp_dask.search.result import format_cell
 
 ROWS = 100
 PLOTS = 6

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mspp_dask.data.writers import Batch
-from mspp_dask.engine.result import format_cell
+from mspp_dask.search.result import format_cell
 
 MOST_SCORES = 100_000
 

@@ -14,11 +14,11 @@ from mspp_dask.apps.base import Call, application
 from mspp_dask.apps.result import Table
 from mspp_dask.data.files import suffixes
 from mspp_dask.data.writers import check_output
-from mspp_dask.engine.result import Pairs
 from mspp_dask.errors import InputError
 from mspp_dask.runs import compiling
 from mspp_dask.runs.options import FileInput
 from mspp_dask.runs.reports import Summary
+from mspp_dask.search.result import Pairs
 from mspp_dask.sequences.index import SequenceIndex
 from mspp_dask.sequences.options import (
     INDEX_SUFFIX,

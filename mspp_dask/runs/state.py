@@ -12,7 +12,6 @@ import shutil
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -32,7 +31,7 @@ from mspp_dask.runs.reports import plain, write_json
 from mspp_dask.runs.upgrades import Saved, find_doubt
 
 if TYPE_CHECKING:
-    from mspp_dask.engine.shelf import Shelf
+    from mspp_dask.search.code_cache import CodeCache
 
 FORMAT = 1
 BATCH_ROWS = 2**20
@@ -99,7 +98,7 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 class Checkpoint:
-    """What the engine saves after each wave. It is loaded only by the job that saved it."""
+    """What the engine saves after each step. It is loaded only by the job that saved it."""
 
     def __init__(
         self, path: Path, identity: Identity, known_rows: int, say: Callable[[str], None]
@@ -125,7 +124,7 @@ class Checkpoint:
             self.say("Not resuming the unfinished run: its checkpoint is damaged.")
             return None
         change = difference(identity, self.identity)
-        if identity["version"] != __version__:  # Its waves belong to another version's plan.
+        if identity["version"] != __version__:  # Its steps belong to another version's plan.
             change = _changed(f"version {identity['version']} began it")
         if change.kind != "unchanged" or known_rows != self.known_rows:
             why = change.why if change.kind != "unchanged" else "it built on another answer"
@@ -145,7 +144,7 @@ class State:
         self.page = folder / STATE_FILES["page"]
         self._path = folder / STATE_FILES["record"]
         self.record: dict[str, Any] = {}
-        self._shelf: Shelf | None = None
+        self._code_cache: CodeCache | None = None
         self._fingerprints: dict[str, Any] = {}  # Those of the last run's inputs.
         self.change = self._read() if self._path.exists() else None
 
@@ -230,16 +229,16 @@ class State:
         self._remove_checkpoints()
         shutil.rmtree(self.folder / STATE_FILES["codes"], ignore_errors=True)
 
-    def shelf(self) -> Shelf:
+    def code_cache(self) -> CodeCache:
         """The folder of codes for this input and job. It has those of an answer being built on."""
         # Imported late, so that an unchanged job loads neither Numba nor Dask.
-        from mspp_dask.engine.shelf import Shelf
-        from mspp_dask.stages.encoders import Bits
+        from mspp_dask.search.code_cache import CodeCache
 
         root = (self.folder / STATE_FILES["codes"]).absolute()
-        folder, code = root / _checksum(plain(self.identity))[:16], None
+        folder = root / _checksum(plain(self.identity))[:16]
+        self._code_cache = CodeCache(folder)
         if self.known_rows and (given := self.record["code"]):
-            code = Bits(**given | {"centre": np.array(given["centre"]), "seed": (*given["seed"],)})
+            self._code_cache.load_code(given)
             with suppress(OSError):
                 (root / self._codes).rename(folder)
         with writing(str(root)):
@@ -247,8 +246,7 @@ class State:
             folder.mkdir(exist_ok=True)
             for stale in set(root.iterdir()) - {folder}:
                 shutil.rmtree(stale)
-        self._shelf = Shelf(folder, code)
-        return self._shelf
+        return self._code_cache
 
     def keeps(self, path: Path) -> bool:
         return path.name in self.record["kept"]
@@ -276,10 +274,9 @@ class State:
             kept.append(self.page)
         checksums = {path.name: _file_checksum(path) for path in kept}
         self.record = {"identity": plain(self.identity), "kept": checksums}
-        code = self._shelf.code if self._shelf else None
-        self.update(code=code and asdict(code), **facts)
-        if self._shelf is not None:
-            self._shelf.clear(but=code)
+        self.update(code=self._code_cache and self._code_cache.save_code(), **facts)
+        if self._code_cache is not None:
+            self._code_cache.clear(but=self._code_cache.code)
         self._remove_checkpoints()
 
     def update(self, **facts: Any) -> None:

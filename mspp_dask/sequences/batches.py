@@ -10,8 +10,8 @@ from uuid import uuid4
 import numpy as np
 from dask.delayed import delayed
 
-from mspp_dask.engine.runner import Runner
 from mspp_dask.errors import InputError
+from mspp_dask.execution.executor import Executor
 from mspp_dask.sequences import storage
 from mspp_dask.sequences.collection import ROW, Collection, check_rows
 from mspp_dask.sequences.options import MatchSettings, PairSettings
@@ -30,7 +30,7 @@ class Saved:
     checksum: int
 
 
-class Held:
+class RowView:
     """Hides a collection from Dask, which would look inside a dataclass for tasks."""
 
     def __init__(self, collection: Collection | Saved) -> None:
@@ -48,18 +48,18 @@ def _load(saved: Saved) -> Collection:
     return collection
 
 
-def share(collection: Collection, saved: Saved | None, runner: Runner) -> Any:
+def share(collection: Collection, saved: Saved | None, executor: Executor) -> Any:
     """What tasks take in place of `collection`. A lost worker does not lose it."""
-    if runner.client is None:
-        return Held(collection)
+    if executor.client is None:
+        return RowView(collection)
     if saved is not None:
-        return Held(saved)
-    with runner.stage("send"):
-        task = delayed(_same)(Held(collection), dask_key_name=f"index-{uuid4().hex}")
-        return runner.persist([task])[0]
+        return RowView(saved)
+    with executor.stage("send"):
+        task = delayed(_same)(RowView(collection), dask_key_name=f"index-{uuid4().hex}")
+        return executor.persist([task])[0]
 
 
-def _same(held: Held) -> Held:
+def _same(held: RowView) -> RowView:
     return held
 
 
@@ -68,12 +68,12 @@ def search_batch(
     positions: np.ndarray,
     queries: list[np.ndarray],
     settings: MatchSettings,
-    runner: Runner,
+    executor: Executor,
 ) -> np.ndarray:
     """The matches of encoded queries as ROWs: by query, best first."""
     sizes = np.array([len(query) for query in queries], np.int64)
-    found, most_rows = [np.empty(0, ROW)], runner.memory // ROW_BYTES
-    for wave in _waves(sizes, runner.slots):
+    found, most_rows = [np.empty(0, ROW)], executor.memory // ROW_BYTES
+    for wave in _waves(sizes, executor.slots):
         tasks = [
             delayed(_search)(
                 held,
@@ -83,31 +83,33 @@ def search_batch(
                 top=settings.top,
                 threshold=settings.threshold,
                 method=settings.method,
-                most_rows=most_rows // runner.slots,
+                most_rows=most_rows // executor.slots,
             )
             for start, stop in wave
         ]
-        found += runner.compute(tasks)
+        found += executor.compute(tasks)
         check_rows(sum(map(len, found)), most_rows)
     return np.concatenate(found)
 
 
-def _search(held: Held, *queries: np.ndarray, **options: Any) -> np.ndarray:
+def _search(held: RowView, *queries: np.ndarray, **options: Any) -> np.ndarray:
     return held.open().match(*queries, **options)
 
 
-def best_pairs(held: Any, sizes: np.ndarray, settings: PairSettings, runner: Runner) -> np.ndarray:
+def best_pairs(
+    held: Any, sizes: np.ndarray, settings: PairSettings, executor: Executor
+) -> np.ndarray:
     """The best pairs among items of these sizes, as ROWs in final order.
 
     Each wave need only beat the pairs of the waves before, which have lower `i` and so win ties.
     """
-    found, most_rows = [np.empty(0, ROW)], runner.memory // ROW_BYTES
+    found, most_rows = [np.empty(0, ROW)], executor.memory // ROW_BYTES
     top, least = settings.top, settings.threshold or 0.0
-    for wave in _waves(sizes, runner.slots):
+    for wave in _waves(sizes, executor.slots):
         if least > 1:
             break
-        limits = top, least, most_rows // runner.slots
-        found += runner.compute([delayed(_pair)(held, *span, *limits) for span in wave])
+        limits = top, least, most_rows // executor.slots
+        found += executor.compute([delayed(_pair)(held, *span, *limits) for span in wave])
         found, least = _keep_best(found, top, least)
         check_rows(sum(map(len, found)), most_rows)
     rows = np.concatenate(found)
@@ -115,7 +117,7 @@ def best_pairs(held: Any, sizes: np.ndarray, settings: PairSettings, runner: Run
 
 
 def _pair(
-    held: Held, start: int, stop: int, top: int | None, least: float, most_rows: int
+    held: RowView, start: int, stop: int, top: int | None, least: float, most_rows: int
 ) -> np.ndarray:
     """The best pairs whose `i` is in start:stop. The steps grow as the bar settles."""
     collection, found, step = held.open(), [np.empty(0, ROW)], 1

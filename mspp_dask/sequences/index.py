@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from mspp_dask.data.files import Where, absolute
-from mspp_dask.engine.result import Pairs, Report
 from mspp_dask.errors import InputError
+from mspp_dask.search.result import Pairs, Report
 from mspp_dask.sequences import storage
 from mspp_dask.sequences.collection import Collection, build, spell_all
 from mspp_dask.sequences.options import MatchSettings, PairSettings, SymbolSettings
@@ -22,7 +22,7 @@ from mspp_dask.sequences.scores import score_of
 from mspp_dask.sequences.symbols import spell
 
 if TYPE_CHECKING:
-    from mspp_dask.engine.runner import Progress, Runner
+    from mspp_dask.execution.executor import Executor, Progress
 
 _match_settings = lru_cache(typed=True)(MatchSettings)
 
@@ -153,11 +153,13 @@ class SequenceIndex:
         present = {k: query for k, query in enumerate(spelt) if query is not None}
         if not len(self._collection.pool.first):
             present = {}
-        runner, held = self._start(client, progress)
-        with runner.stage("search"):
+        executor, held = self._start(client, progress)
+        with executor.stage("search"):
             encoded = list(map(self._collection.alphabet.encode, present.values()))
-            rows = search_batch(held, np.array(list(present), np.int64), encoded, settings, runner)
-        pairs = self._result(rows, asdict(settings) | {"top": top}, runner, labels)
+            rows = search_batch(
+                held, np.array(list(present), np.int64), encoded, settings, executor
+            )
+        pairs = self._result(rows, asdict(settings) | {"top": top}, executor, labels)
         pairs.report.notes.append(
             f"Searched for {len(spelt):,} quer{'ies' if len(spelt) != 1 else 'y'}."
         )
@@ -182,20 +184,20 @@ class SequenceIndex:
 
         settings = PairSettings(top=top, threshold=threshold)
         sizes = np.append(np.diff(self._collection.pool.starts), 0)[self._collection.entry_of]
-        runner, held = self._start(client, progress)
-        with runner.stage("pairs"):
-            rows = best_pairs(held, sizes, settings, runner)
-        return self._result(rows, asdict(settings), runner, self.names)
+        executor, held = self._start(client, progress)
+        with executor.stage("pairs"):
+            rows = best_pairs(held, sizes, settings, executor)
+        return self._result(rows, asdict(settings), executor, self.names)
 
-    def _start(self, client: Any, progress: Progress | None) -> tuple[Runner, Any]:
-        from mspp_dask.engine.runner import Runner
+    def _start(self, client: Any, progress: Progress | None) -> tuple[Executor, Any]:
+        from mspp_dask.execution.executor import Executor
         from mspp_dask.sequences.batches import Saved, share
 
-        runner = Runner(client, progress=progress)
-        return runner, share(self._collection, self._saved and Saved(*self._saved), runner)
+        executor = Executor(client, progress=progress)
+        return executor, share(self._collection, self._saved and Saved(*self._saved), executor)
 
     def _result(
-        self, rows: np.ndarray, asked: dict[str, Any], runner: Runner, labels: np.ndarray | None
+        self, rows: np.ndarray, asked: dict[str, Any], executor: Executor, labels: np.ndarray | None
     ) -> Pairs:
         missing = np.flatnonzero(self._collection.entry_of < 0).tolist()
         report = SequenceReport(
@@ -205,7 +207,7 @@ class SequenceIndex:
             settings=asked | asdict(self.settings),
             pairs=len(rows),
             left_out={"blank or missing": missing} if missing else {},
-            seconds=self._seconds | runner.seconds,
+            seconds=self._seconds | executor.seconds,
         )
         i, j, score = (rows[name].copy() for name in ("i", "j", "score"))
         return Pairs(i, j, score, report, labels, self.names)

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import IO, AnyStr
 
-from mspp_dask.engine.memory import memory_limit
 from mspp_dask.errors import InputError
+from mspp_dask.execution.memory_limit import memory_limit
 
 MOST_LINE_CHARACTERS = 32_000_000  # Where each line is a sequence.
 MEMORY_PER_CHARACTER = 8  # Less than an index takes, so nothing that would fit is refused.

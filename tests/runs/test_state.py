@@ -7,11 +7,11 @@ import pandas as pd
 import pytest
 import zarr
 
-from mspp_dask.engine import shelf
-from mspp_dask.engine.search import Search
 from mspp_dask.runs import state
 from mspp_dask.runs.failures import StateInUse
 from mspp_dask.runs.planted import Planted
+from mspp_dask.search.search import Search
+from mspp_dask.spaces.base import Space
 
 JOB = "pairs points.npy --top 12 --state state -o pairs.csv"
 HASHED = "pairs points.npy --top 300 --method hash --state state -o pairs.csv"
@@ -46,9 +46,11 @@ def interrupt(mspp, monkeypatch):
 @pytest.fixture
 def encoded(monkeypatch):
     """The height of each block that a job with state encodes."""
-    heights, encode = [], shelf.encode_block
+    heights, encode = [], Space.encode
     monkeypatch.setattr(
-        shelf, "encode_block", lambda block, *how: heights.append(len(block)) or encode(block, *how)
+        Space,
+        "encode",
+        lambda space, block, code: heights.append(len(block)) or encode(space, block, code),
     )
     return heights
 

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mspp_dask.kernels import scalars
-from mspp_dask.kernels.compiler import kernel
+from mspp_dask.simd import scalars
+from mspp_dask.simd.jit import kernel
 
 SEPARATOR = 0
 CAP = 255  # Common prefixes are measured this far: CAP stands for "at least CAP".

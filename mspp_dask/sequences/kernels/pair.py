@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from mspp_dask.kernels.compiler import kernel
 from mspp_dask.sequences.kernels.common import LIMB, triangle
+from mspp_dask.simd.jit import kernel
 
 SHORT_TEXT = (1 << 16) - 1
 

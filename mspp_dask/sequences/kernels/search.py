@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from mspp_dask.kernels.compiler import kernel
 from mspp_dask.sequences.kernels.automaton import Automaton, build_automaton, total_of
 from mspp_dask.sequences.kernels.bits import WORD
 from mspp_dask.sequences.kernels.common import CAP, LIMB, Pool, inner, leaf, power_of_two, triangle
@@ -16,6 +15,7 @@ from mspp_dask.sequences.kernels.windows import (
     walk_total,
     widen,
 )
+from mspp_dask.simd.jit import kernel
 
 EXACT, SCAN, HALVING = range(3)
 

@@ -6,8 +6,8 @@ than sorting whole suffixes, and is enough where few places share a seed, as in 
 
 import numpy as np
 
-from mspp_dask.kernels.compiler import kernel
 from mspp_dask.sequences.kernels.common import leaf, popcount, prefetch
+from mspp_dask.simd.jit import kernel
 
 PASSES, DIGIT = 3, 12  # Of the radix sort, which covers a seed of up to PASSES * DIGIT bits.
 STEPS_PER_POSITION = 16  # Beyond this many candidates on average, a suffix array is quicker.

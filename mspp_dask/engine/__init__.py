@@ -1,1 +1,0 @@
-"""The plan, the guarantee and the Dask graphs."""

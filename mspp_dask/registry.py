@@ -1,0 +1,53 @@
+"""The tables of metrics, pair restrictions and methods. A new one is a file and a row here.
+
+Classes are named as "module:Class" within the package and are imported when first used, so that
+`mspp --help` loads neither Numba nor Dask.
+"""
+
+from functools import cache
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
+
+
+@cache
+def load(name: str) -> Any:
+    """Import what a row names."""
+    return resolve_name(f"mspp_dask.{name}")
+
+
+class Metric(NamedTuple):
+    compares: str  # "distance" if lower scores are closer; else "angle", "correlation" or "ranks".
+    spaces: tuple[str, ...]  # Subclasses of `Space`. The first that takes the input is used.
+    transform: str = ""  # A function in `spaces/transforms.py` that the rows go through first.
+
+
+_VECTORS = ("spaces.windows.space:WindowSpace", "spaces.dense.space:DenseSpace")
+METRICS = {
+    "euclidean": Metric("distance", _VECTORS),
+    "pearson": Metric("correlation", _VECTORS),
+    "cosine": Metric("angle", _VECTORS),
+    "spearman": Metric("ranks", _VECTORS, "ranks"),
+}
+
+# Subclasses of `Restriction`. Each looks in the settings to see whether it is asked for.
+RESTRICTIONS: list[str] = []
+
+
+class MethodRow(NamedTuple):
+    name: str  # As the option `method` and the report give it. Several rows may share one.
+    plan: str  # A subclass of `Method`.
+    exact: bool = False  # Whether it never misses a pair.
+    automatic: bool = True  # Whether method "auto" may choose it.
+
+
+# The planner asks for estimates in this order, and the earlier of two equal ones wins.
+METHODS = [
+    MethodRow("exact", "methods.exact.method:ExactTiles", exact=True),
+    MethodRow("exact", "methods.diagonals.method:Diagonals", exact=True),
+    MethodRow("exact", "methods.masked.method:MaskedTiles", exact=True),
+    MethodRow("scan", "methods.scan.method:Scan"),
+    MethodRow("hash", "methods.hashing.method:Hashing"),
+    MethodRow("paper", "methods.paper.method:Paper", automatic=False),
+    MethodRow("exact", "methods.brute_force.method:BruteForce", exact=True),
+]
+METHOD_NAMES = ("auto", *dict.fromkeys(row.name for row in METHODS))

@@ -1,0 +1,1 @@
+"""Accumulators: the answer so far to each kind of question, and the bound that it gives."""

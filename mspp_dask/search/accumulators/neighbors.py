@@ -1,0 +1,75 @@
+"""The accumulator of each point's nearest `neighbors`."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from mspp_dask.search.accumulators.base import NO_LIMIT, Accumulator
+from mspp_dask.search.row_statistics import RowStatistics
+from mspp_dask.search.scored_pairs import NeighborTable, ScoredPairs
+from mspp_dask.spaces.pilot import Pilot
+
+
+class Neighbors(Accumulator):
+    """`table` holds lists of searched points, and `answer` those that are already expanded."""
+
+    capacity: int
+    per_point = True
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.capacity = min(self.settings.neighbors or 0, self.pair_set.partners)
+        self.owners = self.pair_set.test.left_stop  # The ids below this have lists.
+
+    @property
+    def neighbor_share(self) -> float:
+        return self.capacity / self.pair_set.partners
+
+    def sample_radius(self, pilot: Pilot, pairs: float) -> float:
+        return pilot.neighbourhood
+
+    def begin(self, rows: RowStatistics) -> None:
+        super().begin(rows)
+        self.answer = NeighborTable(self.space, self.capacity, np.full(self.owners, np.inf))
+        self.answer.add(self.known.i, self.known.j, self.known.scores)
+        self._expand(self.inner)
+        self.table = NeighborTable(self.space, self.capacity, self.answer.bound)
+
+    def bound(self, ids: np.ndarray) -> np.ndarray:
+        return np.where(ids < self.owners, self.table.bound.take(ids, mode="clip"), -np.inf)
+
+    def radius(self, quantile: float = 0.5) -> float:
+        searched = self.rows.complete[self.rows.complete < self.owners]
+        losses = self.table.bound[searched] if len(searched) else self.table.bound
+        return float(self.space.radius(np.quantile(losses, quantile, method="higher")))
+
+    def add(self, pairs: ScoredPairs) -> None:
+        self.merge(ScoredPairs.join([pairs, pairs.swapped()]))
+
+    def merge(self, lists: ScoredPairs) -> None:
+        self.table.add(lists.i, lists.j, lists.scores)
+
+    def snapshot(self) -> ScoredPairs:
+        return self.table.pairs(np.arange(self.owners))
+
+    def finish(self) -> Iterator[ScoredPairs]:
+        if len(self.duplicates.members) or self.known.size:
+            self._expand(self.snapshot())
+            yield self.answer.pairs(np.arange(self.owners))
+        else:
+            yield self.snapshot()
+
+    def _expand(self, pairs: ScoredPairs) -> None:
+        """Give every member of a group the first members of the groups that it is near."""
+        size = self.capacity + 1  # A point is in its own group's list, and is dropped last.
+        step = max(1, 2**19 // size)
+        for start in range(0, pairs.size, step):
+            part = self.duplicates.first_members(pairs.take(slice(start, start + step)), size)
+            # Shorten each group's list before it is copied to all its members.
+            owners, rows = np.unique(part.i, return_inverse=True)
+            lists = NeighborTable(self.space, size, np.full(len(owners), np.inf))
+            lists.add(rows, part.j, part.scores)
+            swapped = self.duplicates.first_members(lists.pairs(owners).swapped(), NO_LIMIT)
+            swapped = swapped.take(swapped.i != swapped.j)
+            self.answer.add(swapped.j, swapped.i, swapped.scores)

@@ -1,0 +1,230 @@
+"""The points of a search as Dask collections: to be encoded, or fetched for scoring."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import accumulate, pairwise
+from math import ceil
+from operator import getitem
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from dask.delayed import Delayed
+
+from mspp_dask.data.matrix import BLOCK_VALUES, Matrix, read_rows
+from mspp_dask.execution.executor import Executor
+from mspp_dask.execution.tasks import shared, task
+from mspp_dask.registry import METRICS, load
+from mspp_dask.search.code_cache import CodeCache, UnreadableCodes
+from mspp_dask.search.memory import Workload, check_budget
+from mspp_dask.settings import PointSettings
+from mspp_dask.spaces.base import RowView, Space
+from mspp_dask.spaces.encoders import BinaryCode, Encoder, HashCode
+
+logger = logging.getLogger("mspp_dask")
+
+Rows = np.ndarray | slice
+Blocks = list[tuple[int, Delayed]]  # The height of each block, and its records.
+Coded = tuple[np.ndarray, np.ndarray]  # Ascending ids, and the encoder's words for each.
+
+
+@dataclass(frozen=True)
+class Records:
+    """The records of all points. Group k is the blocks for ids `edges[k]` to `edges[k + 1]`."""
+
+    encoder: Encoder | None
+    header_words: int
+    groups: list[list[Delayed]]
+    edges: list[int]
+
+    def codes(self, ids: np.ndarray) -> list[Delayed]:
+        """Return tasks that each give a `Coded` piece of some ascending `ids`."""
+        edges, first = self.edges, self.header_words
+        return [
+            task(_pick_codes, self.groups[k], edges[k], _compact(own - edges[k]), first)
+            for k, own in _runs(ids, edges)
+        ]
+
+
+class Points:
+    """One input or two, in the space that suits them. Ids go on through the second input."""
+
+    def __init__(
+        self,
+        matrices: list[Matrix],
+        settings: PointSettings,
+        executor: Executor,
+        code_cache: CodeCache | None = None,
+    ) -> None:
+        spaces = (load(name).of(matrices, settings) for name in METRICS[settings.metric].spaces)
+        self.space: Space = next(filter(None, spaces))
+        self.inputs, self.executor = matrices, executor
+        self.code_cache = code_cache if len(matrices) == 1 else None
+        self.starts = list(accumulate((matrix.shape[0] for matrix in matrices), initial=0))
+        self.count = self.starts[-1]
+        # Blocks are small enough for the budget and to occupy every thread, but worth a task.
+        even = max(self.count * self.space.row_values // (4 * executor.slots), 2**18)
+        values = min(BLOCK_VALUES, self.space.row_values << 16, executor.task_memory // 64, even)
+        self.heights = [matrix.height(values) for matrix in matrices]
+        self._records: Records | None = None
+        # Among fewer points, projecting them costs more than comparing them all.
+        method = settings.chosen_method
+        may_hash = method != "exact" and (method != "auto" or self.count > 512)
+        shape = self.count, self.space.row_values, self.space.row_bytes
+        self.workload = Workload(*shape, executor.threads, executor.client is not None, 0, may_hash)
+
+    @cached_property
+    def matrices(self) -> list[Matrix]:
+        """The inputs, as the workers can read them."""
+        return list(map(self._send, self.inputs, self.heights))
+
+    @property
+    def view_bytes(self) -> int:
+        """The memory that `view` takes for each point."""
+        return 4 + self.space.row_bytes * any(values is None for values in self._prepared)
+
+    def view(self, ids: np.ndarray) -> Delayed:
+        """Return a task that gives the `RowView` of some ascending `ids` of one input.
+
+        It reads only the blocks that hold any of them.
+        """
+        side = int(np.searchsorted(self.starts, ids[0], "right")) - 1
+        rows = ids - self.starts[side]
+        if self._prepared[side] is not None:
+            return task(RowView, self._prepared[side], rows.astype(np.int32))
+        matrix, pieces = self.matrices[side], []
+        for _, own in _runs(
+            rows, [*range(0, matrix.shape[0], self.heights[side]), matrix.shape[0]]
+        ):
+            block = matrix.rows(int(own[0]), int(own[-1]) + 1)
+            pieces.append(task(_pick_rows, block, _compact(own - own[0]), self.space))
+        return task(self.space.stack, pieces)
+
+    def check_budget(self, encoder: Encoder | None = None, rounds: bool = False) -> None:
+        """Refuse a search that would not fit the memory budget with this encoder."""
+        sizes = (encoder.words, encoder.projections) if encoder else (0, 0)
+        check_budget(self.workload, self.executor.memory, *sizes, rounds)
+
+    def can_keep(self, encoder: Encoder | None) -> bool:
+        """Tell whether the workers keep the records. Unlike bits, floats can outgrow the input."""
+        if encoder is None or isinstance(encoder, BinaryCode):
+            return True
+        return self.executor.fits(self.count * (self.view_bytes + 8 * encoder.words + 48))
+
+    def encode(self, encoder: Encoder | None) -> Records:
+        """Encode all points, unless this very encoder was the last to do so.
+
+        Records that the workers cannot keep are computed again whenever they are used.
+        """
+        if self._records is None or self._records.encoder is not encoder:
+            self.check_budget(encoder)
+            self.release()
+            self._records = self._encode(encoder)
+        return self._records
+
+    def release(self) -> None:
+        """Free the records that the workers keep."""
+        self._records = None
+
+    def _encode(self, encoder: Encoder | None) -> Records:
+        executor, keep = self.executor, self.can_keep(encoder)
+        width = self.space.header_words + (encoder.words if encoder else 0)
+        with executor.stage("encode"):
+            if self.code_cache is not None and isinstance(encoder, HashCode):
+                sets = [self._through_cache(self.code_cache, encoder)]
+            else:
+                sets = self._map_blocks(encoder, width, keep)
+        groups, edges = [], [0]
+        for own in sets:
+            heights, blocks = zip(*own, strict=True)
+            fitting = executor.task_memory // (64 * width * max(heights))
+            count = executor.slots * ceil(len(blocks) / max(1, fitting) / executor.slots)
+            step = ceil(len(blocks) / count) if keep else 1
+            for start, stop in pairwise([*range(0, len(blocks), step), len(blocks)]):
+                groups.append(list(blocks[start:stop]))
+                edges.append(edges[-1] + sum(heights[start:stop]))
+        return Records(encoder, self.space.header_words, groups, edges)
+
+    def _map_blocks(self, encoder: Encoder | None, width: int, keep: bool) -> list[Blocks]:
+        space, how, arrays = shared(self.space), shared(encoder), list[da.Array]()
+        most_rows = 1 + self.executor.task_memory // (64 * width)
+        for side, values in enumerate(self._prepared):
+            if not (count := self.inputs[side].shape[0]):
+                continue
+            blocks, encode, *more = self.space.encoding_shortcut(
+                values, count, encoder, most_rows
+            ) or (self.matrices[side].blocks(self.heights[side]), type(self.space).encode)
+            name = f"encode-{how.key}-{side}".replace("shared-", "")
+            shape = {"chunks": (blocks.chunks[0], (width,)), "meta": np.empty((0, 0), np.uint32)}
+            arrays.append(da.map_blocks(encode, space, blocks, how, *more, name=name, **shape))
+        return [
+            list(zip(array.chunks[0], array.to_delayed(not keep).ravel(), strict=True))
+            for array in (self.executor.persist(arrays) if keep else arrays)
+        ]
+
+    def _through_cache(self, cache: CodeCache, code: HashCode) -> Blocks:
+        def encode() -> Blocks:
+            parts = cache.blocks(self.matrices[0], self.heights[0], self.space, code)
+            heights, blocks = zip(*parts, strict=True)
+            return list(zip(heights, self.executor.persist(blocks), strict=True))
+
+        try:
+            return encode()
+        except UnreadableCodes as error:
+            logger.warning(f"Encoding all rows again: {error} is damaged, or a worker lacks it.")
+            cache.clear()
+            return encode()
+
+    @cached_property
+    def _prepared(self) -> list[Delayed | None]:
+        """The values of each input, if tasks can score them as they are."""
+        found: list[Delayed | None] = []
+        on_cluster = self.executor.client is not None
+        for matrix in self.inputs:
+            if not self.space.is_prepared(matrix.values, on_cluster):
+                found.append(None)
+            elif on_cluster:
+                found += self.executor.persist([shared(matrix.values)])
+            else:
+                found.append(shared(matrix.values))
+        return found
+
+    def _send(self, matrix: Matrix, height: int) -> Matrix:
+        """Send values that live in this process to the workers, once."""
+        values, (count, width) = matrix.values, matrix.shape
+        if self.executor.client is None or not matrix.in_memory or not count:
+            return matrix
+        spans = list(pairwise([*range(0, count, height), count]))
+        cut = getattr(values, "part", partial(read_rows, values))  # Some rows have a compact form.
+        # Data in the graph survives the loss of a worker, which scattered data does not.
+        with self.executor.stage("send"):
+            parts = self.executor.persist([shared(cut(*span)) for span in spans])
+        blocks = [
+            da.from_delayed(task(getitem, part, slice(None)), (stop - start, width), values.dtype)
+            for part, (start, stop) in zip(parts, spans, strict=True)
+        ]
+        return matrix.with_values(da.concatenate(blocks), in_memory=False)
+
+
+def _compact(rows: np.ndarray) -> Rows:
+    """Return ascending rows as a slice if they are consecutive."""
+    consecutive = rows[-1] - rows[0] + 1 == len(rows)
+    return slice(int(rows[0]), int(rows[-1]) + 1) if consecutive else rows.astype(np.int32)
+
+
+def _runs(ids: np.ndarray, edges: list[int]) -> Iterator[tuple[int, np.ndarray]]:
+    """Yield k and the `ids` from `edges[k]` to `edges[k + 1]`, where there are any."""
+    places = np.searchsorted(ids, np.array(edges, ids.dtype))
+    for k in np.flatnonzero(np.diff(places)):
+        yield int(k), ids[places[k] : places[k + 1]]
+
+
+def _pick_rows(block: Any, rows: Rows, space: Space) -> Any:
+    return space.prepare(block[rows])
+
+
+def _pick_codes(blocks: list[np.ndarray], start: int, rows: Rows, first: int) -> Coded:
+    codes = np.concatenate([block[:, first:] for block in blocks])
+    return np.arange(start, start + len(codes), dtype=np.int32)[rows], codes[rows]

@@ -1,0 +1,159 @@
+"""What a search returns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from html import escape
+from itertools import chain, repeat
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from mspp_dask.messages import hide_secrets, printable
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+SHOWN_ROWS = 5
+WIDEST_CELL = 30
+
+
+@dataclass
+class Report:
+    """How an answer was found. `dataclasses.asdict` of it is ready for JSON."""
+
+    source: str
+    points: int
+    attributes: int
+    settings: dict[str, Any]
+    method: str = "exact"
+    recall: float | None = 1.0  # The bound reached; None where there is no guarantee.
+    pairs: int = 0
+    plan: dict[str, Any] = field(default_factory=dict)
+    left_out: dict[str, list[int]] = field(default_factory=dict)  # Rows, by reason.
+    notes: list[str] = field(default_factory=list)
+    seconds: dict[str, float] = field(default_factory=dict)  # By stage.
+    # Each way of missing a pair, with the probability that it was `allowed` and that it `reached`.
+    recall_ledger: list[dict[str, Any]] = field(default_factory=list)
+
+    @property
+    def opening(self) -> str:
+        return f"Read {self.points:,} points of {self.attributes:,} attributes from {self.source}."
+
+    @property
+    def outcome(self) -> str:
+        return f"ScoredPairs {self.pairs:,} pair{'s' * (self.pairs != 1)}"
+
+    def summary(self) -> str:
+        """A few lines for a person."""
+        if self.recall is None:
+            recall = "no recall guarantee"
+        elif self.recall == 1:
+            recall = "recall 1"
+        else:
+            recall = f"recall at least {np.floor(self.recall * 1e6) / 1e6:g}"
+        lines = [self.opening]
+        lines += [f"Left out {len(rows):,}: {why}." for why, rows in self.left_out.items()]
+        lines += self.notes
+        seconds = sum(self.seconds.values())
+        lines.append(f"{self.outcome} by method {self.method}, {recall}, in {seconds:.2f} s.")
+        return hide_secrets("\n".join(map(printable, lines)))
+
+
+class Result:
+    """A table with a report. It shows the report's summary and its first rows.
+
+    Indexing by a slice, by positions or by a mask gives a result with just those rows.
+    """
+
+    report: Report
+
+    def columns(self) -> dict[str, np.ndarray]:
+        """Return the table as arrays, by the names of its columns."""
+        raise NotImplementedError
+
+    def _take(self, rows: Any) -> Self:
+        raise NotImplementedError
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns().values())))
+
+    def __getitem__(self, rows: slice | Sequence[int] | np.ndarray) -> Self:
+        if not isinstance(rows, slice) and np.ndim(rows) != 1:
+            raise TypeError(f"Choose rows by a slice, positions or a mask, and not by {rows!r}.")
+        return self._take(rows)
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return the table as a pandas DataFrame."""
+        import pandas as pd
+
+        return pd.DataFrame(self.columns())
+
+    def _head(self) -> tuple[str, list[list[str]]]:
+        """A title, and the heading and first cells of each column."""
+        title = f"{type(self).__name__} with {len(self):,} row{'s' * (len(self) != 1)}"
+        return title, [
+            [_shorten(format_cell(cell)) for cell in (name, *column.tolist())]
+            + ["..."] * (len(self) > SHOWN_ROWS)
+            for name, column in self[:SHOWN_ROWS].columns().items()
+        ]
+
+    def __repr__(self) -> str:
+        title, columns = self._head()
+        padded = [[cell.rjust(max(map(len, cells))) for cell in cells] for cells in columns]
+        return "\n".join([title, *map("  ".join, zip(*padded, strict=True)), self.report.summary()])
+
+    def _repr_html_(self) -> str:
+        title, columns = self._head()
+        rows = "".join(
+            "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row) + "</tr>"
+            for tag, row in zip(
+                chain(["th"], repeat("td")), zip(*columns, strict=True), strict=False
+            )
+        )
+        summary = escape(self.report.summary()).replace("\n", "<br>")
+        # These classes stop notebooks from reading names as LaTeX.
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><b>{title}</b>'
+            f"<table>{rows}</table><p>{summary}</p></div>"
+        )
+
+
+def format_cell(value: Any) -> str:
+    """Scores to six figures, and names with control characters spelt out."""
+    return f"{value:#.6g}" if isinstance(value, float) else printable(str(value))
+
+
+def _shorten(text: str) -> str:
+    return text if len(text) <= WIDEST_CELL else f"{text[: WIDEST_CELL - 3]}..."
+
+
+@dataclass(frozen=True, repr=False)
+class Pairs(Result):
+    """Pairs of zero-based positions and their scores, best first."""
+
+    i: np.ndarray
+    j: np.ndarray
+    score: np.ndarray
+    report: Report = field(repr=False)
+    names_i: np.ndarray | None = field(default=None, repr=False)  # Of all points, by position.
+    names_j: np.ndarray | None = field(default=None, repr=False)
+
+    def __len__(self) -> int:
+        return len(self.i)
+
+    def __iter__(self) -> Iterator[tuple[int, int, float]]:
+        return zip(self.i.tolist(), self.j.tolist(), self.score.tolist(), strict=True)
+
+    def columns(self) -> dict[str, np.ndarray]:
+        """The table: `i`, `j`, `score`, and `name_i`, `name_j` where points have names."""
+        table = {"i": self.i, "j": self.j, "score": self.score}
+        if self.names_i is not None:
+            table["name_i"] = self.names_i[self.i]
+        if self.names_j is not None:
+            table["name_j"] = self.names_j[self.j]
+        return table
+
+    def _take(self, rows: Any) -> Self:
+        return replace(self, i=self.i[rows], j=self.j[rows], score=self.score[rows])

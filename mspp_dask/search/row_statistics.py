@@ -1,0 +1,120 @@
+"""The first pass over the rows, which tells which of them take part and which are equal."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from dask.delayed import Delayed
+
+from mspp_dask.errors import InputError
+from mspp_dask.execution.tasks import regroup, task
+from mspp_dask.search.duplicates import DuplicateGroups
+from mspp_dask.search.pair_sets.sides import AllPairs, PairSet
+from mspp_dask.search.points import Points, Records
+from mspp_dask.spaces.base import HASH, RAW_HASH, STATE
+from mspp_dask.spaces.encoders import Encoder
+from mspp_dask.spaces.row_states import COMPLETE, EXCLUDED, INCOMPLETE, REPEATED, SKIPPED
+
+
+@dataclass(frozen=True)
+class RowStatistics:
+    states: np.ndarray
+    duplicates: DuplicateGroups
+    complete: np.ndarray  # The ids to search. Of a group of duplicates, only the first is here.
+    incomplete: np.ndarray  # Likewise, those that have missing values.
+    left_out: dict[str, list[int]]  # Rows, by reason.
+
+    @property
+    def usable(self) -> np.ndarray:
+        """The ids of all points that take part, duplicates included."""
+        return np.flatnonzero(self.states <= INCOMPLETE)
+
+
+def read_row_statistics(
+    points: Points,
+    pair_set: PairSet | None = None,
+    encoder: Encoder | None = None,
+    excluded: np.ndarray | None = None,
+) -> RowStatistics:
+    """Read every row, and raise an error for the first that cannot be used.
+
+    The same pass encodes the rows with `encoder`. The ids in `excluded` take no part.
+    """
+    settings, pair_set = points.space.settings, pair_set or AllPairs(points.count)
+    if not points.count:
+        none = np.empty(0, np.int64)
+        return RowStatistics(none, DuplicateGroups.from_labels(none, none), none, none, {})
+    with points.executor.stage("encode"):
+        records = points.encode(encoder if points.can_keep(encoder) else None)
+        tasks = [[task(_states, group) for group in records.groups]]
+        hashes = [HASH, RAW_HASH] if settings.distinct else [HASH]
+        tasks += [_find_equal(points, records, columns) for columns in hashes]
+        results = iter(points.executor.compute([each for kind in tasks for each in kind]))
+    states, alike, *equal = (np.concatenate([next(results) for _ in kind]) for kind in tasks)
+    by_input = np.split(states, points.starts[1:-1])
+    _refuse_faults(points, by_input)
+
+    if excluded is not None:
+        states[excluded] = EXCLUDED
+    if settings.missing == "skip":
+        states[states == INCOMPLETE] = SKIPPED
+    for ids, firsts in (table.T for table in equal):
+        repeated = DuplicateGroups.from_labels(ids, 2 * firsts + (ids >= points.starts[1]))
+        states[repeated.others] = REPEATED
+    ids, firsts = alike[states[alike[:, 0]] <= INCOMPLETE].T
+    duplicates = DuplicateGroups.from_labels(ids, pair_set.separate(ids, firsts))
+    searched = states.copy()
+    searched[duplicates.others] = REPEATED
+    left_out = {
+        reason + place: rows.tolist()
+        for own, place in zip(by_input, ("", ", in the second set"), strict=False)
+        for state, reason in points.space.reasons.items()
+        if len(rows := np.flatnonzero(own == state))
+    }
+    complete, incomplete = (
+        np.flatnonzero(searched == state).astype(np.int32) for state in (COMPLETE, INCOMPLETE)
+    )
+    return RowStatistics(states, duplicates, complete, incomplete, left_out)
+
+
+def _refuse_faults(points: Points, states: list[np.ndarray]) -> None:
+    for matrix, own in zip(points.inputs, states, strict=True):
+        for state, fault in points.space.faults.items():
+            if len(rows := np.flatnonzero(own == state)):
+                name = "" if matrix.names is None else f" ({matrix.names[rows[0]]})"
+                raise InputError(f"The point in row {rows[0]}{name} of {matrix.source} {fault}")
+
+
+def _states(blocks: list[np.ndarray]) -> np.ndarray:
+    return np.concatenate([block[:, STATE] for block in blocks]).astype(np.uint8)
+
+
+def _find_equal(points: Points, records: Records, columns: slice) -> list[Delayed]:
+    parts = 1 + 100 * points.count // points.executor.task_memory
+    splits = [
+        task(_split_hashes, group, start, columns, parts)
+        for group, start in zip(records.groups, records.edges, strict=False)
+    ]
+    return [task(_equal_rows, pieces) for pieces in regroup(splits, parts)]
+
+
+def _split_hashes(
+    blocks: list[np.ndarray], start: int, columns: slice, parts: int
+) -> list[np.ndarray]:
+    """Return rows `(two halves of a hash, id)` for the usable records, in `parts` by hash."""
+    usable = np.flatnonzero(np.concatenate([block[:, STATE] <= INCOMPLETE for block in blocks]))
+    hashes = np.concatenate([block[:, columns] for block in blocks]).view(np.int64)
+    table = np.column_stack([hashes.take(usable, axis=0), usable + start])
+    return [table] if parts == 1 else [table[table[:, 0] % parts == part] for part in range(parts)]
+
+
+def _equal_rows(pieces: list[np.ndarray]) -> np.ndarray:
+    """Return rows `(id, first id with the same hash)` for the points that have a duplicate."""
+    table = np.concatenate(pieces)
+    halves = np.sort(table[:, 0])
+    repeated = np.unique(halves[1:][halves[1:] == halves[:-1]])
+    if not len(repeated):
+        return np.empty((0, 2), np.int64)
+    table = table[repeated.take(np.searchsorted(repeated, table[:, 0]), mode="clip") == table[:, 0]]
+    table = table[np.lexsort(table.T[::-1])]
+    starts = np.r_[True, np.any(table[1:, :2] != table[:-1, :2], axis=1)]
+    return np.column_stack([table[:, 2], table[starts, 2][np.cumsum(starts) - 1]])

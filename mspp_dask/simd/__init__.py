@@ -1,0 +1,1 @@
+"""The building blocks of kernels: the JIT wrapper, and portable LLVM vector operations."""

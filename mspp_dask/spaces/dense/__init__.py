@@ -1,0 +1,1 @@
+"""Dense rows under Euclidean distance, cosine, Pearson and Spearman correlation."""

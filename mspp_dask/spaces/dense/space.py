@@ -1,0 +1,125 @@
+"""The space of dense rows.
+
+Each of its metrics normalises single rows (by ranking, centring or scaling them) and then takes
+their Euclidean distance, which is the radius. A negative correlation is closeness to the negated
+row. So the same bounds and hash codes serve all four metrics.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mspp_dask.registry import METRICS
+from mspp_dask.simd.arrays import read_only
+from mspp_dask.spaces import row_kernels, row_states
+from mspp_dask.spaces.base import RowView, Scorer, Space, salts
+from mspp_dask.spaces.dense.gaussian_code import parity_codes, sign_code
+from mspp_dask.spaces.dense.pca_bound import PcaBound
+from mspp_dask.spaces.dense.pilot import DEPTHS, DensePilot, run_pilot
+from mspp_dask.spaces.dense.projection import projection_cost
+from mspp_dask.spaces.dense.scores import score_pairs
+from mspp_dask.spaces.encoders import HashCode
+from mspp_dask.spaces.pilot import PROBES, Pilot
+
+KINDS = {
+    "distance": row_kernels.EUCLIDEAN,
+    "angle": row_kernels.COSINE,
+    "correlation": row_kernels.PEARSON,
+    "ranks": row_kernels.SPEARMAN,
+}
+DEEPEST = {False: 64, True: DEPTHS[-1]}  # The components that a usual and a deep pilot fit.
+
+
+@dataclass(frozen=True)
+class DenseSpace(Space):
+    @property
+    def kind(self) -> int:
+        """The metric, as the kernels know it."""
+        return KINDS[METRICS[self.settings.metric].compares]
+
+    @property
+    def unit(self) -> bool:
+        """Whether normalised rows have length 1, so that scores are their products."""
+        return self.kind != row_kernels.EUCLIDEAN
+
+    def scorer(self, left: RowView, right: RowView) -> Scorer:
+        mine = np.zeros((len(left.values) * self.unit, 3))
+        theirs = np.zeros((len(right.values) * self.unit, 3))
+        normalisations = mine, mine if left.values is right.values else theirs
+        rows = *_flattened(left.values), *_flattened(right.values), self.attributes
+        metric = self.kind, self.absolute, self.min_overlap
+
+        def score(a: np.ndarray, b: np.ndarray, bound: np.ndarray) -> np.ndarray:
+            return score_pairs(*rows, *normalisations, left.rows[a], right.rows[b], *metric, bound)
+
+        return score
+
+    def radius(self, loss: np.ndarray | float) -> np.ndarray:
+        if not self.unit:
+            return super().radius(loss)
+        return np.sqrt(2 * np.maximum(np.add(loss, 1), 0) + 1e-15) * (1 + 1e-9)
+
+    def loss_at(self, radius: float) -> float:
+        return radius**2 / 2 - 1 if self.unit else radius
+
+    def with_missing_values(self) -> Space:
+        return IncompleteSpace(self.settings, self.attributes, self.dtype)
+
+    def describe(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        words = salts(self.attributes)
+        return row_kernels.describe_rows(values, self.kind, self.min_overlap, words)
+
+    @property
+    def reasons(self) -> dict[int, str]:
+        flat = {row_states.FLAT: "all zero"} if self.kind == row_kernels.COSINE else {}
+        return super().reasons | flat
+
+    def pilot_rows(self, deep: bool) -> int:
+        return PROBES + 4 * DEEPEST[deep]
+
+    def pilot(
+        self,
+        samples: list[RowView],
+        points: int,
+        neighbor_share: float | None,
+        two_sets: bool,
+        deep: bool,
+    ) -> Pilot:
+        return run_pilot(samples, self, points, DEEPEST[deep], neighbor_share, two_sets)
+
+    def hash_codes(
+        self, pilot: Pilot, length: int, radius: float, seed: tuple[int, ...]
+    ) -> Iterator[tuple[HashCode, float]]:
+        assert isinstance(pilot, DensePilot)
+        if self.unit:
+            yield sign_code(pilot, length, seed)
+        if not self.absolute:  # Only sign bits turn into their complement when a row is negated.
+            yield from parity_codes(pilot, length, radius, seed)
+
+    def reduction_cost(self, bound: PcaBound) -> float:
+        """Return the cost of reading one row and reducing it for `bound`."""
+        projections = 0 if bound.directions is None else bound.depth
+        return self.read_cost + projection_cost(self.attributes, projections)
+
+
+@dataclass(frozen=True)
+class IncompleteSpace(DenseSpace):
+    """Dense rows with missing values. A pair is scored on the attributes that both rows have.
+
+    That gives a row no normalisation of its own, and so neither the bound from principal components
+    nor the hash codes hold here. `methods/masked` has the bound that does.
+    """
+
+    def hash_codes(
+        self, pilot: Pilot, length: int, radius: float, seed: tuple[int, ...]
+    ) -> Iterator[tuple[HashCode, float]]:
+        return iter(())
+
+
+def _flattened(values: Any) -> tuple[np.ndarray, int]:
+    """Return all values on one axis, and the step from the start of one row to the next."""
+    if isinstance(values, np.ndarray):
+        return read_only(values.reshape(-1)), values.shape[1]
+    return read_only(values.series), 1  # The windows of a series overlap.

@@ -1,1 +1,0 @@
-"""NumPy on one block of points. Nothing here knows about Dask."""
