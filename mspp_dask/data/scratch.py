@@ -89,8 +89,8 @@ class _TextSpool:
         short = self.file.tell() <= MOST_TEXT
         self.file.seek(0)
         stream = self.file.read() if short else mmap(self.file.fileno(), 0, access=ACCESS_READ)
-        columns = map(TextColumn, pa.ipc.open_stream(pa.py_buffer(stream)).read_all().columns)
-        return list(map(np.asarray, columns) if short else columns)
+        columns = pa.ipc.open_stream(pa.py_buffer(stream)).read_all().columns
+        return [np.array(x.to_pylist(), object) if short else TextColumn(x) for x in columns]
 
 
 def _writing_scratch() -> AbstractContextManager[None]:

@@ -124,7 +124,9 @@ def _table(path: str, settings: FileSettings) -> Sequences:
     items = _without_blanks(read_text_column(path, settings.column, table))
     if settings.name_column is None:
         return Sequences(items, items)
-    return Sequences(items, read_text_column(path, settings.name_column, table))
+    if len(names := read_text_column(path, settings.name_column, table)) != len(items):
+        raise InputError(f"It is unclear which line of {path} is the header. Give --header.")
+    return Sequences(items, names)
 
 
 def _whole(source: str, form: str | None, encoding: str | None) -> str | bytes:

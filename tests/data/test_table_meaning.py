@@ -16,6 +16,7 @@ from numpy.testing import assert_array_equal
 import mspp_dask as mspp
 from mspp_dask import InputError, open_matrix
 from mspp_dask.data.inputs import read_text_column
+from mspp_dask.sequences import read_sequences
 
 NAN = np.nan
 
@@ -148,6 +149,16 @@ def test_zeros_of_other_intensities_are_values(text_file):
 
 def test_a_column_of_text_keeps_the_first_row_of_a_table_without_a_header(text_file):
     assert read_text_column(text_file("s1,7\ns2,5\ns3,7\n"), 0) == ["s1", "s2", "s3"]
+
+
+@pytest.mark.parametrize("header", [",0", ",text", "n,text"])
+def test_a_column_of_text_by_position_leaves_out_the_header(header, text_file):
+    assert read_text_column(text_file(f"{header}\n0,ACG\n1,GT\n"), 1) == ["ACG", "GT"]
+
+
+def test_sequences_and_their_names_never_start_on_different_lines(text_file):
+    with pytest.raises(InputError, match="--header"):
+        read_sequences(text_file("0,text\n5,ACG\n7,GT\n"), column="text", name_column=0)
 
 
 def workbook(path, rows):

@@ -13,7 +13,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mspp_dask.data.columns import as_text
 from mspp_dask.data.files import reading
 from mspp_dask.data.matrix import Matrix
 from mspp_dask.data.options import ReadSettings
@@ -83,7 +82,7 @@ def _convert_regular(block: Block, file: DelimitedFile, layout: Layout) -> Matri
     if not text.isascii() or any(blank in text for blank in {b" ", b"\t", b'"'} - {separator}):
         labels = list(map(pc.utf8_trim_whitespace, labels))
     if block.line == layout.first_line:  # Callers inspect this piece with NumPy.
-        labels = [as_text(column.to_pylist()) for column in labels]
+        labels = [np.array(column.to_pylist(), object) for column in labels]
     return layout.matrix(values, labels)
 
 

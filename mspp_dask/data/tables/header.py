@@ -29,10 +29,7 @@ def find_header(
         raise empty_table(source)
     kinds = _column_kinds(filled, numbers_expected=column is None)
     if (line := options.header_line) is None:
-        by_name = isinstance(column, str) and not column.isdecimal()
-        named = (row for row in filled if str(column).lower() in map(str.lower, row.cells))
-        top = next(named, None) if by_name else None
-        top = top or _guess_header(filled, kinds, source, certain=options.header == "yes")
+        top = _guess_header(filled, kinds, source, options.header == "yes", column)
         line = top.line if top else 0
     top = next((row for row in rows if row.line == line), None)
     if line and top is None:
@@ -88,11 +85,20 @@ def _tally(row: Row, kinds: str) -> tuple[int, int]:
     return found.count("i") + found.count("f"), found.count("t")
 
 
-def _guess_header(rows: list[Row], kinds: str, source: str, certain: bool) -> Row | None:
+def _guess_header(
+    rows: list[Row], kinds: str, source: str, certain: bool, column: str | int | None
+) -> Row | None:
     """The last full row of words above the first full row of numbers, or else that row itself."""
     width, used = len(kinds), len(kinds) - kinds.count(" ")
-    if not set(kinds) & set("if"):
-        return next((row for row in rows if row.filled >= used - 1 and not row.marked), None)
+    if isinstance(column, str) and not column.isdecimal():
+        named = (row for row in rows if column.lower() in map(str.lower, row.cells))
+        if found := next(named, None):
+            return found
+    if column is not None or not set(kinds) & set("if"):
+        # Words cannot be told from headings, so only numbers show that a header is lacking.
+        full = next((row for row in rows if row.filled >= used - 1 and not row.marked), None)
+        if full is None or not _tally(full, kinds)[0]:
+            return full
     worded: list[Row] = []
     first = None
     for row in rows:

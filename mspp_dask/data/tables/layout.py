@@ -222,5 +222,7 @@ def _sample(cells: Sequence[str], is_text: bool) -> Any:
     """The first cells of a column as an Arrow array, by which `find_roles` judges it."""
     if is_text:
         return from_text(cells)
+    with suppress(ValueError):
+        return from_numpy(np.array([cell.replace(",", ".") or "nan" for cell in cells], float))
     numbers = (to_number(cell, ".") or to_number(cell, ",") for cell in cells)
     return from_numpy(np.array(list(numbers), float))
