@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from mspp_dask.data.files import Where, absolute, check_writable, suffixes
-from mspp_dask.data.inputs import BY_SUFFIX, stream_matrix
+from mspp_dask.data.formats import BY_SUFFIX
+from mspp_dask.data.inputs import stream_matrix
 from mspp_dask.data.matrix import Matrix
 from mspp_dask.data.options import MatrixInput, ReadSettings
 from mspp_dask.data.stamps import unchanged

@@ -1,4 +1,4 @@
-"""A matrix of named points that Dask tasks can read by ranges of rows."""
+"""`Matrix`: an opened input, with its names and labels, that Dask tasks read in blocks of rows."""
 
 from __future__ import annotations
 
@@ -37,12 +37,13 @@ class RowSource(Protocol):
 
 
 def read_rows(source: RowSource, start: int, stop: int) -> np.ndarray:
+    """Read a range of rows as a NumPy array in native byte order."""
     rows = np.asarray(source[start:stop])
     return rows if rows.dtype.isnative else rows.astype(rows.dtype.newbyteorder("="))
 
 
 def is_a(data: object, module: str, name: str) -> bool:
-    """`isinstance(data, module.name)` without the cost of importing the module."""
+    """Test `isinstance(data, module.name)` without importing the module."""
     return isinstance(data, getattr(sys.modules.get(module), name, ()))
 
 
@@ -61,14 +62,17 @@ def check_limits(points: int, attributes: int, source: str) -> None:
 
 @dataclass(frozen=True)
 class Matrix:
-    """Points as rows. Missing values are NaN."""
+    """An input with one point in each row and one attribute in each column.
+
+    `values[start:stop]` reads some rows, in which missing values are NaN.
+    """
 
     values: RowSource
     names: np.ndarray | None = None
     attribute_names: np.ndarray | None = None
     source: str = "an array"
     notes: tuple[str, ...] = ()  # Sentences for the summary, such as which columns were labels.
-    chunk_rows: int = 1  # Reading is cheapest in multiples of this.
+    chunk_rows: int = 1  # Reading is cheapest in multiples of this many rows.
     in_memory: bool = False  # The values live in this process, so workers need a copy.
     labels: Mapping[str, np.ndarray] = field(default_factory=dict)  # Such as a class, per point.
     attribute_labels: Mapping[str, np.ndarray] = field(default_factory=dict)
@@ -84,13 +88,13 @@ class Matrix:
         return self.values.shape[0], self.values.shape[1]
 
     def with_values(self, values: Any, **changes: Any) -> Matrix:
-        """A copy with other values, read in the chunks that suit them."""
+        """Return a copy with other values, and with any other fields changed."""
         values = staged(values)
         chunk_rows = max(1, getattr(values, "chunksize", (1,))[0])
         return replace(self, values=values, chunk_rows=chunk_rows, **changes)
 
     def transposed(self) -> Matrix:
-        """The same input with points and attributes exchanged. Nothing is read."""
+        """Exchange the points and the attributes, without reading any values."""
         return self.with_values(
             self.values.T,  # type: ignore[attr-defined]
             names=self.attribute_names,
@@ -101,7 +105,7 @@ class Matrix:
         )
 
     def part(self, start: int, stop: int) -> Matrix:
-        """Some of the points, read into memory with their names and labels."""
+        """Read a range of points into memory, with their names and labels."""
         return self.with_values(
             read_rows(self.values, start, stop),
             names=None if self.names is None else self.names[start:stop],
@@ -110,13 +114,16 @@ class Matrix:
         )
 
     def parts(self) -> Iterator[Matrix]:
-        """All the points, as one or more consecutive parts of a block each."""
+        """Read all points block by block. An empty matrix gives one empty part."""
         whole, height = replace(self, labels=dict(self.labels)), self.height()
         for start in range(0, max(1, self.shape[0]), height):
             yield whole.part(start, start + height)
 
     def height(self, most_values: int = BLOCK_VALUES) -> int:
-        """Rows per block: whole chunks where they fit in a few times `most_values`."""
+        """Choose how many rows a block has, so that it holds about `most_values` values.
+
+        Blocks are whole chunks, unless a chunk is more than four times too large.
+        """
         rows = max(1, most_values // max(1, self.shape[1]))
         if self.chunk_rows > 4 * rows:
             parts = -(-self.chunk_rows // (4 * rows))
@@ -124,7 +131,7 @@ class Matrix:
         return max(1, rows // self.chunk_rows) * self.chunk_rows
 
     def blocks(self, height: int) -> da.Array:
-        """The values as a Dask array with chunks of `height` whole rows."""
+        """Return the values as a Dask array with chunks of `height` whole rows."""
         import dask.array as da
         from dask.task_spec import DataNode, Task
 
@@ -142,7 +149,7 @@ class Matrix:
         return da.Array(graph, name, chunks, meta=meta)
 
     def rows(self, start: int, stop: int) -> Delayed:
-        """One task's worth of rows, as a NumPy array. Of an array in memory it is a view."""
+        """Return a task that reads a range of rows. For an array in memory it gives a view."""
         import dask.array as da
         from dask.delayed import delayed
         from dask.task_spec import DataNode

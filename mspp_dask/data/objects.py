@@ -1,4 +1,4 @@
-"""Checks and wraps arrays: those that a program hands over, and those that a file holds."""
+"""Checks that an array holds a matrix of real numbers, and wraps it as a `Matrix`."""
 
 from collections.abc import Mapping, Sequence
 from copy import copy
@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from mspp_dask.data.columns import find_columns, without
 from mspp_dask.data.files import reading
 from mspp_dask.data.matrix import MOST_ATTRIBUTES, Matrix, check_limits, is_a
 from mspp_dask.data.options import ReadSettings
-from mspp_dask.data.sources import Selected, Sliced, Source, Sparse
-from mspp_dask.data.staging import Staged
+from mspp_dask.data.sources import Sparse
 from mspp_dask.data.values import EXACT_INTEGERS, check_exact, fill_missing
 from mspp_dask.errors import InputError, unknown
 
-USUAL_ARRAYS = ("x", "X", "values", "data", "matrix")
+USUAL_ARRAYS = ("x", "X", "values", "data", "matrix")  # Preferred, in a file that has several.
+NAME_ARRAYS = ("names", "attribute_names")  # Such a file's names of rows and of columns.
 MOST_ROWS_PER_VALUE = 16  # In a sparse matrix with more than MOST_ATTRIBUTES rows or columns.
+UNIT_CLASSES = {"Quantity", "unyt_array"}  # Those of pint, astropy and unyt.
 _HOLDS = {"c": "complex numbers", "U": "text", "S": "text", "T": "text", "O": "Python objects"}
 
 
@@ -47,57 +47,67 @@ def check_sparse_shape(shape: Sequence[int], stored: int, source: str) -> None:
         )
 
 
-def _check_sparse(matrix: Any, source: str) -> None:
+def from_object(data: Any, options: ReadSettings) -> Matrix:
+    """Read an object that no other row of `OBJECTS` takes."""
+    return from_array(data)
+
+
+def from_array(array: Any, source: str = "an array") -> Matrix:
+    """Wrap a Dask array, a SciPy sparse matrix, or anything that NumPy can turn into an array."""
+    lazy = is_a(array, "dask.array", "Array")
+    sparse = is_a(array, "scipy.sparse", "sparray") or is_a(array, "scipy.sparse", "spmatrix")
+    if not (lazy or sparse):
+        array = _to_numpy(array, source)
+    check_numbers(array, source)
+    if lazy:
+        array = _with_numpy_blocks(array)
+    if flat := len(array.shape) == 1:
+        array = array.reshape((-1, 1))
+    values = _to_sparse_source(array, source) if sparse else array
+    return Matrix(values, source=source, in_memory=not lazy, flat=flat)
+
+
+def _to_sparse_source(matrix: Any, source: str) -> Sparse:
     check_sparse_shape(matrix.shape, matrix.nnz, source)
     if hasattr(matrix, "indptr"):  # SciPy trusts the indices, and would write beyond its arrays.
         with reading(source):
             copy(matrix).check_format()
+    return Sparse(matrix)
 
 
-def from_array(array: Any, source: str = "an array") -> Matrix:
-    """A NumPy, Dask or sparse array, or anything that NumPy can turn into one."""
-    lazy = is_a(array, "dask.array", "Array")
-    sparse = is_a(array, "scipy.sparse", "sparray") or is_a(array, "scipy.sparse", "spmatrix")
-    if not (lazy or sparse):
-        array = _dense(array, source)
-    check_numbers(array, source)
-    if sparse:
-        _check_sparse(array, source)
-    if lazy and np.isnan(array.shape).any():
+def _with_numpy_blocks(array: Any) -> Any:
+    """Give a Dask array blocks of known size that are neither masked nor sparse."""
+    from dask.array.utils import meta_from_array
+
+    if np.isnan(array.shape).any():
         array = array.copy().compute_chunk_sizes()
-    if lazy and type(array._meta) is not np.ndarray:
-        dtype = _float_for(array.dtype) if np.ma.isMaskedArray(array._meta) else array.dtype
-        array = array.map_blocks(_dense, meta=np.empty((0,) * array.ndim, dtype))
-    if flat := len(array.shape) == 1:
-        array = array.reshape((-1, 1))
-    return Matrix(Sparse(array) if sparse else array, source=source, in_memory=not lazy, flat=flat)
+    if type(meta := meta_from_array(array)) is np.ndarray:
+        return array
+    return array.map_blocks(_to_numpy, meta=_to_numpy(meta))
 
 
-def _float_for(dtype: np.dtype) -> np.dtype:
-    return np.result_type(dtype, np.float32)
-
-
-def _dense(array: Any, source: str = "an array") -> np.ndarray:
+def _to_numpy(array: Any, source: str = "an array") -> np.ndarray:
+    """Convert to a plain array in native byte order, with NaN for masked values and None."""
     if hasattr(array, "todense"):
         array = array.todense()
-    first = array[0] if isinstance(array, list | tuple) and array else array
-    if {"Quantity", "unyt_array"} & {kind.__name__ for kind in type(first).__mro__}:
+    is_list = isinstance(array, list | tuple)
+    kinds = set(map(type, array)) if is_list else {type(array)}
+    bases = {base.__name__ for kind in kinds for base in kind.__mro__}
+    if bases & UNIT_CLASSES:
         raise InputError(
             f"Cannot use {source}: its numbers have a unit, which would be lost. "
             "Convert them to the unit that you mean, and give their magnitudes."
         )
     try:
-        # NumPy would drop the masks of a list of masked rows.
-        masked = first is not array and any(is_a(row, "numpy.ma", "MaskedArray") for row in array)
-        given = np.ma.array(array) if masked else np.asanyarray(array)
+        given = np.ma.asarray(array) if "MaskedArray" in bases else np.asanyarray(array)
     except ValueError:
         raise InputError(
             f"Cannot use {source}: its rows differ in length. Fill the gaps with NaN."
         ) from None
     dense = np.asarray(given)
     if is_a(given, "numpy.ma", "MaskedArray") and dense.dtype.kind in "biuf":
-        dense = fill_missing(dense, np.ma.getmaskarray(given), source)
-    if isinstance(array, list | tuple) and dense.dtype in (object, np.float64):
+        return fill_missing(dense, np.ma.getmaskarray(given), source)
+    if is_list and dense.dtype in (object, np.float64):
         if dense.dtype == object or (np.abs(dense) >= EXACT_INTEGERS).any():
             check_exact(np.array(array, object), source)
         if dense.dtype == object and all(x is None or isinstance(x, Real) for x in dense.flat):
@@ -106,7 +116,7 @@ def _dense(array: Any, source: str = "an array") -> np.ndarray:
 
 
 def choose_array(shapes: Mapping[str, Sequence[int]], source: str, options: ReadSettings) -> str:
-    """Which to read of several arrays of numbers, given by name with their shapes."""
+    """Choose the matrix among a file's arrays of numbers, given their shapes by name."""
     if not shapes:
         raise InputError(f"{source} holds no array of numbers. Check that it is the right input.")
     if options.array is not None:
@@ -120,33 +130,3 @@ def choose_array(shapes: Mapping[str, Sequence[int]], source: str, options: Read
             f"{source} holds several arrays: {', '.join(sorted(found))}. Choose one with --array."
         )
     return found[0]
-
-
-def select_columns(matrix: Matrix, options: ReadSettings) -> Matrix:
-    """Apply `columns` and `skip_columns` to an input that is not a table."""
-    if options.missing_words:
-        raise InputError(
-            f"{matrix.source} holds only numbers, so {options.missing_words[0]!r} cannot mark its "
-            "missing values. Give --missing-values as numbers, separated by commas."
-        )
-    if options.columns is None and options.skip_columns is None:
-        return matrix
-    names, width = matrix.attribute_names, matrix.shape[1]
-    header = [""] * width if names is None else names.tolist()
-    wanted = range(width) if options.columns is None else find_columns(header, options.columns)
-    chosen = without(wanted, find_columns(header, options.skip_columns))
-    if not chosen:
-        raise InputError("No column is left. Check --columns and --skip-columns.")
-    values: Any = matrix.values.source if isinstance(matrix.values, Staged) else matrix.values
-    if is_a(values, "dask.array", "Array"):
-        values = values[:, chosen]
-    elif isinstance(values, Sparse):
-        values = Sparse(values.matrix[:, chosen])
-    else:
-        values = Selected(values if isinstance(values, Source) else Sliced(values), chosen)
-    return matrix.with_values(
-        values,
-        attribute_names=None if names is None else names[chosen],
-        attribute_labels={key: column[chosen] for key, column in matrix.attribute_labels.items()},
-        notes=(*matrix.notes, f"Took {len(chosen):,} of the {width:,} columns."),
-    )

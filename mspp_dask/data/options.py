@@ -1,4 +1,4 @@
-"""How to find the matrix in an input."""
+"""The options that say how to read an input."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -55,7 +55,7 @@ class TextSettings(Options):
 
     @property
     def header_line(self) -> int | None:
-        """0 if there is no header, and None if it has to be looked for."""
+        """The number of the header's line: 0 if there is none, and None if it must be found."""
         if self.header is None or self.header == "yes":
             return None
         return 0 if self.header == "no" else int(self.header)
@@ -63,7 +63,7 @@ class TextSettings(Options):
 
 @dataclass(frozen=True, kw_only=True)
 class ReadSettings(TextSettings):
-    """Every field may be left unset, and is then taken from the input itself."""
+    """Which part of an input is the matrix. Whatever is left unset is taken from the input."""
 
     heading = READING
 

@@ -1,4 +1,4 @@
-"""Matrices that are read piece by piece, and views of them."""
+"""Sources: matrices that are read one rectangle at a time, and lazy views of them."""
 
 from __future__ import annotations
 
@@ -9,38 +9,50 @@ import numpy as np
 
 from mspp_dask.data.files import reading
 
-BLOCK_VALUES = 2**22
+BLOCK_VALUES = 2**22  # The usual size of a block of rows, which one task reads.
 TILE_VALUES = 4 * BLOCK_VALUES
 
-# The first row and the first column of some values, and those values: a NumPy or a sparse array.
+# A rectangle of a matrix: its first row, its first column, and a NumPy or a SciPy sparse array.
 Tile = tuple[int, int, Any]
 
 
 class Source:
-    """A matrix that gives dense rectangles. Subclasses define `read`."""
+    """A picklable matrix that is read on demand. Subclasses set its shape and define `read`."""
 
     shape: tuple[int, int]
     dtype: np.dtype
-    path: str = "the input"
-    chunksize: tuple[int, int] = (1, 1)  # Reading any of a chunk costs as much as reading it all.
-    sealed: tuple[int, int] = (0, 0)  # The rows and columns whose files an append leaves alone.
+    path: str = "the input"  # For messages.
+    chunksize: tuple[int, int] = (1, 1)  # Reading part of a chunk costs as much as reading it all.
+    sealed: tuple[int, int] = (0, 0)  # How many rows and columns lie in files that appends keep.
+    is_sparse = False  # Whether the values are stored sparse, so that `read_sparse` is cheap.
 
     def read(self, rows: slice, columns: slice) -> np.ndarray:
-        """The values in two non-empty ranges that lie within the shape."""
+        """Return the dense values in two non-empty ranges that lie within the shape."""
         raise NotImplementedError
 
-    def stamp(self, rows: slice, columns: slice) -> Any:
-        """Plain data that changes whenever these sealed values do, found without reading them."""
-        return None
+    def read_sparse(self, rows: slice, columns: slice) -> Any:
+        """Return the same values as a CSR array. Sparse tiles are never made dense."""
+        from scipy.sparse import coo_array
+
+        pieces = []
+        for band, slab, tile in _clip(self.tiles(rows, columns), rows, columns):
+            entries = coo_array(tile)
+            pieces.append((entries.data, entries.row + band.start, entries.col + slab.start))
+        data, *places = map(np.concatenate, zip(*pieces, strict=True))
+        return coo_array((data, places), (length(rows), length(columns))).tocsr()
 
     def tiles(self, rows: slice, columns: slice) -> Iterator[Tile]:
-        """The values in pieces of bounded size, reading each chunk once."""
+        """Yield the values in tiles of bounded size, reading each chunk once."""
         height, width = self.chunksize
         width *= max(1, TILE_VALUES // (height * width))
         height *= max(1, TILE_VALUES // (height * min(width, length(columns))))
         for band in cut(rows, height):
             for slab in cut(columns, width):
                 yield band.start, slab.start, self.read(band, slab)
+
+    def stamp(self, rows: slice, columns: slice) -> Any:
+        """Return plain data that changes whenever these sealed values do, without reading them."""
+        return None
 
     def __getitem__(self, rows: slice, /) -> np.ndarray:
         start, stop, _ = rows.indices(self.shape[0])
@@ -59,34 +71,51 @@ def length(span: slice) -> int:
 
 
 def shift(span: slice, origin: int) -> slice:
-    """`span`, counted from `origin`."""
+    """Return `span`, counted from `origin`."""
     return slice(span.start - origin, span.stop - origin)
 
 
 def overlap(span: slice, start: int, size: int) -> slice:
-    """The part of `span` among the `size` places from `start`. Its length may be negative."""
+    """Intersect `span` with the `size` places from `start`. The length may come out negative."""
     return slice(max(span.start, start), min(span.stop, start + size))
 
 
 def cut(span: slice, step: int) -> Iterator[slice]:
-    """`span` in parts that end at multiples of `step`."""
+    """Split `span` at the multiples of `step`."""
     for start in range(span.start - span.start % step, span.stop, step):
         yield overlap(span, start, step)
 
 
 def assemble(tiles: Iterable[Tile], rows: slice, columns: slice, dtype: np.dtype) -> np.ndarray:
-    """The rectangle that `tiles` cover. They may reach beyond it."""
+    """Fill a dense rectangle from tiles that cover it, and may reach beyond it."""
     values = np.empty((length(rows), length(columns)), dtype)
+    for band, slab, tile in _clip(tiles, rows, columns):
+        values[band, slab] = _dense(tile)
+    return values
+
+
+def _clip(tiles: Iterable[Tile], rows: slice, columns: slice) -> Iterator[tuple[slice, slice, Any]]:
+    """Yield the part of each tile that is inside a rectangle, with its place in that rectangle."""
     for top, left, tile in tiles:
         band, slab = overlap(rows, top, tile.shape[0]), overlap(columns, left, tile.shape[1])
         if length(band) > 0 and length(slab) > 0:
             part = tile[shift(band, top), shift(slab, left)]
-            values[shift(band, rows.start), shift(slab, columns.start)] = _dense(part)
-    return values
+            yield shift(band, rows.start), shift(slab, columns.start), part
 
 
 def _dense(values: Any) -> np.ndarray:
     return values if isinstance(values, np.ndarray) else values.toarray()
+
+
+def read_csr(arrays: Any, rows: slice, width: int) -> Any:
+    """Read some rows of a CSR matrix, given its stored `indptr`, `indices` and `data` by name."""
+    from scipy.sparse import csr_array
+
+    bounds = np.array(arrays["indptr"][rows.start : rows.stop + 1])
+    stored = [arrays[name][int(bounds[0]) : int(bounds[-1])] for name in ("data", "indices")]
+    matrix = csr_array((*stored, bounds - bounds[0]), (length(rows), width))
+    matrix.check_format()  # SciPy trusts the indices, and would write beyond its arrays.
+    return matrix
 
 
 class Sliced(Source):
@@ -100,17 +129,33 @@ class Sliced(Source):
         return self.array[rows, columns]
 
 
-class Sparse(Source):
-    """A SciPy sparse matrix, made dense only in the part that is read."""
+class SparseRows(Source):
+    """A sparse matrix that is stored by rows. Subclasses define `read_sparse`."""
 
-    def __init__(self, matrix: Any) -> None:
-        self.matrix, self.shape, self.dtype = matrix.tocsr(), matrix.shape, matrix.dtype
+    is_sparse = True
+    stored: int  # The number of stored values.
 
     def read(self, rows: slice, columns: slice) -> np.ndarray:
-        return self.matrix[rows, columns].toarray()
+        return self.read_sparse(rows, columns).toarray()
+
+    def tiles(self, rows: slice, columns: slice) -> Iterator[Tile]:
+        height = max(1, 2 * BLOCK_VALUES * self.shape[0] // max(1, self.stored))
+        for band in cut(rows, height):
+            yield band.start, columns.start, self.read_sparse(band, columns)
+
+
+class Sparse(SparseRows):
+    """A SciPy sparse matrix in memory."""
+
+    def __init__(self, matrix: Any) -> None:
+        self.matrix = matrix.tocsr()
+        self.shape, self.dtype, self.stored = matrix.shape, matrix.dtype, self.matrix.nnz
+
+    def read_sparse(self, rows: slice, columns: slice) -> Any:
+        return self.matrix[rows, columns]
 
     def part(self, start: int, stop: int) -> Sparse:
-        """Some rows, still sparse, for sending to a worker."""
+        """Return some rows, still sparse, to send to a worker."""
         return Sparse(self.matrix[start:stop])
 
     @property
@@ -118,36 +163,49 @@ class Sparse(Source):
         return Sparse(self.matrix.T)
 
 
-class Transposed(Source):
+class View(Source):
+    """A source that reads from another, and starts with that one's properties."""
+
     def __init__(self, source: Source) -> None:
-        self.source, self.path, self.dtype = source, source.path, source.dtype
-        self.shape, self.chunksize = source.shape[::-1], source.chunksize[::-1]
-        self.sealed = source.sealed[::-1]
+        self.source, self.path, self.is_sparse = source, source.path, source.is_sparse
+        self.shape, self.dtype = source.shape, source.dtype
+        self.chunksize, self.sealed = source.chunksize, source.sealed
+
+    def stamp(self, rows: slice, columns: slice) -> Any:
+        return self.source.stamp(rows, columns)
+
+
+class Transposed(View):
+    """A source with its rows and columns exchanged."""
+
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
+        self.shape, self.sealed = source.shape[::-1], source.sealed[::-1]
+        self.chunksize = source.chunksize[::-1]
 
     def read(self, rows: slice, columns: slice) -> np.ndarray:
         return self.source.read(columns, rows).T
 
+    def tiles(self, rows: slice, columns: slice) -> Iterator[Tile]:
+        return ((left, top, values.T) for top, left, values in self.source.tiles(columns, rows))
+
     def stamp(self, rows: slice, columns: slice) -> Any:
         stamp = self.source.stamp(columns, rows)
         return stamp and ("transposed", stamp)
-
-    def tiles(self, rows: slice, columns: slice) -> Iterator[Tile]:
-        return ((left, top, values.T) for top, left, values in self.source.tiles(columns, rows))
 
     @property
     def T(self) -> Source:
         return self.source
 
 
-class Selected(Source):
-    """Some columns of a source."""
+class Selected(View):
+    """Some columns of a source, in any order."""
 
     def __init__(self, source: Source, chosen: list[int]) -> None:
-        self.source, self.path, self.dtype = source, source.path, source.dtype
-        self.chosen = np.array(chosen)
-        self.shape = source.shape[0], len(chosen)
+        super().__init__(source)
+        self.chosen, self.is_sparse = np.array(chosen), False
+        self.shape, self.sealed = (source.shape[0], len(chosen)), (source.sealed[0], 0)
         self.chunksize = source.chunksize[0], min(source.chunksize[1], len(chosen))
-        self.sealed = source.sealed[0], 0
 
     def read(self, rows: slice, columns: slice) -> np.ndarray:
         chosen = self.chosen[columns]
@@ -165,27 +223,36 @@ class Selected(Source):
         return stamp and (self.chosen[columns].tolist(), stamp)
 
 
-class Mapped(Source):
-    """A source with an elementwise function applied to whatever is read."""
+class Mapped(View):
+    """A source with an elementwise function applied to whatever is read.
 
-    def __init__(
-        self, source: Source, function: Callable[[Any], Any], dtype: np.dtype, key: Any
-    ) -> None:
-        self.source, self.function, self.dtype, self.key = source, function, dtype, key
-        self.path, self.shape = source.path, source.shape
-        self.chunksize, self.sealed = source.chunksize, source.sealed
+    `key` is plain data that identifies the function in stamps. It is empty for a function that
+    only checks the values.
+    """
+
+    def __init__(self, source: Source, function: Callable[[Any], Any], key: Any) -> None:
+        super().__init__(source)
+        zero = function(np.zeros((1, 1), source.dtype))
+        self.function, self.key, self.dtype = function, key, zero.dtype
+        self.is_sparse = source.is_sparse and not zero.any()
 
     def read(self, rows: slice, columns: slice) -> np.ndarray:
         return self.function(self.source.read(rows, columns))
+
+    def tiles(self, rows: slice, columns: slice) -> Iterator[Tile]:
+        if not self.is_sparse:
+            yield from super().tiles(rows, columns)
+            return
+        for top, left, stored in self.source.tiles(rows, columns):
+            tile = stored.tocsr(copy=True)
+            tile.sum_duplicates()
+            tile.data = self.function(tile.data)
+            yield top, left, tile
 
     def stamp(self, rows: slice, columns: slice) -> Any:
         stamp = self.source.stamp(rows, columns)
         return (self.key, stamp) if stamp and self.key else stamp
 
-    def over(self, source: Source) -> Mapped:
-        """The same function applied to another source."""
-        return Mapped(source, self.function, self.dtype, self.key)
-
     @property
     def T(self) -> Source:
-        return self.over(self.source.T)
+        return Mapped(self.source.T, self.function, self.key)

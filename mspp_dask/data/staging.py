@@ -1,7 +1,7 @@
-"""Reads rows from a source whose chunks are far taller than a block.
+"""Scratch copies of sources whose chunks are far taller than a block of rows.
 
-Each block of rows would decompress the same chunks again. Instead, the first reader on each
-machine copies a band of chunks to a scratch file, which all processes there then share.
+Every block would decompress the same chunks again. Instead, the first reader on each machine copies
+a band, one chunk high and all columns wide, to a scratch folder that all processes there share.
 """
 
 import os
@@ -12,7 +12,7 @@ import weakref
 from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 from uuid import uuid4
 
 import numpy as np
@@ -23,20 +23,22 @@ from mspp_dask.data.sources import (
     Mapped,
     Source,
     Tile,
+    View,
     assemble,
     cut,
     length,
     overlap,
+    read_csr,
     shift,
 )
 
-MOST_BAND_VALUES = 2 * TILE_VALUES
+MOST_BAND_VALUES = 2 * TILE_VALUES  # A larger band is copied.
 PREFIX = "mspp-staged-"
-DENSE = -1  # In place of the number of values that a sparse tile stores.
+CSR_ARRAYS = ("data", "indices", "indptr")
 
 
 class _Lease:
-    """Removes a scratch folder when dropped, or when the process ends."""
+    """Removes a scratch folder when it is garbage collected, or when the process ends."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -49,9 +51,9 @@ _leasing = threading.Lock()  # A second lease of one folder would remove it whil
 
 
 def staged(values: Any) -> Any:
-    """`values`, behind a scratch copy if its chunks call for one."""
+    """Put `values` behind a scratch copy if its chunks are too tall to read block by block."""
     if isinstance(values, Mapped):  # Copy the stored values, which may be sparse or narrower.
-        return values.over(staged(values.source))
+        return Mapped(staged(values.source), values.function, values.key)
     if isinstance(values, Source):
         height = min(values.chunksize[0], values.shape[0])
         if height > 1 and height * values.shape[1] > MOST_BAND_VALUES:
@@ -59,11 +61,12 @@ def staged(values: Any) -> Any:
     return values
 
 
-class Staged(Source):
+class Staged(View):
+    """A source that is read from its scratch copy, in which each tile is saved as .npy files."""
+
     def __init__(self, source: Source) -> None:
-        self.source, self.path, self.dtype = source, source.path, source.dtype
-        self.shape, self.sealed = source.shape, source.sealed
-        self.token = uuid4().hex
+        super().__init__(source)
+        self.chunksize, self.token = (1, 1), uuid4().hex
         weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
 
     @property
@@ -74,23 +77,20 @@ class Staged(Source):
     def T(self) -> Source:
         return self.source.T
 
-    def stamp(self, rows: slice, columns: slice) -> Any:
-        return self.source.stamp(rows, columns)
-
     def read(self, rows: slice, columns: slice) -> np.ndarray:
-        return assemble(self._stored_tiles(rows), rows, columns, self.dtype)
+        return assemble(self.tiles(rows, columns), rows, columns, self.dtype)
 
-    def _stored_tiles(self, rows: slice) -> Iterator[Tile]:
+    def tiles(self, rows: slice, columns: slice) -> Iterator[Tile]:
         height = self.source.chunksize[0]
         for part in cut(rows, height):
             band = overlap(slice(0, self.shape[0]), part.start - part.start % height, height)
-            with self._open(band) as file:
-                yield from _read_tiles(file, part, self.dtype)
+            yield from _load_tiles(self._copy_of(band), part)
 
-    def _open(self, band: slice) -> IO[bytes]:
+    def _copy_of(self, band: slice) -> Path:
+        """Return the folder that holds a band. The first caller on this machine fills it."""
         import locket
 
-        path = self.folder / f"band-{band.start}"
+        final = self.folder / f"band-{band.start}"
         with writing(f"a scratch copy of {self.path} in {self.folder.parent} (set by TMPDIR)"):
             with _leasing:
                 if all(lease.folder != self.folder for lease in _leases):
@@ -98,64 +98,44 @@ class Staged(Source):
                     _leases.append(_Lease(self.folder))
             self.folder.mkdir(mode=0o700, exist_ok=True)
             (self.folder / f"user-{os.getpid()}").touch()
-            with locket.lock_file(str(path.with_suffix(".lock"))):
-                if not path.exists():
-                    with path.with_suffix(".partial").open("wb") as file:
-                        for tile in self._source_tiles(band):
-                            _write_tile(file, tile, self.dtype)
-                    path.with_suffix(".partial").rename(path)
-                return path.open("rb")
+            with locket.lock_file(str(final.with_suffix(".lock"))):
+                if not final.exists():
+                    draft = Path(tempfile.mkdtemp(dir=self.folder))
+                    for tile in self._source_tiles(band):
+                        _save_tile(draft, tile)
+                    draft.rename(final)
+        return final
 
     def _source_tiles(self, band: slice) -> Iterator[Tile]:
         with reading(self.path):
             yield from self.source.tiles(band, slice(0, self.shape[1]))
 
 
-def _write_tile(file: IO[bytes], tile: Tile, dtype: np.dtype) -> None:
-    """Five numbers, then the values row by row; if sparse, after their rows' bounds and columns."""
+def _save_tile(band: Path, tile: Tile) -> None:
+    """Save a tile by rows, in a folder whose name gives its place and shape."""
     top, left, values = tile
+    folder = band / "_".join(map(str, (top, left, *values.shape)))
+    folder.mkdir()
     if isinstance(values, np.ndarray):
-        count, arrays = DENSE, [np.ascontiguousarray(values, dtype)]
+        np.save(folder / "dense.npy", np.ascontiguousarray(values))
     else:
         values = values.tocsr()
-        values.sum_duplicates()
-        count = values.nnz
-        arrays = [
-            values.indptr.astype("i8"),
-            values.indices.astype("i4"),
-            values.data.astype(dtype),
-        ]
-    for array in (np.array([top, left, *values.shape, count], "i8"), *arrays):
-        file.write(array.data)
+        for name in CSR_ARRAYS:
+            np.save(folder / f"{name}.npy", getattr(values, name))
 
 
-def _read_tiles(file: IO[bytes], rows: slice, dtype: np.dtype) -> Iterator[Tile]:
-    """What each tile in the file holds of `rows`, dense."""
-
-    def take(origin: int, kind: Any, start: int, stop: int) -> np.ndarray:
-        size = np.dtype(kind).itemsize
-        file.seek(origin + start * size)
-        return np.frombuffer(file.read((stop - start) * size), kind)
-
-    while head := file.read(40):
-        top, left, tall, wide, count = np.frombuffer(head, "i8").tolist()
-        at, wanted = file.tell(), shift(overlap(rows, top, tall), top)
-        columns_at = at + 8 * (tall + 1)
-        values_at, count = (at, tall * wide) if count == DENSE else (columns_at + 4 * count, count)
-        if length(wanted) > 0:
-            if values_at == at:
-                values = take(at, dtype, wanted.start * wide, wanted.stop * wide).reshape(-1, wide)
-            else:
-                bounds = take(at, "i8", wanted.start, wanted.stop + 1)
-                span, values = bounds[[0, -1]].tolist(), np.zeros((length(wanted), wide), dtype)
-                owners = np.repeat(np.arange(len(values)), np.diff(bounds))
-                values[owners, take(columns_at, "i4", *span)] = take(values_at, dtype, *span)
-            yield top + wanted.start, left, values
-        file.seek(values_at + count * dtype.itemsize)
+def _load_tiles(band: Path, rows: slice) -> Iterator[Tile]:
+    """Yield the part of each saved tile that lies in `rows`."""
+    for folder in band.iterdir():
+        top, left, height, width = map(int, folder.name.split("_"))
+        if length(part := shift(overlap(rows, top, height), top)) > 0:
+            arrays = {path.stem: np.load(path, mmap_mode="c") for path in folder.iterdir()}
+            values = arrays["dense"][part] if "dense" in arrays else read_csr(arrays, part, width)
+            yield top + part.start, left, values
 
 
 def _remove_abandoned(own: Path) -> None:
-    """Remove the copies beside `own` whose users were all killed."""
+    """Remove the scratch copies beside `own` whose processes have all been killed."""
     import psutil
 
     for folder in own.parent.glob(f"{PREFIX}*"):

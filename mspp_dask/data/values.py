@@ -105,8 +105,8 @@ def map_values(matrix: Matrix, function: Callable[[np.ndarray], np.ndarray], key
     changes no value.
     """
     values: Any = matrix.values
-    empty = function(np.empty((0, 0), values.dtype))
     if is_a(values, "dask.array", "Array"):
-        return matrix.with_values(values.map_blocks(function, meta=empty))
+        meta = function(np.empty((0, 0), values.dtype))
+        return matrix.with_values(values.map_blocks(function, meta=meta))
     source = values if isinstance(values, Source) else Sliced(values, matrix.source)
-    return matrix.with_values(Mapped(source, function, empty.dtype, key))
+    return matrix.with_values(Mapped(source, function, key))

@@ -18,7 +18,8 @@ from mspp_dask.data.files import (
     split,
     suffixes,
 )
-from mspp_dask.data.inputs import BY_SUFFIX, read_text_column
+from mspp_dask.data.formats import BY_SUFFIX
+from mspp_dask.data.inputs import read_text_column
 from mspp_dask.data.options import ReadSettings, TextSettings
 from mspp_dask.errors import InputError
 from mspp_dask.sequences import records
@@ -27,7 +28,7 @@ from mspp_dask.sequences.options import INDEX_SUFFIX, FileSettings
 SUFFIXES = {
     **dict.fromkeys([".fa", ".fasta", ".fas", ".fna", ".faa", ".ffn", ".frn", ".fsa"], "fasta"),
     **dict.fromkeys([".fq", ".fastq"], "fastq"),
-    **{suffix: "table" for suffix, row in BY_SUFFIX.items() if row.cells and row.module != "text"},
+    **{suffix: "table" for suffix, row in BY_SUFFIX.items() if row.cells and not row.stream},
     **dict.fromkeys([".csv", ".tsv"], "table"),  # Other text is read as lines.
     ".bin": "binary",
 }

@@ -1,5 +1,9 @@
+import tempfile
+
 import numpy as np
 import pytest
+
+from mspp_dask.data import sources, staging
 
 
 @pytest.fixture
@@ -15,3 +19,10 @@ def text_file(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture
+def small_bands(monkeypatch, tmp_path):
+    monkeypatch.setattr(staging, "MOST_BAND_VALUES", 100)
+    monkeypatch.setattr(sources, "TILE_VALUES", 300)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))

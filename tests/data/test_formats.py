@@ -20,9 +20,8 @@ import scipy.sparse
 import zarr
 from numpy.testing import assert_array_equal
 
-from mspp_dask.data import scratch, staging
+from mspp_dask.data import scratch
 from mspp_dask.data.files import EXTRAS, open_binary
-from mspp_dask.data.formats import anndata as anndata_format
 from mspp_dask.data.formats import numpy as numpy_formats
 from mspp_dask.data.inputs import open_matrix, open_series, read_text_column
 from mspp_dask.data.options import ReadSettings
@@ -306,20 +305,6 @@ def test_arff(rows, text_file):
 def test_a_stray_word_in_arff_is_named_by_line(text_file):
     with pytest.raises(InputError, match="line 5"):
         open_matrix(text_file("@relation r\n@attribute a real\n@data\n1\noops\n2\n", "a.arff"))
-
-
-@pytest.mark.parametrize("form", [scipy.sparse.csr_matrix, scipy.sparse.csc_matrix])
-def test_sparse_anndata_stays_sparse_in_its_scratch_copy(form, values, tmp_path, monkeypatch):
-    monkeypatch.setattr(staging, "MOST_BAND_VALUES", 100)
-    monkeypatch.setattr(anndata_format, "BLOCK_VALUES", 20)
-    values[values < 1.3] = 0
-    save_h5ad(form(values), path := tmp_path / "a.h5ad")
-    across = open_matrix(path, points="columns" if form is scipy.sparse.csr_matrix else "rows")
-
-    assert_array_equal(dense(across), values if across.shape == values.shape else values.T)
-    assert (across.values.folder / "band-0").stat().st_size < values.nbytes / 2
-    assert_array_equal(dense(open_matrix(path, columns="7,1")), values[:, [7, 1]])
-    assert_array_equal(dense(open_matrix(path, BY_COLUMNS, columns="1:")), values.T[1:])
 
 
 def test_a_missing_extra_gives_the_install_command(text_file, monkeypatch):

@@ -1,5 +1,7 @@
 """PLINK's .bed, .bim and .fam."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -52,3 +54,11 @@ def test_missing_phenotypes_follow_plink(given, expected, tmp_path):
     matrix = mspp.open_matrix(fileset(tmp_path, phenotypes=given))
 
     assert list(matrix.attribute_labels["phenotype"]) == expected
+
+
+def test_missing_phenotypes_in_a_store_of_release_0_2_0():
+    matrix = mspp.open_matrix(Path(__file__).parents[1] / "fixtures" / "0.2.0" / "genotypes.zarr")
+
+    assert_array_equal(matrix.values[:], GENOTYPES)
+    assert list(matrix.labels["position"]) == [10, 20]
+    assert list(matrix.attribute_labels["phenotype"]) == ["1", "2", "", "", "1"]

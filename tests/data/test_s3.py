@@ -9,7 +9,7 @@ import pytest
 import zarr
 from numpy.testing import assert_array_equal
 
-from mspp_dask.data import fingerprints, stores
+from mspp_dask.data import appending, fingerprints
 from mspp_dask.data.fingerprints import compare, fingerprint, with_rows
 from mspp_dask.data.ingest import ingest
 from mspp_dask.data.inputs import open_matrix
@@ -28,7 +28,7 @@ def s3_settings():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         patch.setitem(fsspec.config.conf, "s3", settings)
-        patch.setattr(stores, "CHUNK_VALUES", 400)
+        patch.setattr(appending, "CHUNK_VALUES", 400)
         fsspec.filesystem("s3").mkdir("bucket")
         yield settings
     server.stop()

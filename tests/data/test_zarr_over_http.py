@@ -35,6 +35,9 @@ def test_our_store_with_its_names(values, site, tmp_path):
 
     assert_array_equal(matrix.values[:], values)
     assert matrix.names[99] == "99"
+    (tmp_path / "a.zarr" / "values" / "c.0.0").unlink()
+    with pytest.raises(InputError, match=r"c\.0\.0 is lost"):
+        matrix.values[:]
     (tmp_path / "a.zarr" / "names" / "c.0").unlink()
     with pytest.raises(InputError, match="damaged"):
         mspp.open_matrix(f"{site}/a.zarr")

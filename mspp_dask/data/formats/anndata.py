@@ -17,7 +17,7 @@ from mspp_dask.data.frames import frame_column, from_frame
 from mspp_dask.data.matrix import Matrix, is_a
 from mspp_dask.data.objects import check_numbers, from_array
 from mspp_dask.data.options import ReadSettings
-from mspp_dask.data.sources import BLOCK_VALUES, Source, Tile, cut, length
+from mspp_dask.data.sources import Source, SparseRows, length, read_csr
 from mspp_dask.errors import InputError, unknown
 
 # A picklable function that opens the root group, of h5py or Zarr.
@@ -113,7 +113,7 @@ def _read_member(
         shape = (rows, columns) if by_rows else (columns, rows)
         if element["indptr"].shape != (shape[0] + 1,):
             raise InputError(f"In {path}, {member} does not fit its shape. Write the file again.")
-        values = _SparseRows(open_root, path, member, shape, element["data"])
+        values = _StoredCsr(open_root, path, member, shape, element["data"])
     check_numbers(values, path)
     return Matrix(values if by_rows else values.T)
 
@@ -167,30 +167,17 @@ class _DenseH5(Source):
             return file[self.member][rows, columns]
 
 
-class _SparseRows(Source):
-    """A stored CSR matrix. anndata's own reader would load all of `indptr` for each block."""
+class _StoredCsr(SparseRows):
+    """A CSR matrix in a file. anndata's own reader would load all of `indptr` for each block."""
 
     def __init__(
         self, open_root: OpenRoot, path: str, member: str, shape: tuple[int, int], data: Any
     ) -> None:
         self.open_root, self.path, self.member = open_root, path, member
-        self.shape, self.dtype, self.chunksize = shape, data.dtype, (1, max(1, shape[1]))
-        self.tile_rows = max(1, 2 * BLOCK_VALUES * shape[0] // max(1, data.shape[0]))
+        self.shape, self.dtype, self.stored = shape, data.dtype, data.shape[0]
+        self.chunksize = 1, max(1, shape[1])
 
-    def read(self, rows: slice, columns: slice) -> np.ndarray:
-        return self._sparse(rows, columns).toarray()
-
-    def tiles(self, rows: slice, columns: slice) -> Iterator[Tile]:
-        for band in cut(rows, self.tile_rows):
-            yield band.start, columns.start, self._sparse(band, columns)
-
-    def _sparse(self, rows: slice, columns: slice) -> Any:
-        from scipy.sparse import csr_array
-
+    def read_sparse(self, rows: slice, columns: slice) -> Any:
         with self.open_root() as root:
-            group = root[self.member]
-            bounds = group["indptr"][rows.start : rows.stop + 1]
-            stored = [group[name][int(bounds[0]) : int(bounds[-1])] for name in ("data", "indices")]
-        matrix = csr_array((*stored, bounds - bounds[0]), (length(rows), self.shape[1]))
-        matrix.check_format()  # SciPy trusts the indices, and would write beyond its arrays.
+            matrix = read_csr(root[self.member], rows, self.shape[1])
         return matrix if length(columns) == self.shape[1] else matrix[:, columns]

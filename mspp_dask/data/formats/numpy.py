@@ -10,16 +10,24 @@ import numpy as np
 from mspp_dask.data.columns import as_text
 from mspp_dask.data.files import is_url, locate, open_binary, read_range
 from mspp_dask.data.matrix import Matrix
-from mspp_dask.data.objects import check_numbers, check_sparse_shape, choose_array, from_array
+from mspp_dask.data.objects import (
+    NAME_ARRAYS,
+    check_numbers,
+    check_sparse_shape,
+    choose_array,
+    from_array,
+)
 from mspp_dask.data.options import ReadSettings
 from mspp_dask.data.scratch import MOST_IN_MEMORY, join
 from mspp_dask.data.sources import Source, length
 from mspp_dask.errors import InputError
 
+SPARSE_MEMBERS = {"format.npy", "indptr.npy", "coords.npy"}
+
 
 class _Header(NamedTuple):
     shape: tuple[int, ...]
-    by_columns: bool
+    fortran_order: bool
     dtype: np.dtype
 
     @property
@@ -50,13 +58,13 @@ def read_npy(path: str, options: ReadSettings) -> Matrix:
                 raise InputError(f"{path} holds several arrays in a row. Join them into one.")
     flat = len(header.shape) == 1
     shape = (header.shape[0], 1 if flat else header.shape[1])
-    if header.by_columns:
-        return Matrix(_Raw(path, offset, shape[::-1], header.dtype).T, flat=flat)
-    return Matrix(_Raw(path, offset, shape, header.dtype), flat=flat)
+    if header.fortran_order:
+        return Matrix(_RawRows(path, offset, shape[::-1], header.dtype).T, flat=flat)
+    return Matrix(_RawRows(path, offset, shape, header.dtype), flat=flat)
 
 
-class _Raw(Source):
-    """Values row after row, from `offset` on."""
+class _RawRows(Source):
+    """An uncompressed matrix that is stored row by row, from the byte `offset` of a file on."""
 
     def __init__(self, path: str, offset: int, shape: tuple[int, int], dtype: np.dtype) -> None:
         self.path, self.offset, self.shape, self.dtype = path, offset, shape, dtype
@@ -74,50 +82,62 @@ class _Raw(Source):
         return np.array(np.memmap(self.path, self.dtype, "r", start, shape)[:, columns])
 
 
-def read_npz(path: str, options: ReadSettings) -> Matrix:
+def is_sparse_npz(path: str) -> bool:
     with open_binary(path) as file, ZipFile(file) as archive:
-        headers = {}
-        for member in archive.infolist():
-            if member.filename.endswith(".npy"):
-                with archive.open(member) as array:
-                    header = headers[member.filename.removesuffix(".npy")] = _read_header(array)
-                if header.nbytes > member.file_size and not header.dtype.hasobject:
-                    raise _cut_short(f"{member.filename} in {path}", header)
-        if {"format", "shape", "data"} <= set(headers):
-            return from_array(_read_sparse(file, archive, headers, path), path)
-        if {"shape", "data"} <= set(headers) and {"coords", "indptr"} & set(headers):
+        members = set(archive.namelist())
+    return {"shape.npy", "data.npy"} <= members and bool(SPARSE_MEMBERS & members)
+
+
+def read_sparse_npz(path: str, options: ReadSettings) -> Matrix:
+    from scipy.sparse import load_npz
+
+    with open_binary(path) as file, ZipFile(file) as archive:
+        if "format" not in (headers := _read_headers(archive, path)):
             raise InputError(
                 f"{path} holds the parts of a sparse matrix, but not as SciPy saves them. "
                 "Save it with scipy.sparse.save_npz."
             )
+        shape = _read_member(archive, "shape", headers["shape"]).tolist()
+        check_sparse_shape(shape, math.prod(headers["data"].shape), path)
+        file.seek(0)
+        return from_array(load_npz(file), path)
+
+
+def read_npz(path: str, options: ReadSettings) -> Matrix:
+    with open_binary(path) as file, ZipFile(file) as archive:
+        headers = _read_headers(archive, path)
         shapes = {name: each.shape for name, each in headers.items() if each.dtype.kind in "biufc"}
         chosen = choose_array(shapes, path, options)
         check_numbers(headers[chosen], path)
         matrix = from_array(_read_member(archive, chosen, headers[chosen]), path)
         notes = [f"Read the array {chosen!r}."] * (len(shapes) > 1)
-        names = {}
-        for key, size in zip(("names", "attribute_names"), matrix.shape, strict=True):
+        names: dict[str, Any] = {}
+        for key, size in zip(NAME_ARRAYS, matrix.shape, strict=True):
             if key in headers and headers[key].dtype.hasobject:
                 notes.append(f"Did not read {key}, which is a pickle. Save it with dtype str.")
             elif key in headers and headers[key].shape == (size,):
                 names[key] = as_text(_read_member(archive, key, headers[key]))
-    return replace(matrix, notes=tuple(notes), **names)  # type: ignore[arg-type]
+    return replace(matrix, notes=tuple(notes), **names)
 
 
-def _read_sparse(file: IO[bytes], archive: ZipFile, headers: dict[str, _Header], path: str) -> Any:
-    from scipy.sparse import load_npz
-
-    shape = _read_member(archive, "shape", headers["shape"]).tolist()
-    check_sparse_shape(shape, math.prod(headers["data"].shape), path)
-    file.seek(0)
-    return load_npz(file)
+def _read_headers(archive: ZipFile, path: str) -> dict[str, _Header]:
+    """Read the header of each array in an archive, and refuse one that claims more than it has."""
+    headers = {}
+    for member in archive.infolist():
+        if member.filename.endswith(".npy"):
+            with archive.open(member) as file:
+                header = headers[member.filename.removesuffix(".npy")] = _read_header(file)
+            if header.nbytes > member.file_size and not header.dtype.hasobject:
+                raise _cut_short(f"{member.filename} in {path}", header)
+    return headers
 
 
 def _read_member(archive: ZipFile, name: str, header: _Header) -> np.ndarray:
+    """Read one array. A large one goes to a scratch file."""
     with archive.open(f"{name}.npy") as file:
         if header.nbytes <= MOST_IN_MEMORY:
             return np.lib.format.read_array(file, allow_pickle=False)
         _read_header(file)
         blocks = iter(lambda: file.read(2**22 * header.dtype.itemsize), b"")
         values = join(np.frombuffer(block, header.dtype) for block in blocks)
-        return values.reshape(header.shape, order="F" if header.by_columns else "C")
+        return values.reshape(header.shape, order="F" if header.fortran_order else "C")

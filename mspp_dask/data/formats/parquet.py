@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 from mspp_dask.data import arrow
 from mspp_dask.data.columns import find_column, listed
 from mspp_dask.data.files import child, is_folder, is_url, listing, locate, open_binary, reading
-from mspp_dask.data.inputs import PARQUET_SUFFIXES
+from mspp_dask.data.formats import PARQUET_SUFFIXES
 from mspp_dask.data.matrix import Matrix
 from mspp_dask.data.options import ReadSettings
 from mspp_dask.data.sources import cut, length, overlap, shift

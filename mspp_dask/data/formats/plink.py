@@ -59,13 +59,17 @@ def clean_phenotypes(cells: Any) -> np.ndarray:
 
 
 class _Genotypes(Source):
+    """Counts of the first allele in the .bim file, with NaN for a missing call."""
+
     dtype = np.dtype(np.float32)
 
     def __init__(self, path: str) -> None:
         self.path, self.token = path, uuid4().hex
 
     def open(self, **counts: int) -> Any:
-        path = f"{_download(self.path, self.token).name}/x.bed" if is_url(self.path) else self.path
+        path = (
+            Path(_download(self.path, self.token).name, "x.bed") if is_url(self.path) else self.path
+        )
         return need("bed_reader", "plink").open_bed(Path(path), num_threads=1, **counts)
 
     def read(self, rows: slice, columns: slice) -> np.ndarray:
@@ -75,9 +79,9 @@ class _Genotypes(Source):
 
 @lru_cache(maxsize=2)
 def _download(url: str, token: str) -> TemporaryDirectory:
-    """This process's copy of the three files, as bed-reader does not read through fsspec."""
+    """Copy the three files once for this process, since bed-reader does not read through fsspec."""
     system, inner = locate(url)
     folder = TemporaryDirectory(prefix="mspp-plink-")
     for suffix in PLINK_SUFFIXES:
-        system.get_file(with_suffix(inner, suffix), f"{folder.name}/x{suffix}")
+        system.get_file(with_suffix(inner, suffix), str(Path(folder.name, f"x{suffix}")))
     return folder

@@ -5,9 +5,12 @@ xarray itself decodes these, block by block. It is imported only for arrays that
 """
 
 import re
+from base64 import b64decode
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
+from struct import unpack
 from typing import Any
 
 import numpy as np
@@ -37,7 +40,7 @@ def from_xarray(data: Any, options: ReadSettings) -> Matrix:
         for name, each in data.coords.items()
         if each.ndim == 1
     }
-    return with_coordinates(matrix, data.dims, coordinates)
+    return _with_coordinates(matrix, data.dims, coordinates)
 
 
 def from_hdf5(dataset: Any, options: ReadSettings) -> Matrix:
@@ -59,7 +62,7 @@ def decode_values(matrix: Matrix, attributes: Attributes) -> Matrix:
     return map_values(matrix, _Decoder(encoding, matrix.source), described)
 
 
-def with_coordinates(
+def _with_coordinates(
     matrix: Matrix, axes: Any, coordinates: Mapping[str, tuple[str, np.ndarray, Attributes]]
 ) -> Matrix:
     """Name the rows and columns by the coordinates called like their `axes`. Others are labels.
@@ -79,11 +82,51 @@ def with_coordinates(
     return replace(matrix, **changes)
 
 
+def zarr_attributes(array: Any) -> dict[str, Any]:
+    """Return a Zarr array's attributes, with `_FillValue` taken from where xarray keeps it."""
+    attributes = dict(array.attrs)
+    if array.metadata.zarr_format == 2 and _zarr_axes(array) and array.fill_value is not None:
+        attributes["_FillValue"] = array.fill_value
+    elif isinstance(text := attributes.get("_FillValue"), str) and array.dtype.kind in "iuf":
+        encoded = text.endswith("=")  # The eight bytes of a float64, in base 64.
+        attributes["_FillValue"] = unpack("<d", b64decode(text))[0] if encoded else float(text)
+    return attributes
+
+
+def zarr_coordinates(group: Any, arrays: Mapping[str, Any]) -> set[str]:
+    """Find those of a Zarr group's arrays that only describe the axes of others."""
+    own = (_coordinates_of(name, array).values() for name, array in arrays.items())
+    return set(str(group.attrs.get("coordinates", "")).split()).union(*own)
+
+
+def with_zarr_coordinates(matrix: Matrix, group: Any, name: str) -> Matrix:
+    """Add the coordinates of the array `name` in a Zarr group as names and labels."""
+    array, coordinates = group[name], {}
+    for title, member in _coordinates_of(name, array).items():
+        if getattr(found := group.get(member), "ndim", None) == 1:
+            axis = (*_zarr_axes(found), title)[0]
+            coordinates[title] = axis, np.asarray(found[:]), zarr_attributes(found)
+    return _with_coordinates(matrix, _zarr_axes(array), coordinates)
+
+
+def _zarr_axes(array: Any) -> tuple[Any, ...]:
+    """The names of a Zarr array's axes, if it has any."""
+    names = getattr(array.metadata, "dimension_names", None)
+    return tuple(names or array.attrs.get("_ARRAY_DIMENSIONS", ()))
+
+
+def _coordinates_of(name: str, array: Any) -> dict[str, str]:
+    """The coordinates that the array `name` refers to, and their paths in its group."""
+    listed = " ".join(str(array.attrs.get(key, "")) for key in ("coordinates", "bounds"))
+    titles = [*filter(None, _zarr_axes(array)), *listed.split()]
+    return {title: str(PurePosixPath(name).parent / title) for title in titles}
+
+
 def _encoding(attributes: Attributes) -> dict[str, Any]:
     """The attributes that change values. A fill value of NaN, xarray's default, changes none."""
     encoding = {}
     for key in ENCODING_KEYS:
-        value = np.squeeze(attributes.get(key))[()]  # netCDF stores a number as a list of one.
+        value = np.array(attributes.get(key)).squeeze()[()]  # netCDF stores lists of one.
         if value is not None and not np.all(value != value):
             encoding[key] = value.decode() if isinstance(value, bytes) else value
     return encoding
