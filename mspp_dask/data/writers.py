@@ -96,22 +96,25 @@ def output_format(path: str) -> str:
 
 
 def _to_arrow(column: np.ndarray) -> Any:
-    """Built from buffers where it matters: `pa.array` imports pandas, which takes 0.3 s."""
+    """Convert a column, where possible without `pyarrow.array`.
+
+    That function imports pandas, which makes `mspp pairs` on a small table 17% slower.
+    """
     import pyarrow as pa
 
+    from mspp_dask.data.arrow import from_numpy, from_text
+
     column = np.asarray(column)
-    if column.dtype.kind in "biuf":
-        stored = np.packbits(column, bitorder="little") if column.dtype == bool else column
-        buffer = pa.py_buffer(np.ascontiguousarray(stored))
-        return pa.Array.from_buffers(pa.from_numpy_dtype(column.dtype), len(column), [None, buffer])
-    if column.dtype.kind in "OUST":
-        cells = column.tolist()
-        if len(cells) > FEW_ROWS or set(map(type, cells)) - {str}:
-            return pa.array(cells, pa.string())
-        encoded = list(map(str.encode, cells))
-        buffers = np.cumsum([0, *map(len, encoded)], dtype=np.int32), b"".join(encoded)
-        return pa.Array.from_buffers(pa.string(), len(cells), [None, *map(pa.py_buffer, buffers)])
-    return pa.array(column)
+    if column.dtype.kind in "iuf":
+        return from_numpy(column)
+    if column.dtype == bool:
+        return from_numpy(column.view(np.uint8)).cast(pa.bool_())
+    if column.dtype.kind not in "OUST":
+        return pa.array(column)
+    cells = column.tolist()
+    if len(cells) > FEW_ROWS or set(map(type, cells)) - {str}:
+        return pa.array(cells, pa.string())
+    return from_text(cells).cast(pa.string())
 
 
 def _to_text(columns: list[np.ndarray], separator: str) -> Any:

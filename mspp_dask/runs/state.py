@@ -287,7 +287,7 @@ class State:
 
 
 def _to_numpy(column: Any) -> np.ndarray:
-    """Arrow's own conversion imports pandas, which takes longer than most of these tables do."""
+    """Avoid Arrow's `to_numpy`, which imports pandas. See `writers._to_arrow` for the cost."""
     import pyarrow as pa
 
     if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
