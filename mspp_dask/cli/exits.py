@@ -17,7 +17,7 @@ import click
 from mspp_dask.data.drafts import scratch_folder
 from mspp_dask.errors import InputError
 from mspp_dask.messages import safe
-from mspp_dask.runs.failures import StateInUse, explain, may_pass
+from mspp_dask.runs.failures import StateInUse, explain, is_transient
 
 FAILED, BAD_INPUT, TRY_LATER, SIGNALLED = 1, 2, 75, 128
 GRACE_SECONDS = 5
@@ -30,6 +30,7 @@ class Stopped(BaseException):
 
 
 def run_and_exit(command: click.Command) -> NoReturn:
+    """Run the command line, and turn its outcome into a message and an exit code."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _stop)
     try:
@@ -44,35 +45,35 @@ def run_and_exit(command: click.Command) -> NoReturn:
         sys.exit(done.exit_code)
     except click.ClickException as error:
         error.show(usage := io.StringIO())
-        _leave(error.exit_code, usage.getvalue().rstrip())
-    except BrokenPipeError:  # The reader has seen enough.
-        _leave(0)
+        _exit_now(error.exit_code, usage.getvalue().rstrip())
+    except BrokenPipeError:  # The reader of standard output has closed it.
+        _exit_now(0)
     except Stopped as stop:
-        _leave(*stop.args)
+        _exit_now(*stop.args)
     except InputError as error:
-        _leave(FAILED if may_pass(error.__cause__) else BAD_INPUT, f"Error: {error}")
+        _exit_now(FAILED if is_transient(error.__cause__) else BAD_INPUT, f"Error: {error}")
     except StateInUse as error:
-        _leave(TRY_LATER, f"Error: {error}")
+        _exit_now(TRY_LATER, f"Error: {error}")
     except Exception as error:
         cause = explain(error)
-        _leave(FAILED, f"Error: {cause}" if cause else traceback.format_exc())
+        _exit_now(FAILED, f"Error: {cause}" if cause else traceback.format_exc())
     gc.freeze()  # Or the interpreter spends a quarter of a second on a last collection.
     sys.exit(0)
 
 
 def _stop(number: int, frame: Any) -> None:
-    """Unwind, so that partial files and workers go, but not for longer than the grace."""
+    """Raise `Stopped`, so that partial files and workers are removed, within `GRACE_SECONDS`."""
     for each in (signal.SIGINT, signal.SIGTERM):
         signal.signal(each, signal.SIG_IGN)
     ending = SIGNALLED + number, f"Stopped by {signal.Signals(number).name}."
-    timer = threading.Timer(GRACE_SECONDS, _leave, ending)
+    timer = threading.Timer(GRACE_SECONDS, _exit_now, ending)
     timer.daemon = True
     timer.start()
     raise Stopped(*ending)
 
 
-def _leave(code: int, message: str = "") -> NoReturn:
-    """Exit without waiting for threads, which may be deep in a task that nobody wants."""
+def _exit_now(code: int, message: str = "") -> NoReturn:
+    """Exit without waiting for threads, which may still be running a task that is of no use."""
     if message:
         with suppress(OSError):
             print(safe(message), file=sys.stderr, flush=True)

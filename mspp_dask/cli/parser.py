@@ -71,7 +71,7 @@ def placeholder(each: Field[Any]) -> str:
 
 
 def _option(each: Field[Any]) -> click.Option:
-    """Values stay text, and absent ones None: `Job.build` parses, checks and fills them in."""
+    """An option whose value stays text, or None if absent. `Job.build` parses and checks it."""
     about, names = each.metadata, [*SHORT.get(each.name, []), flag(each), each.name]
     if about["kind"] is bool:
         return click.Option(names, is_flag=True, default=None, help=about["help"])

@@ -1,4 +1,4 @@
-"""Paths and URLs: finding them, and writing them whole or not at all."""
+"""Joins and opens paths and URLs, and writes files and folders whole or not at all."""
 
 import io
 import math

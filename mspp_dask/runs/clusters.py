@@ -42,28 +42,19 @@ def connect(options: Cluster, say: Callable[[str], None]) -> Iterator[Any]:
             Path(folder).mkdir(parents=True, exist_ok=True)
             scratch = stack.enter_context(scratch_folder(folder))
             stack.enter_context(dask.config.set({"temporary-directory": str(scratch)}))
-        yield stack.enter_context(_connect(options, say))
-
-
-@contextmanager
-def _connect(options: Cluster, say: Callable[[str], None]) -> Iterator[Any]:
-    import dask
-
-    if options.scheduler is not None:
-        with _join(options) as client:
+        if options.scheduler is not None:
+            client = stack.enter_context(_join(options))
             # An adaptive cluster starts a worker only for a task, and keeps one for its result.
-            first_task = client.submit(int, pure=False)
+            stack.callback(client.submit(int, pure=False).release)
             _await_workers(client, options, say)
             check_versions(client)
-            with _watching(client, options):
-                yield client
-            del first_task
-    elif options.workers is not None:
-        with local_client(options.workers, options.threads) as client:
+            stack.enter_context(_watching(client, options))
             yield client
-    else:
-        with dask.config.set({"num_workers": options.threads} if options.threads else {}):
-            yield None
+        elif options.workers is not None:
+            yield stack.enter_context(local_client(options.workers, options.threads))
+        else:
+            with dask.config.set({"num_workers": options.threads} if options.threads else {}):
+                yield None
 
 
 @contextmanager
@@ -79,7 +70,7 @@ def local_client(workers: int, threads: int | None = None) -> Iterator[Any]:
             n_workers=workers,
             threads_per_worker=threads or max(1, CPU_COUNT // workers),
             silence_logs=logging.ERROR,
-            scheduler_kwargs={"dashboard": False},  # Nobody is told its port, and Bokeh is slow.
+            scheduler_kwargs={"dashboard": False},  # Its port is never shown, and it loads slowly.
             **LOOPBACK,
         )
         return started.enter_context(cluster)
@@ -95,7 +86,7 @@ def local_client(workers: int, threads: int | None = None) -> Iterator[Any]:
 
 
 def _block_ctrl_c() -> None:
-    """Hold for the processes that this thread starts: it is for the client to close them."""
+    """Keep Ctrl-C from the processes that this thread starts, since the client closes them."""
     if os.name == "posix":
         from multiprocessing import resource_tracker
 
@@ -104,7 +95,7 @@ def _block_ctrl_c() -> None:
 
 
 def _prepare_worker(modules: list[str]) -> None:
-    """Left to their first tasks, workers would import one after the other."""
+    """Import `modules` on all workers at once. Left to their first tasks, they would take turns."""
     with importing():
         for name in modules:
             import_module(name)
@@ -115,6 +106,7 @@ def _prepare_worker(modules: list[str]) -> None:
 
 
 def _join(options: Cluster) -> Any:
+    """Return a client of the running scheduler that `options` name."""
     from distributed import Client
 
     address = options.scheduler
@@ -176,7 +168,7 @@ def _await_workers(client: Any, options: Cluster, say: Callable[[str], None]) ->
 @contextmanager
 def _watching(client: Any, options: Cluster) -> Iterator[None]:
     """Give up on a cluster without a scheduler or workers, for which Dask would go on waiting."""
-    done, deserted = threading.Event(), threading.Event()
+    done, no_workers = threading.Event(), threading.Event()
 
     def watch() -> None:
         seen = time.monotonic()
@@ -189,7 +181,7 @@ def _watching(client: Any, options: Cluster) -> Iterator[None]:
             if client.scheduler_info(n_workers=1)["workers"]:
                 seen = time.monotonic()
             elif time.monotonic() - seen > options.wait:
-                deserted.set()
+                no_workers.set()
                 return client.close()
 
     threading.Thread(target=watch, daemon=True).start()
@@ -198,7 +190,7 @@ def _watching(client: Any, options: Cluster) -> Iterator[None]:
     except Exception as error:
         if client.status == "running":
             raise
-        cause = f"has had no worker for {options.wait:g} s" if deserted.is_set() else "is gone"
+        cause = f"has had no worker for {options.wait:g} s" if no_workers.is_set() else "is gone"
         raise ConnectionError(
             f"Scheduler {options.scheduler} {cause}. Mend the cluster, and run the job again."
         ) from error
@@ -207,6 +199,8 @@ def _watching(client: Any, options: Cluster) -> Iterator[None]:
 
 
 def check_versions(client: Any) -> None:
+    """Refuse workers that have another version of this package, or none."""
+
     # Nested, so that it travels by value to workers that lack the package.
     def installed():  # type: ignore[no-untyped-def]
         try:
@@ -219,7 +213,7 @@ def check_versions(client: Any) -> None:
     if wrong:
         at, has = next(iter(wrong.items()))
         raise InputError(
-            f"{_some(at, len(wrong))} has {has} mspp-dask, and this is version {__version__}. "
+            f"{_name_workers(at, len(wrong))} has {has} mspp-dask, and this is version {__version__}. "
             "Install the same version on every worker, and restart them."
         )
 
@@ -233,7 +227,7 @@ def check_reading(client: Any, path: str, matrix: Matrix) -> None:
         at, answer = next(iter(wrong.items()))
         cause = repr(answer) if isinstance(answer, Exception) else "it holds other values there"
         raise InputError(
-            f"{_some(at, len(wrong))} cannot read {path}: {cause}. Mount it at the same path on "
+            f"{_name_workers(at, len(wrong))} cannot read {path}: {cause}. Mount it at the same path on "
             "every worker, or put it in an object store and give the workers its credentials."
         )
 
@@ -249,5 +243,5 @@ def _probe(path: str, values: Any) -> bytes:
     return np.asarray(values[max(0, rows - 1) : rows]).tobytes()
 
 
-def _some(address: str, count: int) -> str:
+def _name_workers(address: str, count: int) -> str:
     return f"Worker {address}" + (f" (one of {count})" if count > 1 else "")

@@ -1,4 +1,4 @@
-"""Tells the user when a wait is Numba compiling, here or on a worker."""
+"""Tells the user when Numba is compiling kernels, in this process or on a worker."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

@@ -19,6 +19,7 @@ from mspp_dask.runs.state import State, identify, locked
 
 
 def execute(job: Job, screen: Screen) -> None:
+    """Run `job`, with its progress and summary on `screen`."""
     try:
         with ExitStack() as resources:
             outputs.refuse_overwriting(job)
@@ -32,7 +33,7 @@ def execute(job: Job, screen: Screen) -> None:
                 _run_with_state(call, Path(job.options.state))
     except BrokenPipeError as error:
         if job.options.dry_run or reports.report_path(job.options.output) is None:
-            raise  # The reader has seen enough.
+            raise  # The reader of standard output has closed it.
         raise ConnectionError(f"A connection broke ({error}). Run the job again.") from error
 
 
@@ -80,6 +81,7 @@ def _reuse(call: JobCall, state: State) -> bool:
 
 
 def _compute(call: JobCall) -> None:
+    """Call the application, and write its table, page and report. A state gets them first."""
     job, state, start = call.job, call.state, datetime.now().astimezone()
     own_report, batches = _unpack(call.run(_apply))
     preview = Preview(page.ROWS if job.options.html else 0)
@@ -132,6 +134,7 @@ def _write_rows(call: JobCall, batches: Iterator[Batch]) -> None:
 
 
 def _write_kept(call: JobCall, state: State, report: dict[str, Any]) -> None:
+    """Write the outputs from the state's copy of the answer."""
     if state.keeps(state.table):
         _write_rows(call, state.batches())
     html = state.page.read_bytes() if call.job.options.html else None

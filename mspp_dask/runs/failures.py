@@ -1,4 +1,4 @@
-"""Failures that are neither bad input nor bugs, put so that an operator can act on them."""
+"""Explains the failures that are neither bad input nor bugs, so that an operator can act."""
 
 import errno
 import sys
@@ -8,13 +8,13 @@ class StateInUse(Exception):
     """Another run holds the state folder."""
 
 
-def is_full(error: BaseException | None) -> bool:
+def is_disk_full(error: BaseException | None) -> bool:
     return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
-def may_pass(error: BaseException | None) -> bool:
+def is_transient(error: BaseException | None) -> bool:
     """Whether a failure to read or write lies with a disk or a network, and not with the job."""
-    if isinstance(error, ConnectionError | TimeoutError) or is_full(error):
+    if isinstance(error, ConnectionError | TimeoutError) or is_disk_full(error):
         return True
     s3 = sys.modules.get("botocore.exceptions")
     if s3 and isinstance(error, s3.ConnectionError | s3.HTTPClientError):
@@ -39,6 +39,6 @@ def explain(error: Exception) -> str | None:
             )
         if isinstance(error, CancelledError | CommClosedError):
             return "The cluster dropped the job. Check the scheduler, and run the job again."
-    if is_full(error):
+    if is_disk_full(error):
         return f"{error}. Earlier results are intact. Make room, and run the job again."
     return str(error) if isinstance(error, OSError) else None

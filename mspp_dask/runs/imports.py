@@ -1,4 +1,4 @@
-"""Loads the heavy libraries without the garbage collector, which would add a sixth to the wait."""
+"""Imports heavy libraries with the garbage collector paused, which saves a seventh of the time."""
 
 import gc
 import sys
@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def importing() -> Iterator[None]:
-    """What an import makes lives as long as the process, so later collections skip it too."""
+    """Pause the collector, and exempt what is imported meanwhile from later collections."""
     loaded = len(sys.modules)
     gc.disable()
     try:

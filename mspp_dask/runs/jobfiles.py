@@ -48,7 +48,7 @@ def load_job(path: str, overrides: Mapping[str, Any], day: date) -> Job:
 
 
 def _read(path: Path) -> dict[str, Any]:
-    """Values stay text, as on a command line: YAML would take 010 for 8, and 1e3 for a word."""
+    """Read the keys with their values as text. YAML would take 010 for 8, and 1e3 for a word."""
     try:
         root = yaml.compose(path.read_bytes(), yaml.SafeLoader)
     except OSError as error:

@@ -53,7 +53,7 @@ def _histogram(series: dict[str, np.ndarray]) -> dict[str, Any] | None:
 
 
 def _plot(row: dict[str, Any], left: Matrix, right: Matrix) -> dict[str, Any]:
-    """Two points' values, against each other and along the attributes."""
+    """The coordinates that draw two points, against each other and along the attributes."""
     i, j = row["i"], row["j"]
     values = np.concatenate([read_rows(left.values, i, i + 1), read_rows(right.values, j, j + 1)])
     values = values.astype(float)[:, np.isfinite(values).all(axis=0)]
@@ -89,6 +89,6 @@ def _percent(values: np.ndarray, low: float, high: float) -> np.ndarray:
 
 
 def _ticks(low: float, high: float, count: int) -> list[str]:
-    """With enough figures to tell them apart."""
+    """Evenly spaced labels for an axis, with enough figures to tell them apart."""
     figures = 3 + int(np.log10(max(1, max(abs(low), abs(high)) / (high - low))))
     return [f"{float(f'{each:.{figures}g}'):.12g}" for each in np.linspace(low, high, count)]

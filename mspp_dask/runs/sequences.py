@@ -1,4 +1,4 @@
-"""`mspp seq score`, `search`, `pairs` and `index`."""
+"""The commands for sequences: `mspp seq score`, `search`, `pairs` and `index`."""
 
 import os
 import re
@@ -127,7 +127,7 @@ def _side(call: Call[Any], given: str) -> tuple[Sequences, str | None]:
 
 
 def _typed(text: str, binary: bool) -> Sequences:
-    """Under an ASCII locale, Python hands over each other byte of an argument as a surrogate."""
+    """Decode an argument as UTF-8. In an ASCII locale, Python gives other bytes as surrogates."""
     raw = text.encode(errors="surrogateescape")
     name = raw.decode(errors="replace")
     if not binary and name.encode() != raw:
@@ -212,7 +212,7 @@ def _open(call: Call[Any], ignore_case: bool = False) -> SequenceIndex:
 def _point_out_spaces(
     call: Call[Any], items: list[Any], path: str, symbols: SymbolSettings
 ) -> None:
-    """White space that a spreadsheet does not show lowers scores all the same."""
+    """Warn of white space that a spreadsheet does not show, since it lowers scores."""
     if symbols.tidy_spaces or symbols.words:
         return
     if count := sum(

@@ -42,6 +42,7 @@ Identity = dict[str, Any]
 
 
 def identify(job: Job, inputs: dict[str, Any]) -> Identity:
+    """Describe all that decides the job's answer. `given` names the settings off their default."""
     about = {"format": FORMAT, "version": __version__, "command": job.command.name}
     settings, declared = plain(job.question), job.command.fields
     given = [name for name, value in settings.items() if value != plain(declared[name].default)]
@@ -49,6 +50,7 @@ def identify(job: Job, inputs: dict[str, Any]) -> Identity:
 
 
 def difference(old: Identity, new: Identity) -> Change:
+    """Say whether two jobs are the same, differ only by appended rows, or differ otherwise."""
     if old["format"] != new["format"]:
         return _changed(f"the state has format {old['format']}, and this version reads {FORMAT}")
     was, now = ({"command": each["command"]} | each["settings"] for each in (old, new))
@@ -75,7 +77,7 @@ def _shown(value: Any) -> str:
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """The operating system holds the lock, so it ends with the process, however that ends."""
+    """Lock the state folder. The operating system releases the lock however the process ends."""
     lock = locket.lock_file(str(folder / STATE_FILES["lock"]), timeout=0)
     with writing(str(folder)):
         folder.mkdir(parents=True, exist_ok=True)
@@ -135,7 +137,11 @@ class Checkpoint:
 
 
 class State:
-    """Write to it only while `locked(folder)`. `change` is None without an earlier answer."""
+    """A state folder, as one job sees it. Write to it only while `locked(folder)`.
+
+    `change` says how the job differs from the one whose answer is saved, and is None if there is no
+    such answer. `record` describes that answer, if it can be reused or built on.
+    """
 
     def __init__(self, folder: Path, identity: Identity, say: Callable[[str], None]) -> None:
         self.folder, self.identity, self.say = folder, identity, say
