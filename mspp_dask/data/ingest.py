@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from mspp_dask.data.files import Where, absolute, check_writable, suffixes
+from mspp_dask.data.atomic import check_writable
+from mspp_dask.data.files import Where, absolute, suffixes
 from mspp_dask.data.formats import BY_SUFFIX
 from mspp_dask.data.inputs import stream_matrix
 from mspp_dask.data.matrix import Matrix

@@ -15,9 +15,10 @@ import numpy as np
 import zarr
 
 from mspp_dask.data.appending import append_arrays
+from mspp_dask.data.atomic import atomic_folder
 from mspp_dask.data.chunks import MARK, check_not_lost, damaged, open_array, zarr_store
 from mspp_dask.data.columns import as_text
-from mspp_dask.data.files import Where, absolute, atomic_folder, child, locate, writing
+from mspp_dask.data.files import Where, absolute, child, locate, writing
 from mspp_dask.data.matrix import Matrix, check_limits
 from mspp_dask.data.objects import from_array
 from mspp_dask.errors import InputError

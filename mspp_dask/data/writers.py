@@ -11,14 +11,8 @@ from typing import IO, Any
 
 import numpy as np
 
-from mspp_dask.data.files import (
-    Where,
-    absolute,
-    atomic_file,
-    check_writable,
-    is_stream,
-    suffixes,
-)
+from mspp_dask.data.atomic import atomic_file, check_writable
+from mspp_dask.data.files import Where, absolute, is_stream, suffixes
 from mspp_dask.errors import InputError
 
 Batch = Mapping[str, np.ndarray]

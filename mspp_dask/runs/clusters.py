@@ -213,8 +213,8 @@ def check_versions(client: Any) -> None:
     if wrong:
         at, has = next(iter(wrong.items()))
         raise InputError(
-            f"{_name_workers(at, len(wrong))} has {has} mspp-dask, and this is version {__version__}. "
-            "Install the same version on every worker, and restart them."
+            f"{_name_workers(at, len(wrong))} has {has} mspp-dask, and this is version "
+            f"{__version__}. Install the same version on every worker, and restart them."
         )
 
 
@@ -227,8 +227,8 @@ def check_reading(client: Any, path: str, matrix: Matrix) -> None:
         at, answer = next(iter(wrong.items()))
         cause = repr(answer) if isinstance(answer, Exception) else "it holds other values there"
         raise InputError(
-            f"{_name_workers(at, len(wrong))} cannot read {path}: {cause}. Mount it at the same path on "
-            "every worker, or put it in an object store and give the workers its credentials."
+            f"{_name_workers(at, len(wrong))} cannot read {path}: {cause}. Mount it at the same "
+            "path on every worker, or put it in an object store and give them its credentials."
         )
 
 

@@ -8,7 +8,8 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from mspp_dask.data.files import is_url, remove_remote_drafts
+from mspp_dask.data.atomic import remove_remote_drafts
+from mspp_dask.data.files import is_url
 from mspp_dask.data.writers import Batch, write_table
 from mspp_dask.errors import InputChanged
 from mspp_dask.runs import outputs, page, plans, reports

@@ -6,17 +6,9 @@ from itertools import chain, product
 from pathlib import Path
 from typing import Any
 
+from mspp_dask.data.atomic import atomic_file, check_writable
 from mspp_dask.data.drafts import copy_access
-from mspp_dask.data.files import (
-    PLINK_SUFFIXES,
-    atomic_file,
-    check_writable,
-    child,
-    is_stream,
-    is_url,
-    with_suffix,
-    writing,
-)
+from mspp_dask.data.files import PLINK_SUFFIXES, child, is_stream, is_url, with_suffix, writing
 from mspp_dask.data.fingerprints import Fingerprint, compare, fingerprint, with_checksums
 from mspp_dask.data.writers import check_output, output_format
 from mspp_dask.errors import InputError

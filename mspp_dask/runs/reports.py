@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from mspp_dask import __version__
-from mspp_dask.data.files import atomic_file, is_stream
+from mspp_dask.data.atomic import atomic_file
+from mspp_dask.data.files import is_stream
 from mspp_dask.messages import hide_secrets
 from mspp_dask.runs.job import Job
 

@@ -20,8 +20,9 @@ import numpy as np
 
 from mspp_dask import __version__
 from mspp_dask.apps.base import Earlier
+from mspp_dask.data.atomic import atomic_file
 from mspp_dask.data.drafts import PRIVATE_FILE, PRIVATE_FOLDER
-from mspp_dask.data.files import atomic_file, writing
+from mspp_dask.data.files import writing
 from mspp_dask.data.fingerprints import Change, compare, with_checksums
 from mspp_dask.data.writers import Batch, write_table
 from mspp_dask.runs.failures import StateInUse

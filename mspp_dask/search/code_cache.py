@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from dask.delayed import Delayed
 
-from mspp_dask.data.files import atomic_file
+from mspp_dask.data.atomic import atomic_file
 from mspp_dask.data.matrix import Matrix
 from mspp_dask.data.sources import cut
 from mspp_dask.errors import InputError

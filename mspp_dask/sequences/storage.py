@@ -7,7 +7,8 @@ from dataclasses import asdict
 
 import numpy as np
 
-from mspp_dask.data.files import Where, absolute, atomic_file, is_url, open_binary, reading
+from mspp_dask.data.atomic import atomic_file
+from mspp_dask.data.files import Where, absolute, is_url, open_binary, reading
 from mspp_dask.errors import InputError
 from mspp_dask.sequences.collection import Collection
 from mspp_dask.sequences.kernels.common import Pool
