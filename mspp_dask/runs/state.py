@@ -101,7 +101,7 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 class Checkpoint:
-    """What the engine saves after each step. It is loaded only by the job that saved it."""
+    """The arrays that a search saves after each step. Only the job that saved them loads them."""
 
     def __init__(
         self, path: Path, identity: Identity, known_rows: int, say: Callable[[str], None]
