@@ -2,11 +2,13 @@
 
 import tempfile
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 
 import dask
 import numpy as np
 
+from mspp_dask.data.drafts import scratch_folder
 from mspp_dask.errors import InputError
 from mspp_dask.search.scored_pairs import ScoredPairs
 from mspp_dask.spaces.base import Space
@@ -22,7 +24,8 @@ class ExternalSort:
         self.parts: list[ScoredPairs] = []
         self.runs: list[Path] = []
         self.count = self._waiting = 0
-        self._folder: tempfile.TemporaryDirectory[str] | None = None
+        self._folder: Path | None = None
+        self._cleanup = ExitStack()
 
     def add(self, pairs: ScoredPairs) -> None:
         self.count += pairs.size
@@ -39,8 +42,8 @@ class ExternalSort:
         records["key"], records["score"] = pairs.ranked(self.space)
         parent = dask.config.get("temporary-directory", None) or tempfile.gettempdir()
         try:
-            self._folder = self._folder or tempfile.TemporaryDirectory(prefix="mspp-", dir=parent)
-            self.runs.append(Path(self._folder.name, str(len(self.runs))))
+            self._folder = self._folder or self._cleanup.enter_context(scratch_folder(parent))
+            self.runs.append(self._folder / str(len(self.runs)))
             self.runs[-1].write_bytes(records.data)
         except OSError as error:
             raise InputError(
@@ -53,7 +56,7 @@ class ExternalSort:
         if self._folder is None:
             yield ScoredPairs.join(self.parts).ranked(self.space)
             return
-        with self._folder:
+        with self._cleanup:
             self._spill()
             yield from self._merge()
 
