@@ -29,7 +29,7 @@ import mspp_dask as mspp
 from benchmarks import plain
 from benchmarks.common import data_path, header, load, row, timed
 from benchmarks.ingest import in_process
-from mspp_dask.runs.clusters import local_client
+from mspp_dask.jobs.clusters import local_client
 
 PYATTIMO = """
 import pyattimo

@@ -21,7 +21,7 @@ from benchmarks import baseline
 from benchmarks.common import figure, header, row, timed
 from mspp_dask import find_pairs
 from mspp_dask.execution.executor import active_client
-from mspp_dask.runs.clusters import local_client
+from mspp_dask.jobs.clusters import local_client
 
 METHODS = ("exact", "scan", "hash")
 BASELINE_WORK = 6e10  # Products. A larger baseline is scaled from this much.

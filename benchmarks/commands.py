@@ -26,8 +26,8 @@ from distributed import Client, LocalCluster
 
 import mspp_dask as mspp
 from benchmarks.common import figure, header, row, timed
-from mspp_dask.data.writers import write_table
-from mspp_dask.runs.clusters import LOOPBACK
+from mspp_dask.io.writers import write_table
+from mspp_dask.jobs.clusters import LOOPBACK
 from mspp_dask.sequences import read_sequences
 
 COMMAND_LOOP = """

@@ -20,7 +20,7 @@ import zarr
 
 from benchmarks.common import data_path, header, row, timed
 from mspp_dask import open_matrix, write_store
-from mspp_dask.data.writers import write_table
+from mspp_dask.io.writers import write_table
 
 MOST_RATIO = 1.5
 MOST_MEMORY = 1e9

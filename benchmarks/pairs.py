@@ -15,8 +15,8 @@ from threadpoolctl import threadpool_info
 from benchmarks import baseline
 from benchmarks.common import figure, header, load, row, run_parts, timed
 from mspp_dask import find_pairs
-from mspp_dask.runs.clusters import local_client
-from mspp_dask.runs.planted import Planted
+from mspp_dask.jobs.clusters import local_client
+from mspp_dask.jobs.planted import Planted
 
 METRICS = ("euclidean", "pearson")
 MICROARRAYS = ("colon", "cns", "leukemia", "mll")

@@ -27,13 +27,13 @@ from distributed import Client, LocalCluster
 from benchmarks.common import header, row, timed
 from mspp_dask import find_pairs
 from mspp_dask.cli.screens import Quiet
-from mspp_dask.data.inputs import open_matrix
+from mspp_dask.io.inputs import open_matrix
+from mspp_dask.jobs.clusters import LOOPBACK
+from mspp_dask.jobs.commands import COMMANDS
+from mspp_dask.jobs.execute import execute
+from mspp_dask.jobs.job import Job
+from mspp_dask.jobs.planted import Planted
 from mspp_dask.methods.hashing import guarantee
-from mspp_dask.runs.clusters import LOOPBACK
-from mspp_dask.runs.commands import COMMANDS
-from mspp_dask.runs.execute import execute
-from mspp_dask.runs.job import Job
-from mspp_dask.runs.planted import Planted
 
 TOP = 1000
 CHUNK_VALUES = 2**21

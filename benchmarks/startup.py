@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 
 from benchmarks.common import header, row, timed
-from mspp_dask.runs.planted import Planted
+from mspp_dask.jobs.planted import Planted
 
 
 def command(line, folder, cache, repeats=1):

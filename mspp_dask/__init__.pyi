@@ -14,12 +14,12 @@ from mspp_dask.apps.pairs import find_pairs as find_pairs
 from mspp_dask.apps.pairs import stream_pairs as stream_pairs
 from mspp_dask.apps.prune import prune_features as prune_features
 from mspp_dask.apps.result import Table as Table
-from mspp_dask.data.ingest import ingest as ingest
-from mspp_dask.data.inputs import open_matrix as open_matrix
-from mspp_dask.data.matrix import Matrix as Matrix
-from mspp_dask.data.stores import write_store as write_store
 from mspp_dask.errors import InputChanged as InputChanged
 from mspp_dask.errors import InputError as InputError
+from mspp_dask.io.ingest import ingest as ingest
+from mspp_dask.io.inputs import open_matrix as open_matrix
+from mspp_dask.io.matrix import Matrix as Matrix
+from mspp_dask.io.stores import write_store as write_store
 from mspp_dask.search.result import Pairs as Pairs
 from mspp_dask.search.result import Report as Report
 from mspp_dask.sequences.index import SequenceIndex as SequenceIndex

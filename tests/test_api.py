@@ -12,8 +12,8 @@ import pytest
 
 import mspp_dask
 from mspp_dask import sequences
-from mspp_dask.runs.commands import COMMANDS
-from mspp_dask.runs.options import JobOptions
+from mspp_dask.jobs.commands import COMMANDS
+from mspp_dask.jobs.options import JobOptions
 
 PUBLIC = {name: getattr(each, name) for each in (mspp_dask, sequences) for name in each.__all__}
 CLASSES = ("DropCorrelated", "PairKMeans", "SequenceIndex")

@@ -20,12 +20,12 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 
-from mspp_dask.data.inputs import open_matrix
-from mspp_dask.data.matrix import Matrix
-from mspp_dask.data.options import MatrixInput, ReadSettings
-from mspp_dask.data.stamps import Snapshot, blaming_changes, check_all, checked, snapshots_of
-from mspp_dask.data.writers import check_output
 from mspp_dask.errors import InputError
+from mspp_dask.io.inputs import open_matrix
+from mspp_dask.io.matrix import Matrix
+from mspp_dask.io.options import MatrixInput, ReadSettings
+from mspp_dask.io.stamps import Snapshot, blaming_changes, check_all, checked, snapshots_of
+from mspp_dask.io.writers import check_output
 from mspp_dask.progress import Progress, showing
 from mspp_dask.settings import RUNNING, Options, SearchSettings, option
 from mspp_dask.signatures import signature_of
@@ -100,7 +100,7 @@ class Earlier(NamedTuple):
 
 
 class Call(Generic[Settings]):
-    """One use of an application, from Python. `runs.call.JobCall` extends it for commands.
+    """One use of an application, from Python. `jobs.call.JobCall` extends it for commands.
 
     The input is opened, and a cluster started, when they are first needed.
     """

@@ -12,12 +12,12 @@ from mspp_dask.apps.numerics import euclidean_rows, rounded
 from mspp_dask.apps.points import prepared_pool
 from mspp_dask.apps.pool import Pool
 from mspp_dask.apps.result import Table, counted, names_of
-from mspp_dask.data.files import Where
-from mspp_dask.data.matrix import Matrix
-from mspp_dask.data.writers import write_table
 from mspp_dask.errors import InputError
 from mspp_dask.execution.blas import one_blas_thread
 from mspp_dask.execution.tasks import shared, task
+from mspp_dask.io.files import Where
+from mspp_dask.io.matrix import Matrix
+from mspp_dask.io.writers import write_table
 from mspp_dask.search.search import Search
 from mspp_dask.settings import EngineSettings, option
 

@@ -29,11 +29,11 @@ from mspp_dask.apps.numerics import euclidean_rows
 from mspp_dask.apps.pool import Pool
 from mspp_dask.apps.result import Outcome, Table, counted, names_of
 from mspp_dask.apps.significance import q_values, sparse_p_values
-from mspp_dask.data.matrix import Matrix
 from mspp_dask.errors import InputError, unknown
 from mspp_dask.execution.blas import one_blas_thread
 from mspp_dask.execution.executor import Executor
 from mspp_dask.execution.tasks import task
+from mspp_dask.io.matrix import Matrix
 from mspp_dask.preparation import prepare
 from mspp_dask.preparation.variants import variants_are_attributes
 from mspp_dask.search.memory import PAIR_BYTES, too_large

@@ -20,11 +20,11 @@ from mspp_dask.apps.centroids import Assignment
 from mspp_dask.apps.cluster import ClusterSettings, assign, find_clusters
 from mspp_dask.apps.pool import Pool
 from mspp_dask.apps.prune import prune_features
-from mspp_dask.data.inputs import open_matrix
-from mspp_dask.data.matching import match_attributes
-from mspp_dask.data.matrix import Matrix, is_a
 from mspp_dask.errors import InputError
 from mspp_dask.execution.executor import Executor
+from mspp_dask.io.inputs import open_matrix
+from mspp_dask.io.matching import match_attributes
+from mspp_dask.io.matrix import Matrix, is_a
 
 
 def _open(estimator: Any, X: Any, reset: bool, **checks: Any) -> Matrix:

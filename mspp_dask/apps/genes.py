@@ -7,7 +7,7 @@ import numpy as np
 
 from mspp_dask.apps.base import Call
 from mspp_dask.apps.pool import Pool
-from mspp_dask.data.matrix import Matrix
+from mspp_dask.io.matrix import Matrix
 from mspp_dask.settings import option
 
 ENOUGH_SAMPLES = 10

@@ -7,12 +7,12 @@ from itertools import count, islice, permutations
 from typing import Any
 
 from mspp_dask.apps.labels import line_up, match_values, side_table
-from mspp_dask.data.formats.plink import clean_phenotypes
-from mspp_dask.data.inputs import read_text_column
-from mspp_dask.data.matching import sample_keys
-from mspp_dask.data.matrix import Matrix, is_a
-from mspp_dask.data.options import ReadSettings
 from mspp_dask.errors import InputError
+from mspp_dask.io.formats.plink import clean_phenotypes
+from mspp_dask.io.inputs import read_text_column
+from mspp_dask.io.matching import sample_keys
+from mspp_dask.io.matrix import Matrix, is_a
+from mspp_dask.io.options import ReadSettings
 
 LEADING_COLUMNS = 4  # The samples' names are looked for in these, and only then in the rest.
 PLINK_HEADINGS = {"fid", "#fid", "iid", "#iid"}

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from mspp_dask.apps.pool import Pool
-from mspp_dask.data.inputs import open_matrix
-from mspp_dask.data.matching import ABSENT, match_names
-from mspp_dask.data.matrix import is_a, read_rows
 from mspp_dask.errors import InputError
+from mspp_dask.io.inputs import open_matrix
+from mspp_dask.io.matching import ABSENT, match_names
+from mspp_dask.io.matrix import is_a, read_rows
 from mspp_dask.settings import option
 
 

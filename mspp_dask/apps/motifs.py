@@ -11,10 +11,10 @@ from mspp_dask.apps.base import Call, CallSettings, application
 from mspp_dask.apps.plots import check_plot, plot_motifs
 from mspp_dask.apps.result import Outcome, counted
 from mspp_dask.apps.series import Series
-from mspp_dask.data.files import Where
-from mspp_dask.data.stamps import unchanged
 from mspp_dask.errors import InputError
 from mspp_dask.execution.executor import Executor
+from mspp_dask.io.files import Where
+from mspp_dask.io.stamps import unchanged
 from mspp_dask.search.memory import PAIR_BYTES
 from mspp_dask.search.pair_sets.restrictions import ExclusionZone
 from mspp_dask.search.result import Pairs

@@ -22,11 +22,11 @@ from mspp_dask.apps.points import prepared_pool
 from mspp_dask.apps.pool import Edges, Pool
 from mspp_dask.apps.result import Columns, Table, counted, names_of
 from mspp_dask.apps.significance import q_values, sparse_p_values
-from mspp_dask.data.atomic import atomic_file
-from mspp_dask.data.files import Where
-from mspp_dask.data.matrix import Matrix
-from mspp_dask.data.writers import write_table
 from mspp_dask.errors import InputError
+from mspp_dask.io.atomic import atomic_file
+from mspp_dask.io.files import Where
+from mspp_dask.io.matrix import Matrix
+from mspp_dask.io.writers import write_table
 from mspp_dask.settings import METRICS, PointSettings, option
 
 # Above this many edges, modules are found from only the strongest edges of each gene.

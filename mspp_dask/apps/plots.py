@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from mspp_dask.apps.series import Series
-from mspp_dask.data.atomic import atomic_file
-from mspp_dask.data.files import need
 from mspp_dask.errors import InputError
+from mspp_dask.io.atomic import atomic_file
+from mspp_dask.io.files import need
 from mspp_dask.search.result import Pairs
 
 MOST_MOTIFS = 9

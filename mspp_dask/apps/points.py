@@ -5,7 +5,7 @@ from typing import Any
 
 from mspp_dask.apps.base import Call
 from mspp_dask.apps.pool import Pool
-from mspp_dask.data.matrix import Matrix
+from mspp_dask.io.matrix import Matrix
 from mspp_dask.preparation import prepare
 
 

@@ -13,9 +13,9 @@ import numpy as np
 
 from mspp_dask.apps.base import AppSettings
 from mspp_dask.apps.result import Outcome
-from mspp_dask.data.matrix import Matrix, RowSource, read_rows
 from mspp_dask.execution.executor import Executor
 from mspp_dask.execution.tasks import shared, task
+from mspp_dask.io.matrix import Matrix, RowSource, read_rows
 from mspp_dask.search.memory import check_budget
 from mspp_dask.search.points import Points
 from mspp_dask.search.rerank import rerank

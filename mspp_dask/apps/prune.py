@@ -15,10 +15,10 @@ from mspp_dask.apps.numerics import rounded
 from mspp_dask.apps.points import prepared_pool
 from mspp_dask.apps.pool import Pool
 from mspp_dask.apps.result import Table, counted, names_of
-from mspp_dask.data.atomic import atomic_file
-from mspp_dask.data.files import absolute, is_stream, split, suffixes
-from mspp_dask.data.matrix import Matrix
 from mspp_dask.errors import InputError
+from mspp_dask.io.atomic import atomic_file
+from mspp_dask.io.files import absolute, is_stream, split, suffixes
+from mspp_dask.io.matrix import Matrix
 from mspp_dask.settings import METRICS, option
 from mspp_dask.spaces.dense.space import DenseSpace
 from mspp_dask.spaces.row_states import COMPLETE, RARE

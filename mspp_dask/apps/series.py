@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from mspp_dask.apps.times import check_times
-from mspp_dask.data.inputs import open_series
-from mspp_dask.data.matrix import Matrix
-from mspp_dask.data.options import ReadSettings
 from mspp_dask.errors import InputError
+from mspp_dask.io.inputs import open_series
+from mspp_dask.io.matrix import Matrix
+from mspp_dask.io.options import ReadSettings
 from mspp_dask.spaces.row_kernels import LARGEST, PEARSON, row_normalisation
 from mspp_dask.spaces.windows.series import Windows, window_sums
 

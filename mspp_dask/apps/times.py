@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from mspp_dask.data.columns import find_columns
-from mspp_dask.data.inputs import stream_matrix
-from mspp_dask.data.matrix import Matrix, is_a, read_rows
-from mspp_dask.data.options import ReadSettings
 from mspp_dask.errors import InputError
+from mspp_dask.io.columns import find_columns
+from mspp_dask.io.inputs import stream_matrix
+from mspp_dask.io.matrix import Matrix, is_a, read_rows
+from mspp_dask.io.options import ReadSettings
 
 TIME_HEADING = re.compile(
     r"(?i)(.*[ _.])?(date|time|datetime|timestamp|epoch)([ _.(\[].*)?|t|ts|ds"

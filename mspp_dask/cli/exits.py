@@ -14,10 +14,10 @@ from typing import Any, NoReturn
 
 import click
 
-from mspp_dask.data.drafts import scratch_folder
 from mspp_dask.errors import InputError
+from mspp_dask.io.drafts import scratch_folder
+from mspp_dask.jobs.failures import StateInUse, explain, is_transient
 from mspp_dask.messages import safe
-from mspp_dask.runs.failures import StateInUse, explain, is_transient
 
 FAILED, BAD_INPUT, TRY_LATER, SIGNALLED = 1, 2, 75, 128
 GRACE_SECONDS = 5

@@ -9,9 +9,9 @@ from typing import Any
 import click
 
 from mspp_dask import __version__, settings
-from mspp_dask.runs.commands import COMMANDS, GROUPS, Command
-from mspp_dask.runs.job import Job
-from mspp_dask.runs.options import JobOptions
+from mspp_dask.jobs.commands import COMMANDS, GROUPS, Command
+from mspp_dask.jobs.job import Job
+from mspp_dask.jobs.options import JobOptions
 
 SHORT = {"output": ["-o"], "quiet": ["-q"]}
 PLACEHOLDERS = {bool: "", int: "N", float: "X", Path: "PATH"}
@@ -90,7 +90,7 @@ def _given(values: dict[str, Any]) -> dict[str, Any]:
 
 def _execute(job: Job, dated: bool = False) -> None:
     from mspp_dask.cli.screens import open_screen
-    from mspp_dask.runs.execute import execute
+    from mspp_dask.jobs.execute import execute
 
     with open_screen(job.options.quiet, dated) as screen:
         execute(job, screen)
@@ -101,7 +101,7 @@ def _run_command(row: Command, /, **values: Any) -> None:
 
 
 def _run_file(file: str, day: datetime | None, **overrides: Any) -> None:
-    from mspp_dask.runs.jobfiles import load_job
+    from mspp_dask.jobs.jobfiles import load_job
 
     _execute(load_job(file, _given(overrides), day.date() if day else date.today()), dated=True)
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from mspp_dask.cli.parser import flag, placeholder
-from mspp_dask.runs.commands import COMMANDS
-from mspp_dask.runs.options import JobOptions
+from mspp_dask.jobs.commands import COMMANDS
+from mspp_dask.jobs.options import JobOptions
 
 MARKER = "<!-- The rest is written by: python -m mspp_dask.cli.reference docs/commands.md -->\n"
 COMMON = JobOptions.ordered_fields()

@@ -9,11 +9,11 @@ from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
-from mspp_dask.data.writers import Batch, write_table
+from mspp_dask.io.writers import Batch, write_table
+from mspp_dask.jobs.call import Screen
+from mspp_dask.jobs.preview import Preview
 from mspp_dask.messages import printable, safe
 from mspp_dask.progress import ProgressBar
-from mspp_dask.runs.call import Screen
-from mspp_dask.runs.preview import Preview
 
 LOG_SECONDS = 30
 SHOWN_ROWS = 1000

@@ -7,7 +7,7 @@ take a pass of totals over them, and returns matrices whose rows are computed as
 
 from collections.abc import Sequence
 
-from mspp_dask.data.matrix import Matrix
+from mspp_dask.io.matrix import Matrix
 from mspp_dask.preparation.attributes import align_attributes
 from mspp_dask.preparation.depth import remove_depth
 from mspp_dask.preparation.step import Executor, Prepared

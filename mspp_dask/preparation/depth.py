@@ -15,9 +15,9 @@ from functools import partial
 
 import numpy as np
 
-from mspp_dask.data.mapped import map_rows
-from mspp_dask.data.matrix import Matrix
 from mspp_dask.errors import InputError
+from mspp_dask.io.mapped import map_rows
+from mspp_dask.io.matrix import Matrix
 from mspp_dask.preparation.step import Executor, Prepared, add_up, with_note
 from mspp_dask.settings import METRICS, SearchSettings
 

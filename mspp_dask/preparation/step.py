@@ -9,8 +9,8 @@ from typing import Any, Protocol
 import numpy as np
 from dask.delayed import delayed
 
-from mspp_dask.data.matrix import Matrix, read_rows
-from mspp_dask.data.sources import BLOCK_VALUES
+from mspp_dask.io.matrix import Matrix, read_rows
+from mspp_dask.io.sources import BLOCK_VALUES
 from mspp_dask.settings import SearchSettings
 
 BYTES_PER_VALUE = 64  # The memory allowed for each value of a block, with its temporary copies.

@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 from dask.delayed import Delayed
 
-from mspp_dask.data.atomic import atomic_file
-from mspp_dask.data.matrix import Matrix
-from mspp_dask.data.sources import cut
 from mspp_dask.errors import InputError
 from mspp_dask.execution.tasks import shared, task
+from mspp_dask.io.atomic import atomic_file
+from mspp_dask.io.matrix import Matrix
+from mspp_dask.io.sources import cut
 from mspp_dask.registry import load
 from mspp_dask.spaces.base import Space
 from mspp_dask.spaces.encoders import HashCode

@@ -8,8 +8,8 @@ from pathlib import Path
 import dask
 import numpy as np
 
-from mspp_dask.data.drafts import scratch_folder
 from mspp_dask.errors import InputError
+from mspp_dask.io.drafts import scratch_folder
 from mspp_dask.search.scored_pairs import ScoredPairs
 from mspp_dask.spaces.base import Space
 

@@ -13,9 +13,9 @@ import dask.array as da
 import numpy as np
 from dask.delayed import Delayed
 
-from mspp_dask.data.matrix import BLOCK_VALUES, Matrix, read_rows
 from mspp_dask.execution.executor import Executor
 from mspp_dask.execution.tasks import shared, task
+from mspp_dask.io.matrix import BLOCK_VALUES, Matrix, read_rows
 from mspp_dask.registry import METRICS, load
 from mspp_dask.search.code_cache import CodeCache, UnreadableCodes
 from mspp_dask.search.memory import Workload, check_budget

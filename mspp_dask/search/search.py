@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from mspp_dask.data.matrix import Matrix, check_limits
 from mspp_dask.errors import InputError
 from mspp_dask.execution.executor import Executor
+from mspp_dask.io.matrix import Matrix, check_limits
 from mspp_dask.registry import RESTRICTIONS, load
 from mspp_dask.search import driver
 from mspp_dask.search.accumulators.base import Accumulator

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from mspp_dask.data.files import Where, absolute
 from mspp_dask.errors import InputError
+from mspp_dask.io.files import Where, absolute
 from mspp_dask.search.result import Pairs, Report
 from mspp_dask.sequences import storage
 from mspp_dask.sequences.collection import Collection, build, spell_all

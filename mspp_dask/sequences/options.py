@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from mspp_dask.data.options import TextSettings
 from mspp_dask.errors import InputError
+from mspp_dask.io.options import TextSettings
 from mspp_dask.settings import DEFAULT_TOP, Options, option
 
 FORMATS = ("lines", "table", "fasta", "fastq", "text", "binary")

@@ -6,7 +6,8 @@ from dataclasses import fields
 from itertools import chain
 from typing import Any, NamedTuple
 
-from mspp_dask.data.files import (
+from mspp_dask.errors import InputError
+from mspp_dask.io.files import (
     Where,
     absolute,
     child,
@@ -18,10 +19,9 @@ from mspp_dask.data.files import (
     split,
     suffixes,
 )
-from mspp_dask.data.formats import BY_SUFFIX
-from mspp_dask.data.inputs import read_text_column
-from mspp_dask.data.options import ReadSettings, TextSettings
-from mspp_dask.errors import InputError
+from mspp_dask.io.formats import BY_SUFFIX
+from mspp_dask.io.inputs import read_text_column
+from mspp_dask.io.options import ReadSettings, TextSettings
 from mspp_dask.sequences import records
 from mspp_dask.sequences.options import INDEX_SUFFIX, FileSettings
 

@@ -7,9 +7,9 @@ from dataclasses import asdict
 
 import numpy as np
 
-from mspp_dask.data.atomic import atomic_file
-from mspp_dask.data.files import Where, absolute, is_url, open_binary, reading
 from mspp_dask.errors import InputError
+from mspp_dask.io.atomic import atomic_file
+from mspp_dask.io.files import Where, absolute, is_url, open_binary, reading
 from mspp_dask.sequences.collection import Collection
 from mspp_dask.sequences.kernels.common import Pool
 from mspp_dask.sequences.options import SymbolSettings

@@ -18,7 +18,7 @@ import dask.array as da
 import numpy as np
 from dask.delayed import Delayed
 
-from mspp_dask.data.matrix import Matrix
+from mspp_dask.io.matrix import Matrix
 from mspp_dask.registry import METRICS
 from mspp_dask.settings import PointSettings
 from mspp_dask.simd.arrays import read_only

@@ -4,8 +4,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.spatial.distance import cdist
 
 from mspp_dask import SearchSettings
-from mspp_dask.data.matrix import Matrix
 from mspp_dask.execution.executor import Executor
+from mspp_dask.io.matrix import Matrix
 from mspp_dask.methods.diagonals import method, products
 from mspp_dask.methods.exact import method as exact
 from mspp_dask.search.pair_sets.restrictions import ExclusionZone

@@ -11,8 +11,8 @@ from scipy.spatial import cKDTree
 from sklearn.metrics.pairwise import nan_euclidean_distances
 
 from mspp_dask import SearchSettings, find_pairs
-from mspp_dask.data.matrix import Matrix
 from mspp_dask.execution.executor import Executor
+from mspp_dask.io.matrix import Matrix
 from mspp_dask.search.pair_sets.restrictions import ExclusionZone
 from mspp_dask.search.search import Search
 from mspp_dask.spaces.windows.series import Windows

@@ -12,8 +12,8 @@ import zarr
 from samples import METHODS, SURE, structured
 
 from mspp_dask import InputError, SearchSettings, find_pairs, stream_pairs
-from mspp_dask.data.inputs import open_matrix
 from mspp_dask.execution.executor import Executor
+from mspp_dask.io.inputs import open_matrix
 from mspp_dask.search.search import Search
 from mspp_dask.spaces.base import Space
 

@@ -3,8 +3,8 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
 from mspp_dask import SearchSettings
-from mspp_dask.data.matrix import Matrix
 from mspp_dask.execution.executor import Executor
+from mspp_dask.io.matrix import Matrix
 from mspp_dask.search.pair_sets.restrictions import ExclusionZone
 from mspp_dask.search.search import Search
 from mspp_dask.spaces.base import HASH, STATE

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mspp_dask.data.matrix import Matrix
+from mspp_dask.io.matrix import Matrix
 from mspp_dask.search.pair_sets.kernels import PairTest
 from mspp_dask.settings import SearchSettings
 

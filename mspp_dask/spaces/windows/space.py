@@ -8,7 +8,7 @@ import dask.array as da
 import numpy as np
 from dask.delayed import Delayed
 
-from mspp_dask.data.matrix import Matrix
+from mspp_dask.io.matrix import Matrix
 from mspp_dask.settings import PointSettings
 from mspp_dask.spaces.base import Space
 from mspp_dask.spaces.dense.pca_bound import PcaBound

@@ -1,0 +1,239 @@
+"""Tells whether an input is as it was, has only gained rows at its end, or has changed.
+
+A file is known by its stamp. If that has changed, as it does with a new owner, the file's checksum
+decides. Rows in files that an append rewrites are known by a hash of their values.
+Whatever cannot be shown to be the same counts as changed.
+"""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from functools import cache
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+
+from mspp_dask.io.files import Where, child, is_url, is_web, locate, reading, suffixes
+from mspp_dask.io.inputs import open_matrix
+from mspp_dask.io.matrix import Matrix, read_rows
+from mspp_dask.io.options import ReadSettings
+from mspp_dask.io.sources import Source, cut
+from mspp_dask.io.stamps import LocalStamp, RemoteStamp, Snapshot, Stamp
+
+FORMAT_VERSION = 1
+ALWAYS_HASHED = 2**22  # Values. So few are hashed whole, which sees through a rewrite.
+MOST_HASHED = 2**28  # Values. Beyond this, looking for appended rows is not worth a pass.
+SMALL_BYTES = 2**24  # A file up to this size is known by its content, not by its stamp.
+MOST_CHECKSUMMED = 2**32  # Bytes of new files that one run reads only to take their checksums.
+
+Fingerprint = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Change:
+    kind: str  # "unchanged", "appended" or "changed".
+    rows: int  # The first this many rows are known to be as they were.
+    why: str
+
+
+def fingerprint(files: Where | Snapshot, options: ReadSettings | None = None) -> Fingerprint:
+    """A few JSON values that stand for any file or folder. Take them before reading it."""
+    snapshot = files if isinstance(files, Snapshot) else Snapshot.take(files)
+    with reading(snapshot.path):
+        digest = _hash_files(snapshot)
+    given = {
+        each.name: getattr(options, each.name)
+        for each in (fields(options) if options else ())
+        if getattr(options, each.name) != each.default
+    }
+    found = {"version": FORMAT_VERSION, "path": snapshot.path, "files": len(snapshot.stamps)}
+    return found | {"hash": digest, "options": json.loads(json.dumps(given))}
+
+
+def with_rows(found: Fingerprint, matrix: Matrix | None = None) -> Fingerprint:
+    """Read part of the matrix, so that `compare` can later recognise appended rows."""
+    return found | {"matrix": _describe(matrix or reopen(found))}
+
+
+def with_checksums(found: Fingerprint, earlier: Fingerprint | None = None) -> Fingerprint:
+    """Read the local files that `earlier` does not know, so that a new owner is no change."""
+    if is_url(found["path"]) or _is_small(snapshot := Snapshot.take(found["path"])):
+        return found
+    known, checksums, room = (earlier or {}).get("checksums", {}), {}, MOST_CHECKSUMMED
+    same = _same_files(known, snapshot)
+    for name, stamp in snapshot.stamps.items():
+        if not isinstance(stamp, LocalStamp):
+            continue
+        checksum = known[name][-1] if name in known and stamp in same else None
+        if checksum is None and stamp.size <= room:
+            room -= stamp.size
+            checksum = _checksum(Path(snapshot.folder, name), stamp)
+        checksums[name] = [*stamp.as_list(), checksum]
+    return found | {"checksums": checksums} if _hash_files(snapshot) == found["hash"] else found
+
+
+def reopen(found: Fingerprint) -> Matrix:
+    return open_matrix(found["path"], ReadSettings(**found["options"]))
+
+
+def compare(old: Fingerprint, new: Fingerprint) -> Change:
+    """How an input differs between two fingerprints. It may read the rows that `old` hashed."""
+    if old.get("version") != FORMAT_VERSION:
+        return Change("changed", 0, "the earlier fingerprint has another format")
+    if old["options"] != new["options"]:
+        return Change("changed", 0, "it is read with other options")
+    before = old["matrix"]["shape"][0] if "matrix" in old else 0
+    unchanged = Change("unchanged", before, "it is as it was")
+    if old["hash"] == new["hash"]:
+        return unchanged
+    same: dict[Stamp, Stamp] = {}
+    if "checksums" in old and not is_url(new["path"]):
+        same = _same_files(old["checksums"], snapshot := Snapshot.take(new["path"]))
+        if _hash_files(snapshot, same) == old["hash"]:
+            return unchanged
+    if "matrix" not in old:
+        return Change("changed", 0, "its files differ, or cannot be shown to be the same")
+    matrix = reopen(new)
+    if why := _difference(old["matrix"], matrix, same):
+        return Change("changed", 0, why)
+    if gained := matrix.shape[0] - before:
+        return Change("appended", before, f"{gained:,} rows were appended to {before:,}")
+    return unchanged
+
+
+def reads_as_before(old: Fingerprint, new: Fingerprint, matrix: Matrix) -> bool:
+    """Whether `matrix`, read from `new`, starts with the values that `old` describes."""
+    was = old["matrix"]
+    rows, width = was["shape"]
+    if matrix.shape[0] < rows or (matrix.shape[1], str(matrix.values.dtype)) != (
+        width,
+        was["dtype"],
+    ):
+        return False
+    if old["hash"] == new["hash"] and matrix.shape[0] != rows:
+        return False
+    hashed = was["other_rows"]
+    return hashed is None or hashed == _hash_values(matrix, was["sealed_rows"], rows)
+
+
+def _is_small(snapshot: Snapshot) -> bool:
+    """Whether the input is a file that is known by its content."""
+    if snapshot.is_folder or (is_url(snapshot.path) and not is_web(snapshot.path)):
+        return False
+    sizes = [stamp.size for stamp in snapshot.stamps.values() if stamp]
+    return None not in sizes and sum(filter(None, sizes)) <= SMALL_BYTES
+
+
+def _hash_files(snapshot: Snapshot, same: Mapping[Stamp, Stamp] | None = None) -> str:
+    path, stamps = snapshot.path, snapshot.stamps
+    if snapshot.is_folder:  # The chunks of a store on a web server cannot be listed.
+        return uuid4().hex if is_web(path) else _hash([[*stamps], [*stamps.values()]], same)
+    if not _is_small(snapshot):
+        # An ETag means something only for its own address.
+        kind = path if is_web(path) else suffixes(path)
+        return _hash([kind, [[stamp] for stamp in stamps.values()]], same)
+    places = (locate(child(snapshot.folder, name)) for name in stamps)
+    digests = [[hashlib.sha256(system.cat_file(inner)).hexdigest()] for system, inner in places]
+    return _hash([suffixes(path), digests])
+
+
+def _same_files(known: Mapping[str, list[Any]], snapshot: Snapshot) -> dict[Stamp, Stamp]:
+    """Map the stamp of each file whose content is as it was to the stamp that it had then."""
+    same: dict[Stamp, Stamp] = {}
+    for name, new in snapshot.stamps.items():
+        if name not in known or not isinstance(new, LocalStamp):
+            continue
+        old, checksum = LocalStamp(*known[name][:-1]), known[name][-1]
+        if checksum is None or old == new:
+            is_same = (old.mtime, old.size, old.inode) == (new.mtime, new.size, new.inode)
+        else:
+            path = Path(snapshot.folder, name)
+            is_same = old.size == new.size and _checksum(path, new) == checksum
+        if is_same:
+            same[new] = old
+    return same
+
+
+@cache
+def _checksum(path: Path, stamp: LocalStamp) -> int:
+    """The CRC-32C of a file, which is read once for each `stamp` that it has."""
+    import google_crc32c
+
+    checksum = 0
+    with reading(str(path)), path.open("rb", buffering=0) as file:
+        while block := file.read(2**18):
+            checksum = google_crc32c.extend(checksum, block)
+    return checksum
+
+
+def _describe(matrix: Matrix) -> dict[str, Any]:
+    rows, width = matrix.shape
+    sealed = getattr(matrix.values, "sealed", (0,))[0] * (rows * width > ALWAYS_HASHED)
+    hashed = matrix.in_memory or (rows - sealed) * width <= MOST_HASHED
+    return {
+        "shape": [rows, width],
+        "dtype": str(matrix.values.dtype),
+        "names": _hash_names(matrix, rows),
+        "sealed_rows": sealed,
+        "sealed_stamp": _stamp(matrix, sealed, {}),
+        "other_rows": _hash_values(matrix, sealed, rows) if hashed else None,
+    }
+
+
+def _difference(old: Mapping[str, Any], matrix: Matrix, same: Mapping[Stamp, Stamp]) -> str | None:
+    """Why the old input is not the start of `matrix`."""
+    (before, width), sealed = old["shape"], old["sealed_rows"]
+    if matrix.shape[1] != width:
+        return f"it has {matrix.shape[1]:,} attributes, not {width:,}"
+    if matrix.shape[0] < before:
+        return f"it has {matrix.shape[0]:,} rows, down from {before:,}"
+    if str(matrix.values.dtype) != old["dtype"]:
+        return f"it holds {matrix.values.dtype}, not {old['dtype']}"
+    if _hash_names(matrix, before) != old["names"]:
+        return "its names or labels differ"
+    if old["other_rows"] is None or _stamp(matrix, sealed, same) != old["sealed_stamp"]:
+        return "files that hold earlier rows were written again"
+    if _hash_values(matrix, sealed, before) != old["other_rows"]:
+        return "values in earlier rows differ"
+    return None
+
+
+def _hash(plain: Any, same: Mapping[Stamp, Stamp] | None = None) -> str:
+    """Hash JSON values and stamps. A stamp that is in `same` counts as its earlier one."""
+
+    def encode(value: Any) -> Any:
+        if isinstance(value, RemoteStamp):  # With nothing to go by, assume a change.
+            return value.size, value.marks or uuid4().hex
+        if isinstance(value, LocalStamp):
+            earlier: Any = (same or {}).get(value, value)
+            return earlier.as_list()
+        return repr(value)
+
+    return hashlib.sha256(json.dumps(plain, default=encode).encode()).hexdigest()
+
+
+def _stamp(matrix: Matrix, rows: int, same: Mapping[Stamp, Stamp]) -> str | None:
+    if not rows or not isinstance(matrix.values, Source):
+        return None
+    stamp = matrix.values.stamp(slice(0, rows), slice(0, matrix.shape[1]))
+    return stamp and _hash(stamp, same)
+
+
+def _hash_names(matrix: Matrix, rows: int) -> str:
+    def hashes(names: np.ndarray | None, labels: Mapping[str, np.ndarray], stop: int) -> Any:
+        columns = {key: _hash(labels[key][:stop].tolist()) for key in labels}
+        return names is not None and _hash(names[:stop].tolist()), columns
+
+    points = hashes(matrix.names, matrix.labels, rows)
+    attributes = hashes(matrix.attribute_names, matrix.attribute_labels, matrix.shape[1])
+    return _hash([points, attributes, matrix.genes, matrix.genotypes])
+
+
+def _hash_values(matrix: Matrix, start: int, stop: int) -> str:
+    digest = hashlib.sha256()
+    for rows in cut(slice(start, stop), matrix.height()):
+        digest.update(np.ascontiguousarray(read_rows(matrix.values, rows.start, rows.stop)).data)
+    return digest.hexdigest()

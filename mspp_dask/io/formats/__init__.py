@@ -1,0 +1,132 @@
+"""The tables of file formats and of accepted objects. Each kind of input is one row.
+
+Rows name their functions as "module:function" within the parent package, so that a format's
+libraries are imported only when it is read. Where several rows fit an input, the first one wins.
+"""
+
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pkgutil import resolve_name
+from typing import Any
+
+from mspp_dask.errors import InputError
+from mspp_dask.io.files import child, is_folder, is_stream, is_web, listing, locate, suffixes
+from mspp_dask.io.matrix import is_a
+
+
+@dataclass(frozen=True)
+class Format:
+    """How to recognise and read one kind of file or folder."""
+
+    suffixes: str  # Separated by spaces.
+    read: str  # (path, options) -> Matrix, with the file's rows as points.
+    folder: str = ""  # Names or patterns of files, any of which marks a folder of this format.
+    detect: str = ""  # (path) -> bool, for a format that shares its suffix with a later row.
+    table: bool = False  # Whether `read` applies `columns` and `skip_columns` itself.
+    cells: str = ""  # (path, column, options) -> one column as text.
+    stream: str = ""  # (path, options) -> consecutive pieces, if the file must be read in order.
+
+
+@dataclass(frozen=True)
+class ObjectKind:
+    """How to recognise and read one kind of Python object."""
+
+    marks: str  # Classes as "module.Class", or the special methods of a protocol.
+    read: str  # (object, options) -> Matrix.
+    table: bool = False  # As in `Format`.
+
+
+PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
+
+FORMATS = (
+    Format(".zarr", "formats.zarr:read_zarr", folder="zarr.json .zarray .zgroup"),
+    Format(".npy", "formats.numpy:read_npy"),
+    Format(".npz", "formats.numpy:read_sparse_npz", detect="formats.numpy:is_sparse_npz"),
+    Format(".npz", "formats.numpy:read_npz"),
+    Format(".mtx", "formats.matrix_market:read_matrix_market"),
+    Format(
+        ".csv .tsv .txt .tab .gct .dat .data",
+        "formats.text:read_text",
+        table=True,
+        cells="formats.text:read_text_cells",
+        stream="formats.text:stream_text",
+    ),
+    Format(
+        " ".join(PARQUET_SUFFIXES),
+        "formats.parquet:read_parquet",
+        folder=" ".join(f"*{suffix}" for suffix in PARQUET_SUFFIXES),
+        table=True,
+        cells="formats.parquet:read_parquet_cells",
+    ),
+    Format(
+        ".xlsx .xlsm .xls .ods",
+        "formats.sheets:read_sheet",
+        table=True,
+        cells="formats.sheets:read_sheet_cells",
+    ),
+    Format(".arff", "formats.arff:read_arff", table=True),
+    Format(".h5ad", "formats.anndata:read_h5ad"),
+    Format(".bed .bim .fam", "formats.plink:read_plink"),
+)
+
+OBJECTS = (
+    ObjectKind("zarr.Array zarr.Group", "formats.zarr:from_zarr"),
+    ObjectKind("anndata.AnnData", "formats.anndata:from_anndata"),
+    ObjectKind("xarray.DataArray xarray.Dataset", "formats.xarray:from_xarray"),
+    ObjectKind("h5py.Dataset", "formats.xarray:from_hdf5"),
+    ObjectKind(
+        "pandas.DataFrame pandas.Series dask.dataframe.DataFrame pyarrow.Array __arrow_c_stream__",
+        "frames:from_frame",
+        table=True,
+    ),
+    ObjectKind("builtins.object", "objects:from_object"),
+)
+
+# The last row for each suffix, which is the one that needs no detection.
+BY_SUFFIX = {suffix: row for row in FORMATS for suffix in row.suffixes.split()}
+
+
+def load(function: str) -> Any:
+    """Import a function that a row names."""
+    return resolve_name(f"{__name__.rpartition('.')[0]}.{function}")
+
+
+def kind_of(data: object) -> ObjectKind:
+    """Find the row for an object, without importing any library."""
+
+    def has(mark: str) -> bool:
+        module, _, name = mark.rpartition(".")
+        return is_a(data, module, name) if module else hasattr(type(data), name)
+
+    return next(row for row in OBJECTS if any(map(has, row.marks.split())))
+
+
+def format_of(path: str) -> Format:
+    """Find the row for an absolute path or URL: by its suffix, or by the files in a folder."""
+    system, inner = locate(path)
+    rows = [row for row in FORMATS if suffixes(path)[0] in row.suffixes.split()]
+    # A web server need not answer for a folder whose files it serves.
+    if not (is_web(path) and any(row.folder for row in rows)) and not system.exists(inner):
+        raise FileNotFoundError(2, "", path)
+    if is_stream(path):
+        raise InputError(f"{path} is a pipe, which can be read only once. Save it to a file.")
+    if not rows and is_folder(path):
+        rows = [row for row in FORMATS if any(_holds(path, name) for name in row.folder.split())]
+        if not rows:
+            known = ", ".join(row.suffixes.split()[0] for row in FORMATS if row.folder)
+            raise InputError(
+                f"{path} is a folder, but of no known format ({known}). Give a file in it."
+            )
+    for row in rows:
+        if not row.detect or load(row.detect)(path):
+            return row
+    raise InputError(
+        f"The suffix of {path} names no known format. End it in one of {', '.join(BY_SUFFIX)}."
+    )
+
+
+def _holds(folder: str, name: str) -> bool:
+    if "*" in name:
+        return any(fnmatchcase(each.lower(), name) for each in listing(folder))
+    system, inner = locate(folder)
+    return system.exists(child(inner, name))
