@@ -1,4 +1,4 @@
-"""`SequenceIndex`: exact search of a collection, one query at a time or on Dask."""
+"""`SequenceIndex`, the public interface for searching a collection of sequences."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterable
 from dataclasses import asdict
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -16,24 +16,28 @@ from mspp_dask.errors import InputError
 from mspp_dask.io.files import Where, absolute
 from mspp_dask.search.result import Pairs, Report
 from mspp_dask.sequences import storage
-from mspp_dask.sequences.collection import Collection, build, spell_all
+from mspp_dask.sequences.collection import Collection, build, prepare_all
 from mspp_dask.sequences.options import MatchSettings, PairSettings, SymbolSettings
 from mspp_dask.sequences.scores import score_of
-from mspp_dask.sequences.symbols import spell
+from mspp_dask.sequences.symbols import SequenceLike, prepare
 
 if TYPE_CHECKING:
     from mspp_dask.execution.executor import Executor, Progress
+
+Method = Literal["exact", "scan", "halving"]
 
 _match_settings = lru_cache(typed=True)(MatchSettings)
 
 
 class Match(NamedTuple):
+    """An item that a search found."""
+
     position: int  # From 0, among all the items given, the missing ones too.
     score: float
 
 
 class SequenceReport(Report):
-    """`points` counts the sequences, and `attributes` the symbols in the index."""
+    """A report whose `points` count sequences, and whose `attributes` count indexed symbols."""
 
     def summary(self) -> str:
         _, *rest = super().summary().splitlines()
@@ -42,21 +46,46 @@ class SequenceReport(Report):
 
 
 class SequenceIndex:
-    """Finds the items in which a query scores best, as a scan with `similarity` would.
+    """An index that finds the items in which a query scores best by `similarity`.
 
-    Items are all str, all bytes, or all lists of tokens; None and NaN are skipped. `options` are
-    `ignore_case`, `tidy_spaces`, `words` and `both_strands`. An index never changes, and threads
-    may share it.
+    Its searches return what a scan of all items would. It never changes, so threads may share it.
 
+    Parameters
+    ----------
+    items : iterable of str, of bytes, or of lists of hashable tokens
+        None and NaN are skipped, but keep their positions.
+    names : iterable, optional
+        A name for each item, to be shown in results.
+    ignore_case : bool
+        Let upper and lower case match.
+    tidy_spaces : bool
+        Drop white space at the ends, and take any other run of it as one space.
+    words : bool
+        Take words, split at white space, as the symbols.
+    both_strands : bool
+        For DNA and RNA: also match the reverse complement.
+
+    Examples
+    --------
     >>> SequenceIndex(["a red hen", "the fox ran"]).search("fox")
     [Match(position=1, score=1.0)]
     """
 
     def __init__(
-        self, items: Iterable[Any], *, names: Iterable[Any] | None = None, **options: bool
+        self,
+        items: Iterable[SequenceLike | None],
+        *,
+        names: Iterable[Any] | None = None,
+        ignore_case: bool = False,
+        tidy_spaces: bool = False,
+        words: bool = False,
+        both_strands: bool = False,
     ) -> None:
         start = time.perf_counter()
-        self._collection: Collection = build(items, SymbolSettings(**options))
+        settings = SymbolSettings(
+            ignore_case=ignore_case, tidy_spaces=tidy_spaces, words=words, both_strands=both_strands
+        )
+        self._collection: Collection = build(items, settings)
         self._saved: tuple[str, int] | None = None
         self._seconds = {"index": time.perf_counter() - start}
         self.source = "memory"
@@ -64,7 +93,13 @@ class SequenceIndex:
 
     @classmethod
     def load(cls, path: Where) -> SequenceIndex:
-        """Open a saved index. A local file is memory-mapped, so processes share one copy."""
+        """Open a saved index. A local file is memory-mapped, so processes share one copy.
+
+        Parameters
+        ----------
+        path : path or URL
+            A file written by `save` or by ``mspp seq index``.
+        """
         index, start = cls.__new__(cls), time.perf_counter()
         index._collection, index._stored_names, checksum = storage.load(path)
         index._saved, index.source = (absolute(path), checksum), str(path)
@@ -80,6 +115,7 @@ class SequenceIndex:
 
     @property
     def settings(self) -> SymbolSettings:
+        """What counts as a symbol, in the items and in every query."""
         return self._collection.settings
 
     @property
@@ -96,33 +132,56 @@ class SequenceIndex:
     @property
     def nbytes(self) -> int:
         """The size of the index, without the names."""
-        return sum(array.nbytes for array in (*self._collection.pool, self._collection.entry_of))
+        return sum(array.nbytes for array in (*self._collection.arrays, self._collection.entry_of))
 
     def __len__(self) -> int:
         return len(self._collection.entry_of)
 
+    def __repr__(self) -> str:
+        return f"<SequenceIndex of {len(self):,} items of {self.kind} from {self.source}>"
+
     def save(self, path: Where) -> None:
-        """Write the index to one file, which appears whole or not at all."""
+        """Write the index to one file, which appears whole or not at all.
+
+        Parameters
+        ----------
+        path : path or URL
+            The commands recognise an index by the suffix ``.seqindex``.
+        """
         storage.save(self._collection, self.names, path)
 
     def search(
         self,
-        query: Any,
+        query: SequenceLike,
         top: int | None = 1,
         threshold: float | None = None,
         *,
-        method: str = "exact",
+        method: Method = "exact",
     ) -> list[Match]:
-        """The `top` best items that score at least `threshold`: best first, ties to the first.
+        """Find the best items for one query, on the calling thread.
 
-        `top=None` returns all that reach `threshold`. `method="halving"` is approximate.
+        Parameters
+        ----------
+        query : str, bytes or list of hashable tokens
+            A sequence of the same kind as the items.
+        top : int or None
+            The most matches for a query; None sets no limit.
+        threshold : float, optional
+            The least score to return.
+        method : {"exact", "scan", "halving"}
+            "scan" is exact too, but slower. "halving" is approximate, and needs ``top=1``.
+
+        Returns
+        -------
+        list of Match
+            Best first, with ties in order of position.
         """
         asked = _match_settings(top=_limit(top), threshold=threshold, method=method)
         collection = self._collection
-        spelt = spell(query, collection.settings)
-        if not len(collection.pool.first):
+        prepared = prepare(query, collection.settings)
+        if not len(collection.arrays.first):
             return []
-        symbols, size = collection.alphabet.encode(spelt), len(spelt)
+        symbols, size = collection.alphabet.encode(prepared), len(prepared)
         if collection.is_long(size):
             return [Match(*each) for each in collection.scan_long(symbols, -1, top, threshold)]
         queries = np.array([(0, size, -1)])
@@ -132,38 +191,59 @@ class SequenceIndex:
 
     def search_many(
         self,
-        queries: Iterable[Any],
+        queries: Iterable[SequenceLike | None],
         top: int | None = 1,
         threshold: float | None = None,
         *,
-        method: str = "exact",
+        method: Method = "exact",
         names: Iterable[Any] | None = None,
         client: Any = None,
         progress: Progress | None = None,
     ) -> Pairs:
-        """`search` for each query, on Dask: `i` is the query and `j` the item, in order of `i`.
+        """Find the best items for each of many queries, on Dask.
 
-        `names` are those of the queries. Without `client`, the active one or else threads run it.
+        Parameters
+        ----------
+        queries : iterable of sequences
+            Of the same kind as the items. None and NaN are skipped, but keep their positions.
+        top : int or None
+            The most matches for a query; None sets no limit.
+        threshold : float, optional
+            The least score to return.
+        method : {"exact", "scan", "halving"}
+            "scan" is exact too, but slower. "halving" is approximate, and needs ``top=1``.
+        names : iterable, optional
+            A name for each query.
+        client : distributed.Client, optional
+            Where to run; by default on the active client, or else on threads.
+        progress : callable, optional
+            Called with the name of a stage, the number of its tasks that are done, and the number
+            known.
+
+        Returns
+        -------
+        Pairs
+            ``i`` is the query and ``j`` the item, in order of ``i`` and then best first.
         """
         from mspp_dask.sequences.batches import search_batch
 
         settings = MatchSettings(top=_limit(top), threshold=threshold, method=method)
-        spelt = spell_all(queries, self.settings)
-        labels = _as_names(names, len(spelt))
-        present = {k: query for k, query in enumerate(spelt) if query is not None}
-        if not len(self._collection.pool.first):
+        prepared = prepare_all(queries, self.settings)
+        labels = _as_names(names, len(prepared))
+        present = {k: query for k, query in enumerate(prepared) if query is not None}
+        if not len(self._collection.arrays.first):
             present = {}
-        executor, held = self._start(client, progress)
+        executor, source = self._start(client, progress)
         with executor.stage("search"):
             encoded = list(map(self._collection.alphabet.encode, present.values()))
             rows = search_batch(
-                held, np.array(list(present), np.int64), encoded, settings, executor
+                source, np.array(list(present), np.int64), encoded, settings, executor
             )
         pairs = self._result(rows, asdict(settings) | {"top": top}, executor, labels)
         pairs.report.notes.append(
-            f"Searched for {len(spelt):,} quer{'ies' if len(spelt) != 1 else 'y'}."
+            f"Searched for {len(prepared):,} quer{'ies' if len(prepared) != 1 else 'y'}."
         )
-        if missing := [k for k, query in enumerate(spelt) if query is None]:
+        if missing := [k for k, query in enumerate(prepared) if query is None]:
             pairs.report.left_out["blank or missing queries"] = missing
         pairs.report.method, pairs.report.recall = method, None if method == "halving" else 1.0
         return pairs
@@ -176,25 +256,40 @@ class SequenceIndex:
         client: Any = None,
         progress: Progress | None = None,
     ) -> Pairs:
-        """The best pairs of items, on Dask: 100 by default, or all that reach `threshold`.
+        """Find the best pairs of items, on Dask.
 
-        Pairs are directed: `i` is the query. They come best first, then in order of `(i, j)`.
+        Parameters
+        ----------
+        top : int, optional
+            The most pairs to return: 100 by default, or all that reach `threshold`.
+        threshold : float, optional
+            The least score to return.
+        client : distributed.Client, optional
+            Where to run; by default on the active client, or else on threads.
+        progress : callable, optional
+            Called with the name of a stage, the number of its tasks that are done, and the number
+            known.
+
+        Returns
+        -------
+        Pairs
+            Directed pairs, in which ``i`` is the query. Best first, then in order of ``(i, j)``.
         """
         from mspp_dask.sequences.batches import best_pairs
 
         settings = PairSettings(top=top, threshold=threshold)
-        sizes = np.append(np.diff(self._collection.pool.starts), 0)[self._collection.entry_of]
-        executor, held = self._start(client, progress)
+        sizes = np.append(np.diff(self._collection.arrays.starts), 0)[self._collection.entry_of]
+        executor, source = self._start(client, progress)
         with executor.stage("pairs"):
-            rows = best_pairs(held, sizes, settings, executor)
+            rows = best_pairs(source, sizes, settings, executor)
         return self._result(rows, asdict(settings), executor, self.names)
 
     def _start(self, client: Any, progress: Progress | None) -> tuple[Executor, Any]:
         from mspp_dask.execution.executor import Executor
-        from mspp_dask.sequences.batches import Saved, share
+        from mspp_dask.sequences.batches import SavedIndex, share
 
         executor = Executor(client, progress=progress)
-        return executor, share(self._collection, self._saved and Saved(*self._saved), executor)
+        return executor, share(self._collection, self._saved and SavedIndex(*self._saved), executor)
 
     def _result(
         self, rows: np.ndarray, asked: dict[str, Any], executor: Executor, labels: np.ndarray | None
@@ -203,7 +298,7 @@ class SequenceIndex:
         report = SequenceReport(
             self.source,
             points=len(self),
-            attributes=len(self._collection.pool.suffixes),
+            attributes=len(self._collection.arrays.suffixes),
             settings=asked | asdict(self.settings),
             pairs=len(rows),
             left_out={"blank or missing": missing} if missing else {},

@@ -1,4 +1,4 @@
-"""The options for sequences. This module imports nothing heavy."""
+"""The options for sequences. This module imports nothing heavy, so that `--help` is quick."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,7 +31,7 @@ class SymbolSettings(Options):
 
 @dataclass(frozen=True, kw_only=True)
 class ScoreSettings(Options):
-    """Of `mspp seq score`."""
+    """The arguments and options of `mspp seq score`."""
 
     query: str = option(None, str, "A sequence, or a file of them.")
     text: str = option(None, str, "The same for what the query is looked for in.")

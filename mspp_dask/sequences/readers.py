@@ -36,6 +36,8 @@ RECORD_PARSERS = {"fasta": records.parse_fasta, "fastq": records.parse_fastq}
 
 
 class Sequences(NamedTuple):
+    """The sequences of a file, and their names."""
+
     items: list[Any]  # By position; None for a blank line or cell.
     names: list[Any]  # A record's identifier, a file's name, or else the text itself.
 
@@ -50,16 +52,55 @@ def is_biological(path: Where, settings: FileSettings) -> bool:
     return (settings.format or format_of(path)) in RECORD_PARSERS
 
 
-def read_sequences(path: Where, **options: Any) -> Sequences:
-    """Read a file or URL, compressed or not, or the files in a folder, each as one sequence.
+def read_sequences(
+    path: Where,
+    *,
+    format: str | None = None,
+    column: str | int | None = None,
+    name_column: str | int | None = None,
+    sheet: str | None = None,
+    header: str | int | None = None,
+    separator: str | None = None,
+    quotes: str | None = None,
+    encoding: str | None = None,
+) -> Sequences:
+    """Read the sequences of a file, or each file of a folder as one sequence.
 
-    `options` are the fields of `FileSettings`, such as `format`, `column` and `encoding`.
+    Parameters
+    ----------
+    path : path or URL
+        It may be compressed, and end in ``.gz``, ``.bz2`` or ``.xz``.
+    format : {"lines", "table", "fasta", "fastq", "text", "binary"}, optional
+        By default from the suffix. "text" and "binary" take whole files.
+    column, name_column : str or int, optional
+        The columns of a table that hold the sequences and their names: by name, or from 0.
+    sheet : str, optional
+        The sheet of a workbook.
+    header, separator, quotes : optional
+        How a table was saved, as for `open_matrix`; by default found from the file.
+    encoding : str, optional
+        The encoding of text; by default UTF-8.
+
+    Returns
+    -------
+    items, names : list
+        The sequences, with None for each blank line or cell, and a name for each.
     """
-    return read(path, FileSettings(**options))
+    settings = FileSettings(
+        format=format,
+        column=column,
+        name_column=name_column,
+        sheet=sheet,
+        header=header,
+        separator=separator,
+        quotes=quotes,
+        encoding=encoding,
+    )
+    return read(path, settings)
 
 
 def read(path: Where, settings: FileSettings, otherwise: str = "lines") -> Sequences:
-    """`otherwise` is the format where neither `settings` nor the suffix gives one."""
+    """Read `path`, in the format `otherwise` if neither `settings` nor its suffix gives one."""
     if suffixes(path)[0] == INDEX_SUFFIX:
         raise InputError(f"{path} is an index, to be searched. Give the file it was built from.")
     found = _read(path, settings, otherwise)
@@ -105,12 +146,12 @@ def _from_lines(chunks: Iterator[str], source: str, form: str | None) -> Sequenc
 
 
 def _without_blanks(texts: Iterable[str | None]) -> list[str | None]:
-    """A lone space would be contained in nearly every other item, and so head every answer."""
+    """Mark blank texts as missing, since a lone space would score 1 in nearly every item."""
     return [text if text and not text.isspace() else None for text in texts]
 
 
 def _file_name(name: str) -> str:
-    """Bytes that are no text cannot go into a table as they are."""
+    """Escape the bytes of a file name that are not UTF-8, so that it can go into a table."""
     return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 

@@ -36,21 +36,25 @@ def read_chunks(file: IO[AnyStr], source: str) -> Iterator[AnyStr]:
 
 def split_lines(chunks: Iterable[str], source: str, longest: int | None = None) -> Iterator[str]:
     """The lines of text that comes in chunks, each of at most `longest` characters."""
+    return chain.from_iterable(_lines_by_chunk(chunks, source, longest))
+
+
+def _lines_by_chunk(chunks: Iterable[str], source: str, longest: int | None) -> Iterator[list[str]]:
     unfinished: list[str] = []
     for chunk in chunks:
-        first, *others = chunk.split("\n")
-        unfinished.append(first)
+        lines = chunk.split("\n")
+        unfinished.append(lines[0])
         if longest is not None and sum(map(len, unfinished)) > longest:
             raise InputError(
                 f"{source} has a line that is longer than the limit of {longest:,} characters. "
                 "If the whole file is one sequence, give --format text; else save it as FASTA."
             )
-        if others:
-            yield "".join(unfinished)
-            unfinished = [others.pop()]
-            yield from others
+        if len(lines) > 1:
+            lines[0] = "".join(unfinished)
+            unfinished = [lines.pop()]
+            yield lines
     if last := "".join(unfinished):
-        yield last
+        yield [last]
 
 
 def refuse_records(opening: str, source: str, plain_format: str) -> None:

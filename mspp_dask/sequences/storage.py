@@ -1,4 +1,7 @@
-"""An index as one file: a mark, a header in JSON, aligned little-endian arrays and a checksum."""
+"""Saves an index as one file, and loads it. docs/sequences.md specifies the format.
+
+The file holds a magic string, a header in JSON, aligned little-endian arrays and a checksum.
+"""
 
 import json
 import zlib
@@ -11,14 +14,14 @@ from mspp_dask.errors import InputError
 from mspp_dask.io.atomic import atomic_file
 from mspp_dask.io.files import Where, absolute, is_url, open_binary, reading
 from mspp_dask.sequences.collection import Collection
-from mspp_dask.sequences.kernels.common import Pool
+from mspp_dask.sequences.kernels.arrays import IndexArrays
 from mspp_dask.sequences.options import SymbolSettings
 from mspp_dask.sequences.symbols import Alphabet
 
-MARK = b"mspp-seq"
+MAGIC = b"mspp-seq"
 VERSION = 1
 ALIGNMENT = 64
-_LEAD = len(MARK) + 4 + 8  # The mark, the version and the length of the header.
+_PREFIX_BYTES = len(MAGIC) + 4 + 8  # The magic string, the version and the length of the header.
 
 
 def save(collection: Collection, names: np.ndarray | None, path: Where) -> None:
@@ -35,16 +38,16 @@ def _parts(collection: Collection, names: np.ndarray | None) -> Iterator[bytes |
         if not isinstance(token, str | int):
             raise InputError(f"The token {token!r:.60} cannot be saved. Use str or int tokens.")
     labels = json.dumps(None if names is None else names.tolist()).encode()
-    arrays = [*collection.pool, collection.entry_of, np.frombuffer(labels, np.uint8)]
-    about = {
+    arrays = [*collection.arrays, collection.entry_of, np.frombuffer(labels, np.uint8)]
+    header_fields = {
         "settings": asdict(collection.settings),
         "kind": collection.alphabet.kind,
         "symbols": collection.alphabet.symbols,
         "arrays": [(array.dtype.str, len(array)) for array in arrays],
     }
-    header = json.dumps(about).encode()
-    yield MARK + VERSION.to_bytes(4, "little") + len(header).to_bytes(8, "little") + header
-    written = _LEAD + len(header)
+    header = json.dumps(header_fields).encode()
+    yield MAGIC + VERSION.to_bytes(4, "little") + len(header).to_bytes(8, "little") + header
+    written = _PREFIX_BYTES + len(header)
     for array in arrays:
         yield bytes(-written % ALIGNMENT)
         yield array.data
@@ -64,26 +67,26 @@ def load(path: Where) -> tuple[Collection, np.ndarray, int]:
         else:
             # Never written to. Read-only arrays would have Numba compile every kernel again.
             data = np.asarray(np.memmap(source, np.uint8, "c"))
-    if data[: len(MARK)].tobytes() != MARK:
+    if data[: len(MAGIC)].tobytes() != MAGIC:
         raise InputError(f"{path} is not a saved index. Make one with `mspp seq index`.")
-    if (version := _number(data[len(MARK) : len(MARK) + 4])) != VERSION:
+    if (version := _number(data[len(MAGIC) : len(MAGIC) + 4])) != VERSION:
         raise InputError(
             f"{path} is an index of format {version}, and this release reads format {VERSION}. "
             "Build it again."
         )
     if (checksum := zlib.crc32(data[:-4].data)) != _number(data[-4:]):
         raise InputError(f"The index {path} is damaged or cut short. Build it again.")
-    place = _LEAD + _number(data[_LEAD - 8 : _LEAD])
-    about = json.loads(data[_LEAD:place].tobytes())
+    place = _PREFIX_BYTES + _number(data[_PREFIX_BYTES - 8 : _PREFIX_BYTES])
+    header_fields = json.loads(data[_PREFIX_BYTES:place].tobytes())
     arrays = []
-    for dtype, length in about["arrays"]:
+    for dtype, length in header_fields["arrays"]:
         place += -place % ALIGNMENT
         arrays.append(np.frombuffer(data, dtype, length, place))
         place += arrays[-1].nbytes
-    *pool, entry_of, names = arrays
-    alphabet = Alphabet(about["kind"], about["symbols"])
-    settings = SymbolSettings(**about["settings"])
-    return Collection(settings, alphabet, Pool(*pool), entry_of), names, checksum
+    *index, entry_of, names = arrays
+    alphabet = Alphabet(header_fields["kind"], header_fields["symbols"])
+    settings = SymbolSettings(**header_fields["settings"])
+    return Collection(settings, alphabet, IndexArrays(*index), entry_of), names, checksum
 
 
 def _number(data: np.ndarray) -> int:

@@ -1,4 +1,4 @@
-"""Turns text, bytes and tokens into arrays of integers."""
+"""Normalises text, bytes and tokens, and turns them into arrays of symbol ids."""
 
 import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
@@ -11,10 +11,11 @@ from unicodedata import normalize
 import numpy as np
 
 from mspp_dask.errors import InputError
-from mspp_dask.sequences.kernels.common import SEPARATOR
+from mspp_dask.sequences.kernels.arrays import SEPARATOR
 from mspp_dask.sequences.options import SymbolSettings
 
-Spelt = str | bytes | tuple[Hashable, ...]
+SequenceLike = str | bytes | bytearray | memoryview | Iterable[Hashable]
+Prepared = str | bytes | tuple[Hashable, ...]
 
 KINDS: dict[type, str] = {str: "text", bytes: "bytes", tuple: "tokens"}
 MOST_SYMBOLS = 2**31 - 2
@@ -27,19 +28,19 @@ _TO_RNA = str.maketrans("Tt", "Uu")
 
 
 def is_missing(item: Any) -> bool:
-    """None, NaN and pandas' NA."""
+    """Whether `item` is None, NaN or pandas' NA."""
     if isinstance(item, float | np.floating):
         return bool(np.isnan(item))
     return item is None or type(item).__name__ == "NAType"
 
 
-def spell(item: Any, settings: SymbolSettings) -> Spelt:
+def prepare(item: Any, settings: SymbolSettings) -> Prepared:
     """Return `item` in the form that is compared: a plain str, bytes, or a tuple of tokens."""
-    spelt: str | bytes
+    prepared: str | bytes
     if isinstance(item, str):
-        spelt = _normal(item, settings.ignore_case)
+        prepared = _normal(item, settings.ignore_case)
     elif isinstance(item, bytes | bytearray | memoryview):
-        spelt = bytes(item).lower() if settings.ignore_case else bytes(item)
+        prepared = bytes(item).lower() if settings.ignore_case else bytes(item)
     elif isinstance(item, Iterable) and not isinstance(item, Set | Mapping):
         tokens = tuple(
             _normal(token, settings.ignore_case) if isinstance(token, str) else token
@@ -53,10 +54,12 @@ def spell(item: Any, settings: SymbolSettings) -> Spelt:
     else:
         raise InputError(f"{item!r:.60} is not a sequence. Give a str, bytes or a list of tokens.")
     if settings.words:
-        return tuple(spelt.split())
+        return tuple(prepared.split())
     if settings.tidy_spaces:
-        return " ".join(spelt.split()) if isinstance(spelt, str) else b" ".join(spelt.split())
-    return spelt
+        return (
+            " ".join(prepared.split()) if isinstance(prepared, str) else b" ".join(prepared.split())
+        )
+    return prepared
 
 
 def _normal(text: str, ignore_case: bool) -> str:
@@ -65,15 +68,15 @@ def _normal(text: str, ignore_case: bool) -> str:
     return str(normalize("NFC", text))
 
 
-def check_kind(spelt: Spelt, kind: str) -> None:
-    if KINDS[type(spelt)] != kind:
+def check_kind(prepared: Prepared, kind: str) -> None:
+    if KINDS[type(prepared)] != kind:
         raise InputError(
-            f"Cannot compare {KINDS[type(spelt)]} with {kind}. "
+            f"Cannot compare {KINDS[type(prepared)]} with {kind}. "
             "Encode, decode or split one so that both are of one kind."
         )
 
 
-def reverse_complement(strand: Spelt) -> Spelt:
+def reverse_complement(strand: Prepared) -> Prepared:
     if isinstance(strand, tuple):
         raise InputError("both_strands needs DNA as a str or bytes, not as tokens.")
     if isinstance(strand, bytes):
@@ -87,47 +90,47 @@ def reverse_complement(strand: Spelt) -> Spelt:
     return complement.translate(_TO_RNA) if "U" in strand or "u" in strand else complement
 
 
-def code_points(spelt: str | bytes) -> np.ndarray:
-    if isinstance(spelt, bytes):
-        return np.frombuffer(spelt, np.uint8)
-    if spelt.isascii():
-        return np.frombuffer(spelt.encode(), np.uint8)
-    return np.frombuffer(spelt.encode("utf-32-le", "surrogatepass"), np.uint32)
+def code_points(prepared: str | bytes) -> np.ndarray:
+    if isinstance(prepared, bytes):
+        return np.frombuffer(prepared, np.uint8)
+    if prepared.isascii():
+        return np.frombuffer(prepared.encode(), np.uint8)
+    return np.frombuffer(prepared.encode("utf-32-le", "surrogatepass"), np.uint32)
 
 
 @dataclass(frozen=True)
 class Alphabet:
-    """Ranks the known symbols from 1. All others share the next rank, which matches nothing."""
+    """Numbers the known symbols from 1. All others share the next id, which matches nothing."""
 
     kind: str
     symbols: list[Any]  # Code points in order, or tokens.
 
     @property
     def size(self) -> int:
-        """The number of ranks, with the separator and the unknown."""
+        """The number of ids, counting the separator and the id of unknown symbols."""
         return len(self.symbols) + 2
 
     @cached_property
-    def _ranks(self) -> Any:
+    def _ids(self) -> Any:
         if self.kind == "tokens":
-            return {token: rank for rank, token in enumerate(self.symbols, 1)}
-        ranks = np.full(max(self.symbols, default=0) + 2, self.size - 1, np.uint32)
-        ranks[self.symbols] = np.arange(1, self.size - 1)
-        return ranks
+            return {token: number for number, token in enumerate(self.symbols, 1)}
+        ids = np.full(max(self.symbols, default=0) + 2, self.size - 1, np.uint32)
+        ids[self.symbols] = np.arange(1, self.size - 1)
+        return ids
 
-    def encode(self, spelt: Spelt) -> np.ndarray:
-        """The ranks of a query, as uint32."""
-        check_kind(spelt, self.kind)
-        if isinstance(spelt, tuple):
-            ranks, unknown = self._ranks, self.size - 1
-            return np.array([ranks.get(token, unknown) for token in spelt], np.uint32)
-        return self._ranks.take(code_points(spelt), mode="clip")
+    def encode(self, prepared: Prepared) -> np.ndarray:
+        """Return the ids of the symbols of a query, as uint32."""
+        check_kind(prepared, self.kind)
+        if isinstance(prepared, tuple):
+            ids, unknown = self._ids, self.size - 1
+            return np.array([ids.get(token, unknown) for token in prepared], np.uint32)
+        return self._ids.take(code_points(prepared), mode="clip")
 
 
 def join(pieces: Sequence[Any]) -> tuple[Alphabet, np.ndarray, np.ndarray]:
-    """Return the alphabet of spelt pieces of one kind, their ranks, and where each piece starts.
+    """Concatenate prepared sequences of one kind, with a separator after each.
 
-    Every piece is followed by a separator. The last start is the length of the ranks.
+    Returns their alphabet, their ids, and the offset of each sequence followed by the total length.
     """
     starts = np.zeros(len(pieces) + 1, np.int64)
     np.cumsum(np.fromiter(map(len, pieces), np.int64, len(pieces)) + 1, out=starts[1:])
@@ -140,15 +143,15 @@ def join(pieces: Sequence[Any]) -> tuple[Alphabet, np.ndarray, np.ndarray]:
     if kind == "tokens":
         tokens = tuple(chain.from_iterable(pieces))
         alphabet = Alphabet(kind, list(dict.fromkeys(tokens)))
-        ranks: np.ndarray = alphabet.encode(tokens).astype(_rank_type(alphabet))
+        ids: np.ndarray = alphabet.encode(tokens).astype(_id_type(alphabet))
     else:
         codes = code_points((b"" if kind == "bytes" else "").join(pieces))
         present = np.zeros(int(codes.max(initial=0)) + 1, bool)
         present[codes] = True
         alphabet = Alphabet(kind, np.flatnonzero(present).tolist())
-        ranks = alphabet._ranks.astype(_rank_type(alphabet))[codes]
-    return alphabet, np.insert(ranks, starts[1:] - np.arange(1, len(starts)), SEPARATOR), starts
+        ids = alphabet._ids.astype(_id_type(alphabet))[codes]
+    return alphabet, np.insert(ids, starts[1:] - np.arange(1, len(starts)), SEPARATOR), starts
 
 
-def _rank_type(alphabet: Alphabet) -> type:
+def _id_type(alphabet: Alphabet) -> type:
     return np.uint8 if alphabet.size <= 256 else np.uint32

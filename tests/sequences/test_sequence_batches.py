@@ -51,7 +51,7 @@ def test_equal_items_end_the_search_at_once():
 
 
 def test_an_answer_beyond_memory_is_refused(monkeypatch):
-    monkeypatch.setattr(batches, "ROW_BYTES", 10**7)
+    monkeypatch.setattr(batches, "MATCH_BYTES", 10**7)
     index = SequenceIndex(["same"] * 5000)
     with pytest.raises(InputError, match="Raise threshold"):
         index.pairs(threshold=0.5)

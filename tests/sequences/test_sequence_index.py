@@ -24,7 +24,7 @@ def test_small_pools_follow_the_equation(items, query, question):
 
 
 def make_pool(kind, random):
-    """Pools that are large enough for the bounds to be used."""
+    """Collections that are large enough for the bounds to be used."""
     letters = "abcdefghijkl"
     families = [noise(random, 25, letters) for _ in range(40)]
     items = {

@@ -65,7 +65,7 @@ def test_either_side_of_the_switch_to_a_suffix_array(letters, sizes):
 
 
 @pytest.mark.parametrize("letters", ["a", "AC", "ACGT", "".join(map(chr, range(0x4E00, 0x5000)))])
-def test_seeds_and_the_suffix_array_both_follow_the_equation(letters, monkeypatch):
+def test_kmers_and_the_suffix_array_both_follow_the_equation(letters, monkeypatch):
     monkeypatch.setattr(scores, "DIRECT_COMPARISONS", -1)
     random = Random(0)
     for _ in range(60):
@@ -79,10 +79,10 @@ def test_seeds_and_the_suffix_array_both_follow_the_equation(letters, monkeypatc
                 assert similarity(query, text) == float(quick(query, text))
                 for span in matched_spans(query, text):
                     assert text[span.text_start :][: span.length] == span.match
-                second_time.setattr(suffixes, "_seeded_matches", lambda *_: None)
+                second_time.setattr(suffixes, "_kmer_matches", lambda *_: None)
 
 
-def test_seeds_give_way_to_the_suffix_array_on_repeats(monkeypatch):
+def test_kmers_give_way_to_the_suffix_array_on_repeats(monkeypatch):
     sorts, sort = [], suffixes.divsufsort
     monkeypatch.setattr(suffixes, "divsufsort", lambda ranks: sorts.append(1) or sort(ranks))
     genome = noise(Random(0), 100_000, "ACGT")

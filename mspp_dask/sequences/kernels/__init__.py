@@ -1,5 +1,5 @@
-"""Numba kernels for sequences: arrays in, arrays out.
+"""Numba kernels for sequences. They take arrays and return arrays.
 
-A query's *total* against a text is the numerator of the paper's equation (4): the summed lengths
-of the query's substrings that occur in the text.
+The *total* of a query against a text is the numerator of the score: the summed lengths of the
+query's substrings that occur in the text. An *entry* is a distinct item of an indexed collection.
 """

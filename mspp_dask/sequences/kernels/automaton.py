@@ -1,35 +1,39 @@
-"""The suffix automaton of a query, which scores any text in time linear in that text."""
+"""The suffix automaton of a query, which scores any text in time linear in the text's length.
+
+The construction is that of Blumer and others (1985). A text is run through the automaton to find
+the longest match that reaches each state, and the total follows from those lengths.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from mspp_dask.sequences.kernels.bits import position_masks, short_total
-from mspp_dask.sequences.kernels.common import LIMB, inner, leaf, power_of_two, triangle
+from mspp_dask.sequences.kernels.arrays import LOW_BITS, inlined, internal, power_of_two, triangle
+from mspp_dask.sequences.kernels.bit_parallel import bit_parallel_total, position_masks
 
 SOURCE, LETTER, TARGET, SIBLING = range(4)
-MOST_MOVES = 1 << 21
+MOST_TRANSITIONS = 1 << 21
 
 
 class Automaton(NamedTuple):
     """A state stands for the substrings that end at the same places in the query. 0 is the root."""
 
-    masks: np.ndarray  # For `short_total`, which is tried first.
+    masks: np.ndarray  # For `bit_parallel_total`, which is tried first.
     letters: np.ndarray  # By symbol, its number among the query's own from 1, or 0.
     longest: np.ndarray  # By state, the length of its longest substring.
-    links: np.ndarray  # By state, that of the next shorter suffix.
+    links: np.ndarray  # By state, its suffix link.
     counts: np.ndarray  # By state, how often its substrings occur in the query.
     edges: np.ndarray  # Rows of SOURCE, LETTER, TARGET and SIBLING, from row 1.
     slots: np.ndarray  # A hash table of rows of `edges`.
-    moves: np.ndarray  # Remembers `_move` by state and letter; empty if that would be too large.
-    width: int  # Letters, with 0.
+    transitions: np.ndarray  # Caches `_transition`; empty if the table would be too large.
+    states: int
     matched: np.ndarray  # Scratch: by state, its longest substring in the text, or -1.
     visited: np.ndarray  # Scratch: the states that have one.
 
 
-@leaf
+@inlined
 def _slot(slots: np.ndarray, edges: np.ndarray, state: int, letter: int) -> int:
-    """The slot that holds this edge, or the empty one where it belongs."""
+    """Find the slot of the hash table that holds this edge, or the empty slot where it belongs."""
     mask = len(slots) - 1
     slot = ((state * 0x9E3779B97F4A7C1 + letter * 0x2545F4914F6CDD1D) >> 24) & mask
     while slots[slot] and (
@@ -39,8 +43,8 @@ def _slot(slots: np.ndarray, edges: np.ndarray, state: int, letter: int) -> int:
     return slot
 
 
-@leaf
-def _grow(
+@inlined
+def _add_symbols(
     query: np.ndarray,
     letters: np.ndarray,
     longest: np.ndarray,
@@ -50,7 +54,7 @@ def _grow(
     slots: np.ndarray,
     newest: np.ndarray,
 ) -> np.int64:
-    """Add the query's symbols one by one (Blumer's construction). Return the number of states."""
+    """Add the query's symbols to the automaton one by one, and return the number of states."""
     states, used, last = np.int64(1), 0, np.int64(0)
     links[0] = -1
     for symbol in query:
@@ -93,9 +97,9 @@ def _grow(
     return states
 
 
-@leaf
+@inlined
 def _pass_counts_up(links: np.ndarray, counts: np.ndarray, waiting: np.ndarray) -> None:
-    """Add each state's count to its link's, once all that link to it have been added."""
+    """Sum the counts of occurrences up the tree of suffix links, children before parents."""
     for state in range(1, len(links)):
         waiting[links[state]] += 1
     for state in range(1, len(links)):
@@ -106,9 +110,13 @@ def _pass_counts_up(links: np.ndarray, counts: np.ndarray, waiting: np.ndarray) 
             waiting[state] -= 1
 
 
-@inner
+@internal
 def build_automaton(query: np.ndarray, letters: np.ndarray, masks: np.ndarray) -> Automaton:
-    """`letters` and `masks` hold a zero for each symbol, and are set at those of the query."""
+    """Build the automaton of `query`.
+
+    `letters` and `masks` must hold a zero for each symbol of the alphabet. They are set at the
+    query's symbols, and the caller clears those before it uses them again.
+    """
     width = 1
     for symbol in query:
         if not letters[symbol]:
@@ -120,20 +128,24 @@ def build_automaton(query: np.ndarray, letters: np.ndarray, masks: np.ndarray) -
     visited = np.zeros(most, np.int32)
     edges = np.empty((3 * len(query) + 1, 4), np.int32)
     slots = np.zeros(power_of_two(2 * len(edges)), np.int32)
-    states = _grow(query, letters, longest, links, counts, edges, slots, visited)
+    states = _add_symbols(query, letters, longest, links, counts, edges, slots, visited)
     _pass_counts_up(links[:states], counts, matched)
     for state in range(states):
         matched[state] = -1 if state else 0
-    moves = np.zeros(states * width if states * width <= MOST_MOVES else 0, np.int64)
+    transitions = np.zeros(states * width if states * width <= MOST_TRANSITIONS else 0, np.int64)
     masks = position_masks(query, masks)
     return Automaton(
-        masks, letters, longest, links, counts, edges, slots, moves, width, matched, visited
+        masks, letters, longest, links, counts, edges, slots, transitions, states, matched, visited
     )
 
 
-@leaf
-def _move(automaton: Automaton, state: int, letter: int) -> int:
-    """The next state in the low 32 bits and, above them, 1 + the longest that the match can be."""
+@inlined
+def _transition(automaton: Automaton, state: int, letter: int) -> int:
+    """Follow `letter` from `state`, along suffix links if it has no such edge.
+
+    The low 32 bits of the result are the next state, and the high bits are 1 + the greatest length
+    that the match can then have.
+    """
     while letter:
         edge = automaton.slots[_slot(automaton.slots, automaton.edges, state, letter)]
         if edge:
@@ -142,23 +154,24 @@ def _move(automaton: Automaton, state: int, letter: int) -> int:
     return 1 << 32
 
 
-@leaf
-def total_of(automaton: Automaton, text: np.ndarray) -> tuple[int, int]:
-    """The query's total against `text`, as its parts above and below LIMB bits."""
-    masks, letters, longest, links, counts, _, _, moves, width, matched, visited = automaton
-    low = short_total(masks, text) if len(masks) else -1
+@inlined
+def automaton_total(automaton: Automaton, text: np.ndarray) -> tuple[int, int]:
+    """Return the query's total against `text`, as its high part and its LOW_BITS."""
+    masks, letters, longest, links, counts, _, _, transitions, states, matched, visited = automaton
+    low = bit_parallel_total(masks, text) if len(masks) else -1
     if low >= 0:
         return 0, low
     state, length, seen = np.uint64(0), 0, 0
-    for symbol in text:
-        letter = np.int64(letters[symbol])
-        place = np.uint64(np.int64(state) * width + letter)
-        move = moves[place] if len(moves) else 0
-        if not move:
-            move = _move(automaton, np.int64(state), letter)
-            if len(moves):
-                moves[place] = move
-        state, length = np.uint64(move & 0xFFFFFFFF), min(length + 1, (move >> 32) - 1)
+    for offset in range(len(text)):
+        letter = np.int64(letters[text[np.uint64(offset)]])
+        # The table is by letter first, so that the product need not wait for the state.
+        place = np.uint64(letter * states) + state
+        transition = transitions[place] if len(transitions) else 0
+        if not transition:
+            transition = _transition(automaton, np.int64(state), letter)
+            if len(transitions):
+                transitions[place] = transition
+        state, length = np.uint64(transition & 0xFFFFFFFF), min(length + 1, (transition >> 32) - 1)
         # Whether a state is new cannot be predicted, so these lists grow without a branch.
         before = matched[state]
         matched[state], visited[np.uint64(seen)] = max(before, length), state
@@ -175,6 +188,6 @@ def total_of(automaton: Automaton, text: np.ndarray) -> tuple[int, int]:
         found = np.uint32(visited[each])
         shorter = longest[np.uint32(links[found])]
         low += counts[found] * (triangle(matched[found]) - triangle(shorter))
-        high, low = high + (low >> LIMB), low & ((1 << LIMB) - 1)
+        high, low = high + (low >> LOW_BITS), low & ((1 << LOW_BITS) - 1)
         matched[found] = -1
     return high, low

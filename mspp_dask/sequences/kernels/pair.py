@@ -1,8 +1,11 @@
-"""The longest match in one text of each position of one query, and where in the text it is."""
+"""Finds, for each position of one query, its longest match in one text and where that starts.
+
+These lengths are the matching statistics of Chang and Lawler (1994).
+"""
 
 import numpy as np
 
-from mspp_dask.sequences.kernels.common import LIMB, triangle
+from mspp_dask.sequences.kernels.arrays import LOW_BITS, triangle
 from mspp_dask.simd.jit import kernel
 
 SHORT_TEXT = (1 << 16) - 1
@@ -10,7 +13,10 @@ SHORT_TEXT = (1 << 16) - 1
 
 @kernel
 def match_directly(query: np.ndarray, text: np.ndarray) -> np.ndarray:
-    """Return rows of lengths and of places, by comparing all symbols. For up to SHORT_TEXT."""
+    """Return a row of match lengths and a row of text offsets, by dynamic programming.
+
+    The text has at most SHORT_TEXT symbols.
+    """
     matches = np.empty((2, len(query)), np.int64)
     runs, later = np.zeros(len(text) + 1, np.uint32), np.zeros(len(text) + 1, np.uint32)
     for i in range(len(query) - 1, -1, -1):
@@ -25,10 +31,11 @@ def match_directly(query: np.ndarray, text: np.ndarray) -> np.ndarray:
 
 @kernel
 def match_sorted(joined: np.ndarray, suffixes: np.ndarray, size: int) -> np.ndarray:
-    """The same, from the suffix array of the query, a unique symbol, the text and a separator.
+    """Return what `match_directly` does, given the suffix array of `joined`.
 
-    A query suffix matches best with the nearest text suffix on either side. If position i matches
-    L symbols on one side, position i + 1 matches at least L - 1 there, so the work is linear.
+    `joined` is the query of `size` symbols, a unique symbol, the text and a separator. A query
+    suffix matches best with the nearest text suffix on either side. If position i matches L symbols
+    on one side, position i + 1 matches at least L - 1 there, so the work is linear.
     """
     matches = np.zeros((2, size), np.int64)
     nearest, end = np.empty(size + 1, np.uint32), len(joined) - 1
@@ -51,9 +58,9 @@ def match_sorted(joined: np.ndarray, suffixes: np.ndarray, size: int) -> np.ndar
 
 @kernel
 def sum_triangles(lengths: np.ndarray) -> tuple[int, int]:
-    """The total of these match lengths, as its parts above and below LIMB bits."""
+    """Return the total for these match lengths, as its high part and its LOW_BITS."""
     high = low = 0
     for length in lengths:
         low += triangle(length)
-        high, low = high + (low >> LIMB), low & ((1 << LIMB) - 1)
+        high, low = high + (low >> LOW_BITS), low & ((1 << LOW_BITS) - 1)
     return high, low

@@ -1,18 +1,31 @@
-"""The best items of a pool for each query: by bounds from the index, by scan, or by halving."""
+"""Finds the best items for each query: by branch and bound, by a scan, or by halving.
+
+Branch and bound takes its upper bounds from `intervals`, and scores only the entries that could
+still be among the best. It falls back to the scan when that looks cheaper, so both are exact.
+Halving is the dichotomic search of Karić and Vejzović, and is approximate.
+"""
 
 import numpy as np
 
-from mspp_dask.sequences.kernels.automaton import Automaton, build_automaton, total_of
-from mspp_dask.sequences.kernels.bits import WORD
-from mspp_dask.sequences.kernels.common import CAP, LIMB, Pool, inner, leaf, power_of_two, triangle
-from mspp_dask.sequences.kernels.heap import admits, bar, is_full, new_heap, push, sort_heap
-from mspp_dask.sequences.kernels.windows import (
+from mspp_dask.sequences.kernels.arrays import (
+    LOW_BITS,
+    MAX_LCP,
+    IndexArrays,
+    inlined,
+    internal,
+    power_of_two,
+    triangle,
+)
+from mspp_dask.sequences.kernels.automaton import Automaton, automaton_total, build_automaton
+from mspp_dask.sequences.kernels.best import accepts, cutoff, is_full, keep, new_best, ranked
+from mspp_dask.sequences.kernels.bit_parallel import WORD
+from mspp_dask.sequences.kernels.intervals import (
     HIGH,
     LONGEST,
     LOW,
     add_gains,
     locate,
-    walk_total,
+    suffix_array_total,
     widen,
 )
 from mspp_dask.simd.jit import kernel
@@ -23,177 +36,198 @@ EXACT, SCAN, HALVING = range(3)
 SHORT_SCAN_COST, LONG_SCAN_COST = 1.3, 2.8  # Per symbol, for queries up to WORD and beyond it.
 LOCATE_COST = 130  # Per query position.
 STEP_COST = 1.0  # Per symbol that matches while locating.
-POSTING_COST = 2.0  # Per suffix in a window.
-WIDEN_COST, WINDOW_COST = 0.1, 50.0  # Per suffix looked at, and per window.
+POSTING_COST = 2.0  # Per suffix in an interval.
+WIDEN_COST, INTERVAL_COST = 0.1, 50.0  # Per suffix looked at, and per interval.
 SLOT_COST, MATCH_COST = 0.5, 150  # Per slot of the table of gains, and per entry shortlisted.
-PATIENCE = 0.12  # The share of a scan's cost that the index may spend before it gives way to one.
-# With enough entries for each match wanted, and a query whose matches cannot pass CAP, the index
-# nearly always wins if it may finish. It gets this much per query position, up to so many scans.
+INDEX_COST_SHARE = 0.12  # The share of a scan's cost that branch and bound may spend.
+# With TRIAL_ENTRIES for each match wanted and a query of up to MAX_LCP symbols, branch and bound
+# nearly always wins. It may then spend TRIAL_COST per query position, up to TRIAL_SCANS scans.
 TRIAL_ENTRIES, TRIAL_COST, TRIAL_SCANS = 128, 4000, 1.5
-GROWTH = 3
-UNBOUNDED = 1 << LIMB
+GROWTH = 3  # The factor by which the intervals widen at each step.
+NO_BOUND = 1 << LOW_BITS
 
 
-@leaf
+@inlined
 def _has(bits: np.ndarray, entry: int) -> bool:
     return bits[entry >> 6] >> (entry & 63) & 1 == 1
 
 
-@leaf
+@inlined
 def _add(bits: np.ndarray, entry: int) -> None:
     bits[entry >> 6] |= 1 << (entry & 63)
 
 
-@leaf
-def _total(pool: Pool, automaton: Automaton, windows: np.ndarray, start: int, stop: int) -> int:
-    """The total against the entries start:stop together, by the cheaper of two ways."""
-    text = pool.text[pool.starts[start] : pool.starts[stop] - 1]
-    if 0 < 2 * windows.shape[1] * len(pool.text) < len(text) * len(text):
-        total = walk_total(pool, windows, start, stop, len(text) // 2)
+@inlined
+def _total(
+    index: IndexArrays, automaton: Automaton, intervals: np.ndarray, start: int, stop: int
+) -> int:
+    """Return the total against the entries start:stop together, by the cheaper of two ways."""
+    text = index.text[index.starts[start] : index.starts[stop] - 1]
+    if 0 < 2 * intervals.shape[1] * len(index.text) < len(text) * len(text):
+        total = suffix_array_total(index, intervals, start, stop, len(text) // 2)
         if total >= 0:
             return total
-    return total_of(automaton, text)[1]
+    return automaton_total(automaton, text)[1]
 
 
-@leaf
-def _offer(pool: Pool, best: np.ndarray, total: int, entry: int, barred: int) -> None:
-    """Offer each item of `entry`, but for the one at position `barred`."""
-    position = np.int64(pool.first[entry])
-    while position >= 0 and admits(best, total, position):
-        if position != barred:
-            push(best, total, position)
-        position = pool.next_copy[position]
+@inlined
+def _offer(index: IndexArrays, best: np.ndarray, total: int, entry: int, excluded: int) -> None:
+    """Offer `best` every item that equals `entry`, except the one at position `excluded`."""
+    position = np.int64(index.first[entry])
+    while position >= 0 and accepts(best, total, position):
+        if position != excluded:
+            keep(best, total, position)
+        position = index.next_equal[position]
 
 
-@leaf
-def _shortlist(
-    pool: Pool, windows: np.ndarray, gains: np.ndarray, listed: np.ndarray, heap: np.ndarray
+@inlined
+def _fill_shortlist(
+    index: IndexArrays,
+    intervals: np.ndarray,
+    gains: np.ndarray,
+    listed: np.ndarray,
+    shortlist: np.ndarray,
 ) -> None:
-    """Offer `heap` the gain of each entry in a window that is not yet `listed`."""
-    mask, least = np.uint64(len(gains) - 1), max(bar(heap), 1)
-    if len(gains) >= len(pool.first):  # Each entry has a slot of its own.
-        for entry in range(len(pool.first)):
+    """Offer `shortlist` the gain of each entry that is in an interval and not yet `listed`."""
+    mask, least = np.uint64(len(gains) - 1), max(cutoff(shortlist), 1)
+    if len(gains) >= len(index.first):  # Each entry has a slot of its own.
+        for entry in range(len(index.first)):
             if gains[entry] >= least and not _has(listed, entry):
-                push(heap, gains[entry], entry)
-                least = max(bar(heap) + is_full(heap), 1)
+                keep(shortlist, gains[entry], entry)
+                least = max(cutoff(shortlist) + is_full(shortlist), 1)
         return
-    for i in range(windows.shape[1]):
-        for owner in pool.owners[windows[LOW, i] : windows[HIGH, i]]:
-            gain, met = gains[owner & mask], np.int64(owner)
+    for i in range(intervals.shape[1]):
+        for entry in index.suffix_entries[intervals[LOW, i] : intervals[HIGH, i]]:
+            gain, met = gains[entry & mask], np.int64(entry)
             if gain >= least and not _has(listed, met):
                 _add(listed, met)
-                if admits(heap, gain, met):
-                    push(heap, gain, met)
-                    least = bar(heap)
+                if accepts(shortlist, gain, met):
+                    keep(shortlist, gain, met)
+                    least = cutoff(shortlist)
 
 
-@inner
+@internal
 def _scan(
-    pool: Pool,
+    index: IndexArrays,
     automaton: Automaton,
-    windows: np.ndarray,
-    ceiling: int,
+    intervals: np.ndarray,
+    upper_bound: int,
     best: np.ndarray,
     scored: np.ndarray,
-    barred: int,
+    excluded: int,
     stop: int,
 ) -> bool:
-    """Score the entries before `stop` that are not yet `scored`. Return whether none can follow."""
-    for entry in range(len(pool.first)):
-        if not admits(best, ceiling, np.int64(pool.first[entry])):
+    """Score the entries before `stop` that are not yet `scored`.
+
+    Returns whether the search is complete, because no later entry can be among the best.
+    """
+    for entry in range(len(index.first)):
+        if not accepts(best, upper_bound, np.int64(index.first[entry])):
             break
         if entry == stop:
             return False
         if not _has(scored, entry):
             _add(scored, entry)
-            _offer(pool, best, _total(pool, automaton, windows, entry, entry + 1), entry, barred)
+            _offer(
+                index, best, _total(index, automaton, intervals, entry, entry + 1), entry, excluded
+            )
     return True
 
 
-@leaf
-def _allowance(pool: Pool, size: int, best: np.ndarray, ceiling: int) -> float:
-    """What the index may spend. Once the bar is at the ceiling, a scan ends at the worst match."""
-    ahead = (best[1, 1] + 1) / len(pool.next_copy) if is_full(best) and bar(best) >= ceiling else 1
-    scan = (SHORT_SCAN_COST if size <= WORD else LONG_SCAN_COST) * len(pool.text) * ahead
-    enough = len(pool.first) * ahead >= TRIAL_ENTRIES * len(best) and size <= CAP
-    return max(PATIENCE * scan, min(TRIAL_SCANS * scan, TRIAL_COST * size) * enough)
+@inlined
+def _cost_limit(index: IndexArrays, size: int, best: np.ndarray, upper_bound: int) -> float:
+    """Return the nanoseconds that branch and bound may spend before it falls back to a scan.
+
+    Once the cutoff equals `upper_bound`, a scan would stop at the worst match, and so costs less.
+    """
+    ahead = (
+        (best[1, 1] + 1) / len(index.next_equal)
+        if is_full(best) and cutoff(best) >= upper_bound
+        else 1
+    )
+    scan = (SHORT_SCAN_COST if size <= WORD else LONG_SCAN_COST) * len(index.text) * ahead
+    enough = len(index.first) * ahead >= TRIAL_ENTRIES * len(best) and size <= MAX_LCP
+    return max(INDEX_COST_SHARE * scan, min(TRIAL_SCANS * scan, TRIAL_COST * size) * enough)
 
 
-@inner
-def _narrow(
-    pool: Pool,
+@internal
+def _branch_and_bound(
+    index: IndexArrays,
     automaton: Automaton,
-    windows: np.ndarray,
-    ceiling: int,
+    intervals: np.ndarray,
+    upper_bound: int,
     best: np.ndarray,
     scored: np.ndarray,
-    barred: int,
+    excluded: int,
     spent: float,
 ) -> bool:
-    """Score the entries with the highest bounds, widening the windows until no other can enter.
+    """Score the entries with the highest bounds, and widen the intervals until no other can win.
 
-    Return False if a scan of the entries that are not yet `scored` has become the better way.
+    Returns False if it has become cheaper to scan the entries that are not yet `scored`.
     """
-    size, entries = windows.shape[1], len(pool.first)
+    size, entries = intervals.shape[1], len(index.first)
     wanted = min(len(best), entries)  # One more than the matches asked for.
-    widening, width, walked = WINDOW_COST * size, np.int64(1), -1
+    widening, width, walked = INTERVAL_COST * size, np.int64(1), -1
     while True:
-        allowed = _allowance(pool, size, best, ceiling)
-        if spent + 2 * widening > allowed or width > GROWTH * len(pool.text):
+        allowed = _cost_limit(index, size, best, upper_bound)
+        if spent + 2 * widening > allowed or width > GROWTH * len(index.text):
             return False
-        base, postings, in_vain = widen(pool.shared, windows, width)
-        widening = WIDEN_COST * (postings + in_vain) + WINDOW_COST * size
+        outer_bound, postings, rejected = widen(index.lcp, intervals, width)
+        widening = WIDEN_COST * (postings + rejected) + INTERVAL_COST * size
         spent, width = spent + widening, GROWTH * width
-        # If even the longest matches are common, an early item may well hold them all.
-        early = width // 8 if base == ceiling else 0
-        if _scan(pool, automaton, windows, ceiling, best, scored, barred, early):
+        # If even the longest matches are common, one of the first items may hold them all.
+        early = width // 8 if outer_bound == upper_bound else 0
+        if _scan(index, automaton, intervals, upper_bound, best, scored, excluded, early):
             return True
-        if postings <= (walked if base < bar(best) else GROWTH * walked):
+        if postings <= (walked if outer_bound < cutoff(best) else GROWTH * walked):
             continue
         walked = postings
         slots = power_of_two(min(2 * postings, entries))
         spent += POSTING_COST * postings + SLOT_COST * slots
-        if spent > allowed * (2 if base < bar(best) else 1):  # This walk is likely the last.
+        if spent > allowed * (2 if outer_bound < cutoff(best) else 1):  # Likely the last walk.
             return False
         gains = np.zeros(slots, np.int64)
-        add_gains(pool, windows, gains, ceiling - base)
-        # Once the base is under the bar, scoring may cost as much as the next walk would.
-        affordable = GROWTH * POSTING_COST * postings / LONG_SCAN_COST * entries / len(pool.text)
-        room = wanted + (int(affordable) if base < bar(best) else 0)
-        shortlist = new_heap(room, bar(best) - base)
-        _shortlist(pool, windows, gains, scored.copy(), shortlist)
+        add_gains(index, intervals, gains, upper_bound - outer_bound)
+        # Once the outer bound is below the cutoff, scoring may cost as much as the next walk.
+        affordable = GROWTH * POSTING_COST * postings / LONG_SCAN_COST * entries / len(index.text)
+        room = wanted + (int(affordable) if outer_bound < cutoff(best) else 0)
+        shortlist = new_best(room, cutoff(best) - outer_bound)
+        _fill_shortlist(index, intervals, gains, scored.copy(), shortlist)
         spent += MATCH_COST * min(shortlist[0, 0], wanted)
-        settled = not is_full(shortlist)
-        for row in range(1, sort_heap(shortlist) + 1):
-            entry = shortlist[row, 1]
-            if not admits(best, base + shortlist[row, 0], np.int64(pool.first[entry])):
-                settled = True
+        finished = not is_full(shortlist)
+        candidates = ranked(shortlist)
+        for row in range(len(candidates)):
+            gain, entry = candidates[row, 0], candidates[row, 1]
+            if not accepts(best, outer_bound + gain, np.int64(index.first[entry])):
+                finished = True
                 break
             _add(scored, entry)
-            if pool.first[entry] != barred or pool.next_copy[barred] >= 0:
-                total = _total(pool, automaton, windows, entry, entry + 1)
-                _offer(pool, best, total, entry, barred)
-        if settled and base < bar(best):
+            if index.first[entry] != excluded or index.next_equal[excluded] >= 0:
+                total = _total(index, automaton, intervals, entry, entry + 1)
+                _offer(index, best, total, entry, excluded)
+        if finished and outer_bound < cutoff(best):
             return True
 
 
-@leaf
-def _halve(pool: Pool, automaton: Automaton, windows: np.ndarray, best: np.ndarray) -> None:
-    """The paper's dichotomic search: keep the half whose concatenation scores higher."""
-    start, stop = np.int64(0), np.int64(len(pool.first))
+@inlined
+def _halve(
+    index: IndexArrays, automaton: Automaton, intervals: np.ndarray, best: np.ndarray
+) -> None:
+    """Keep the half of the entries whose concatenation scores higher, until one entry is left."""
+    start, stop = np.int64(0), np.int64(len(index.first))
     while stop - start > 1:
         middle = (start + stop) >> 1
-        left = _total(pool, automaton, windows, start, middle)
-        if left >= _total(pool, automaton, windows, middle, stop):
+        left = _total(index, automaton, intervals, start, middle)
+        if left >= _total(index, automaton, intervals, middle, stop):
             stop = middle
         else:
             start = middle
-    _offer(pool, best, _total(pool, automaton, windows, start, stop), start, np.int64(-1))
+    _offer(index, best, _total(index, automaton, intervals, start, stop), start, np.int64(-1))
 
 
 @kernel
 def search_queries(
-    pool: Pool,
+    index: IndexArrays,
     alphabet: int,
     symbols: np.ndarray,
     queries: np.ndarray,
@@ -202,46 +236,55 @@ def search_queries(
     method: int,
     most_rows: int,
 ) -> np.ndarray:
-    """Return rows of query, position and total: by query, best first.
+    """Return rows of query number, item position and total, by query and then best first.
 
-    A row of `queries` has a start and a stop in `symbols`, and a position that may not match, or
-    -1. A total within rounding of `threshold` is let through. The search ends early once there
-    are more than `most_rows`. The pool must have an entry.
+    A row of `queries` has a start and a stop in `symbols`, and the position of an item to exclude,
+    or -1. A total within rounding of `threshold` is returned too. The search stops once it has more
+    than `most_rows`. The index must not be empty.
     """
     found, rows = np.empty((len(queries), 3), np.int64), 0
     letters, masks = np.zeros(alphabet, np.int32), np.zeros(alphabet, np.int64)
     for number in range(len(queries)):
-        query, barred = symbols[queries[number, 0] : queries[number, 1]], queries[number, 2]
+        query, excluded = symbols[queries[number, 0] : queries[number, 1]], queries[number, 2]
         size = len(query)
         floor = np.int64(threshold * (1 - 1e-14) * size * (size + 1) * (size + 2) / 6)
-        best = new_heap(top, max(floor, threshold > 0))
+        best = new_best(top, max(floor, threshold > 0))
         automaton = build_automaton(query, letters, masks)
-        allowed = _allowance(pool, size, best, UNBOUNDED) - LOCATE_COST * size
+        allowed = _cost_limit(index, size, best, NO_BOUND) - LOCATE_COST * size
         steps = int(allowed / STEP_COST) if method != SCAN else -1
-        windows, left = locate(pool, query if steps >= 0 else query[:0], steps)
+        intervals, left = locate(index, query if steps >= 0 else query[:0], steps)
         indexed, spent = left >= 0, LOCATE_COST * size + STEP_COST * (steps - left)
         if not indexed:
-            windows = np.zeros((len(windows), 0), np.int64)
-        ceiling = 0 if indexed else UNBOUNDED  # No item's total is higher.
-        for longest in windows[LONGEST]:
-            ceiling += triangle(longest)
-        scored = np.zeros(len(pool.first) // 64 + 1, np.int64)
+            intervals = np.zeros((len(intervals), 0), np.int64)
+        upper_bound = 0 if indexed else NO_BOUND  # No item's total is higher.
+        for longest in intervals[LONGEST]:
+            upper_bound += triangle(longest)
+        scored = np.zeros(len(index.first) // 64 + 1, np.int64)
         if method == HALVING:
-            _halve(pool, automaton, windows, best)
+            _halve(index, automaton, intervals, best)
         elif not (
-            indexed and _narrow(pool, automaton, windows, ceiling, best, scored, barred, spent)
+            indexed
+            and _branch_and_bound(
+                index, automaton, intervals, upper_bound, best, scored, excluded, spent
+            )
         ):
-            _scan(pool, automaton, windows, ceiling, best, scored, barred, len(pool.first))
+            _scan(
+                index, automaton, intervals, upper_bound, best, scored, excluded, len(index.first)
+            )
         for symbol in query:  # There may be millions of tokens, so these are not made anew.
             letters[symbol] = masks[symbol] = 0
-        matches = sort_heap(best)
-        if rows + matches > len(found):
-            kept, found = found, np.empty((2 * (rows + matches), 3), np.int64)
+        matches = ranked(best)
+        if rows + len(matches) > len(found):
+            kept, found = found, np.empty((2 * (rows + len(matches)), 3), np.int64)
             for row in range(rows):
                 for column in range(3):
                     found[row, column] = kept[row, column]
-        for row in range(1, matches + 1):
-            found[rows, 0], found[rows, 1], found[rows, 2] = number, best[row, 1], best[row, 0]
+        for row in range(len(matches)):
+            found[rows, 0], found[rows, 1], found[rows, 2] = (
+                number,
+                matches[row, 1],
+                matches[row, 0],
+            )
             rows += 1
         if rows > most_rows:
             break
@@ -249,11 +292,11 @@ def search_queries(
 
 
 @kernel
-def all_totals(pool: Pool, alphabet: int, query: np.ndarray) -> np.ndarray:
-    """Return both parts of the total of each entry, for a query of any length."""
+def all_totals(index: IndexArrays, alphabet: int, query: np.ndarray) -> np.ndarray:
+    """Return each entry's total, as its high part and its LOW_BITS, for a query of any length."""
     automaton = build_automaton(query, np.zeros(alphabet, np.int32), np.zeros(alphabet, np.int64))
-    totals = np.empty((len(pool.first), 2), np.int64)
+    totals = np.empty((len(index.first), 2), np.int64)
     for entry in range(len(totals)):
-        text = pool.text[pool.starts[entry] : pool.starts[entry + 1]]
-        totals[entry, 0], totals[entry, 1] = total_of(automaton, text)
+        text = index.text[index.starts[entry] : index.starts[entry + 1]]
+        totals[entry, 0], totals[entry, 1] = automaton_total(automaton, text)
     return totals

@@ -1,26 +1,30 @@
-"""Scores a query of up to WORD symbols with one bit a position, while its matches are short.
+"""Scores a query of up to 64 symbols with one bit for each position, if its matches are short.
 
-That is several times quicker than the automaton, and most items of most pools have no long match.
+This is the Shift-And algorithm (Baeza-Yates and Gonnet, 1992), run for each match length up to
+five. It is several times quicker than the automaton, and most items have no longer match.
 """
 
 import numpy as np
 
-from mspp_dask.sequences.kernels.common import inner, leaf, popcount
+from mspp_dask.sequences.kernels.arrays import inlined, internal, popcount
 
 WORD = 64
 
 
-@inner
+@internal
 def position_masks(query: np.ndarray, zeros: np.ndarray) -> np.ndarray:
-    """Mark by symbol the positions of the query that hold it. Empty if the query is too long."""
+    """For each symbol, set the bits of the query positions that hold it.
+
+    `zeros` has a zero for each symbol, and is filled in place. A longer query gets an empty array.
+    """
     masks = zeros[: len(zeros) if len(query) <= WORD else 0]
     for position in range(len(query) if len(masks) else 0):
         masks[query[position]] |= 1 << position
     return masks
 
 
-@leaf
-def short_total(masks: np.ndarray, text: np.ndarray) -> int:
+@inlined
+def bit_parallel_total(masks: np.ndarray, text: np.ndarray) -> int:
     """The query's total against `text`, or -1 if six symbols in a row match."""
     # The query positions at which a match of each length ends: here, and anywhere so far.
     here1 = here2 = here3 = here4 = here5 = 0

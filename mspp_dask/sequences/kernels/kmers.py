@@ -1,31 +1,32 @@
-"""Matches one long pair from its suffixes sorted by their first few symbols only: their *seeds*.
+"""Finds the longest matches of one long pair by sorting its k-mers instead of its suffixes.
 
-A *key* is a seed and, in the bits below it, a place. Sorting those integers is many times quicker
-than sorting whole suffixes, and is enough where few places share a seed, as in most genomes.
+A *key* is an integer with a k-mer in its high bits and that k-mer's offset in the low bits. A radix
+sort of the keys is many times quicker than a suffix sort, and is enough where few k-mers repeat,
+as in most genomes. Matches of k symbols are then extended by direct comparison.
 """
 
 import numpy as np
 
-from mspp_dask.sequences.kernels.common import leaf, popcount, prefetch
+from mspp_dask.sequences.kernels.arrays import inlined, popcount, prefetch
 from mspp_dask.simd.jit import kernel
 
-PASSES, DIGIT = 3, 12  # Of the radix sort, which covers a seed of up to PASSES * DIGIT bits.
+PASSES, DIGIT = 3, 12  # Of the radix sort, which covers a kmer of up to PASSES * DIGIT bits.
 STEPS_PER_POSITION = 16  # Beyond this many candidates on average, a suffix array is quicker.
-AHEAD = 16
+PREFETCH_DISTANCE = 16
 
 
 @kernel
 def fill_keys(keys: np.ndarray, joined: np.ndarray, bits: int, shift: int) -> None:
-    """Give each place a seed in its bits from `shift` to 62, with `bits` bits to a symbol."""
-    seed = np.int64(0)
+    """Write the key of each offset. Its k-mer takes bits `shift` to 62, `bits` for a symbol."""
+    kmer = np.int64(0)
     for place in range(len(joined) - 1, -1, -1):
-        seed = seed >> bits | np.int64(joined[np.uint64(place)]) << 63 - shift - bits
-        keys[np.uint64(place)] = seed << shift | place
+        kmer = kmer >> bits | np.int64(joined[np.uint64(place)]) << 63 - shift - bits
+        keys[np.uint64(place)] = kmer << shift | place
 
 
-@leaf
+@inlined
 def _sort_digit(keys: np.ndarray, out: np.ndarray, shift: int, starts: np.ndarray) -> None:
-    """One stable pass. `starts` holds zeros."""
+    """Run one stable pass of the radix sort. `starts` must hold zeros."""
     mask = (1 << DIGIT) - 1
     for key in keys:
         starts[np.uint64(key >> shift & mask) + np.uint64(1)] += 1
@@ -37,11 +38,12 @@ def _sort_digit(keys: np.ndarray, out: np.ndarray, shift: int, starts: np.ndarra
         starts[digit] += 1
 
 
-@leaf
+@inlined
 def _find_nearest(keys: np.ndarray, spare: np.ndarray, low: int, nearest: np.ndarray) -> None:
-    """By query position: how the closest seed of the text differs, and in the `low` bits its rank.
+    """For each query position, find the k-mer of the text with the longest common prefix.
 
-    Of equal seeds it is the first, since the query's places sort before the text's.
+    `nearest` gets the XOR of the two k-mers, and in its `low` bits the rank of the text's key.
+    Among equal k-mers that is the first, since the query's offsets sort before the text's.
     """
     size, last = len(nearest) - 1, 0  # The first key is a separator's, which is in the text.
     for rank in range(len(keys)):
@@ -54,7 +56,7 @@ def _find_nearest(keys: np.ndarray, spare: np.ndarray, low: int, nearest: np.nda
         nearest[np.uint64(min(key & low, size))] = min(spare[np.uint64(rank)], after)
 
 
-@leaf
+@inlined
 def _fill_down(word: int) -> int:
     """Set every bit below the highest one."""
     for step in (1, 2, 4, 8, 16, 32):
@@ -63,7 +65,7 @@ def _fill_down(word: int) -> int:
 
 
 @kernel
-def match_seeds(
+def match_kmers(
     joined: np.ndarray,
     keys: np.ndarray,
     spare: np.ndarray,
@@ -71,9 +73,10 @@ def match_seeds(
     shift: int,
     matches: np.ndarray,
 ) -> bool:
-    """Fill `matches` as `match_sorted` would, but for a last column. Return False on giving up.
+    """Fill `matches` as `match_sorted` would, leaving one spare column at the end.
 
-    `keys` and `spare`, of one length, are used up.
+    Returns False if so many k-mers repeat that a suffix array would be quicker. `keys` and `spare`
+    have one length, and are overwritten.
     """
     starts = np.zeros((PASSES, (1 << DIGIT) + 1), np.uint32)
     for each in range(PASSES):
@@ -85,7 +88,7 @@ def match_seeds(
     _find_nearest(keys, spare, low, nearest)
     length, found, steps = 0, 0, len(joined)
     for i in range(size):
-        prefetch(keys, nearest[min(i + AHEAD, size)] & low)
+        prefetch(keys, nearest[min(i + PREFETCH_DISTANCE, size)] & low)
         rank, reach = nearest[i] & low, depth - popcount(_fill_down(nearest[i]) & units)
         key, whole = keys[np.uint64(rank)], reach == depth
         found = found + 1 if length > reach else (key & low) - size - 1
