@@ -10,6 +10,7 @@ from mspp_dask.methods.hashing.intrinsics import (
     partner_span,
 )
 from mspp_dask.search.pair_sets.kernels import PairTest, is_wanted
+from mspp_dask.simd.heap import admits, push
 from mspp_dask.simd.jit import kernel
 from mspp_dask.simd.scalars import LOW, choose, lowest_bit, popcount, prefetch
 from mspp_dask.simd.vectors import LANES, WORD_GROUP
@@ -110,33 +111,6 @@ def group_keys(entries: np.ndarray, spare: np.ndarray) -> None:
         stop = int(ends[part])
         _count_out(spare[start:stop], 32 + outer, starts, keep, entries[start:stop], False)
         start = stop
-
-
-@kernel
-def _sift(heap: np.ndarray, place: int, distance: int, key: int) -> None:
-    """Put an entry at `place` of a heap whose bound entry is first, and let it sink."""
-    while 2 * place + 1 < len(heap):
-        child = 2 * place + 1
-        if child + 1 < len(heap):
-            child += (heap[child + 1, 0], heap[child + 1, 1]) > (heap[child, 0], heap[child, 1])
-        if (heap[child, 0], heap[child, 1]) <= (distance, key):
-            break
-        heap[place, 0], heap[place, 1] = heap[child, 0], heap[child, 1]
-        place = child
-    heap[place, 0], heap[place, 1] = distance, key
-
-
-@kernel
-def _push(heap: np.ndarray, size: int, distance: int, key: int) -> int:
-    """Add an entry, and return the new size. Once full, entries form a heap and the bound goes."""
-    if size == len(heap):
-        _sift(heap, np.int64(0), distance, key)
-        return size
-    heap[size, 0], heap[size, 1] = distance, key
-    if size + 1 == len(heap):
-        for place in range(size // 2, -1, -1):
-            _sift(heap, place, heap[place, 0], heap[place, 1])
-    return size + 1
 
 
 @kernel(inline="always")
@@ -247,11 +221,11 @@ def queue_round(
                     i, j = np.int64(ids[a]), np.int64(ids[b])
                     entry = distance, i << 32 | j
                     if (
-                        (size < len(heap) or entry < (heap[0, 0], heap[0, 1]))
+                        admits(heap, size, entry)
                         and entry > after
                         and is_wanted(i, j, test)
                         and _first_meeting(unequal, masks)
                     ):
-                        size = _push(heap, size, *entry)
+                        size = push(heap, size, entry)
                 q += 1
     return size

@@ -8,6 +8,7 @@ at the end of a block may pass.
 
 import numpy as np
 
+from mspp_dask.simd.heap import sift_down
 from mspp_dask.simd.jit import kernel
 from mspp_dask.simd.scalars import lowest_bit
 from mspp_dask.simd.vectors import LEAF
@@ -64,21 +65,12 @@ def list_visits(mine: np.ndarray, turns: np.ndarray, lags: np.ndarray, tiles: in
     return visits[:count]
 
 
-@kernel
+@kernel(_nrt=False)  # It allocates nothing, so it need not count references to each row.
 def keep_least(least: np.ndarray, slots: np.ndarray, values: np.ndarray) -> None:
     """Offer `values` to the rows `slots` of `least`, each a heap with its largest value first."""
-    size = least.shape[1]
     for p in range(len(slots)):
-        slot, value, place = slots[p], values[p], 0
-        if value >= least[slot, 0]:
-            continue
-        while 2 * place + 1 < size:
-            child = 2 * place + 1
-            child += least[slot, min(child + 1, size - 1)] > least[slot, child]
-            if least[slot, child] <= value:
-                break
-            least[slot, place], place = least[slot, child], child
-        least[slot, place] = value
+        if values[p] < least[slots[p], 0]:
+            sift_down(least[slots[p]], least.shape[1], np.int64(0), values[p])
 
 
 @kernel
