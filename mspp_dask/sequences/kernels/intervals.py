@@ -82,7 +82,7 @@ def _all_reach(lengths: np.ndarray, depth: int) -> bool:
     return bool(least >= depth)
 
 
-@inlined
+@internal
 def widen(lcp: np.ndarray, intervals: np.ndarray, width: int) -> tuple[int, int, int]:
     """Widen each interval to the occurrences of ever shorter matches, as long as those are rare.
 
@@ -121,7 +121,7 @@ def widen(lcp: np.ndarray, intervals: np.ndarray, width: int) -> tuple[int, int,
     return outer_bound, postings, rejected
 
 
-@inlined
+@internal
 def add_gains(index: IndexArrays, intervals: np.ndarray, gains: np.ndarray, most: int) -> None:
     """Add to `gains` how far each entry's total may exceed the outer bound, up to `most`.
 

@@ -80,7 +80,7 @@ def _offer(index: IndexArrays, best: np.ndarray, total: int, entry: int, exclude
         position = index.next_equal[position]
 
 
-@inlined
+@internal
 def _fill_shortlist(
     index: IndexArrays,
     intervals: np.ndarray,
