@@ -43,7 +43,7 @@ class Report:
 
     @property
     def outcome(self) -> str:
-        return f"ScoredPairs {self.pairs:,} pair{'s' * (self.pairs != 1)}"
+        return f"Found {self.pairs:,} pair{'s' * (self.pairs != 1)}"
 
     def summary(self) -> str:
         """A few lines for a person."""
