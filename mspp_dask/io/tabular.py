@@ -19,6 +19,7 @@ from mspp_dask.io.matrix import Matrix
 from mspp_dask.io.options import ReadSettings
 from mspp_dask.io.roles import SAMPLE_ROWS, TEXT, Roles, Schema, find_roles, kind_of_type
 from mspp_dask.io.sources import BLOCK_VALUES, Source, Tile, assemble, cut, length
+from mspp_dask.io.tables.conventions import MAXQUANT_NOTE, maxquant_intensities
 
 SLAB_COLUMNS = 256  # Decoded together. In Parquet each holds a page and a dictionary of up to 1 MB.
 BATCH_ROWS = 2**16
@@ -159,13 +160,18 @@ def read_table(table: Table, options: ReadSettings) -> Matrix:
         names = table.label(roles.name)
         if isinstance(names, np.ndarray) and names.dtype != object:
             names = TextColumn(table.read([roles.name]).column(0))
+    values, notes, in_memory = table.values(roles, options), roles.notes, table.in_memory
+    if (intensities := np.isin(roles.values, maxquant_intensities(table.header))).any():
+        values = values[:]  # A table of proteins is small.
+        values = np.where(intensities & (values == 0), np.nan, values)
+        notes, in_memory = (*notes, MAXQUANT_NOTE), True
     return Matrix(
-        table.values(roles, options),
+        values,
         names=names,  # type: ignore[arg-type]
         attribute_names=roles.attribute_names,
         source=table.source,
-        notes=roles.notes,
-        in_memory=table.in_memory,
+        notes=notes,
+        in_memory=in_memory,
         labels=Labels(table, roles.labels),
         genes=roles.genes,
     )

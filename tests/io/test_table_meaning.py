@@ -143,6 +143,15 @@ def test_zeros_of_maxquant_intensities_are_missing(space, saved):
     assert_array_equal(open_matrix(path, columns="LFQ*").values, [[NAN, 5e6], [2e6, NAN]])
 
 
+def test_maxquant_zeros_are_missing_in_frames_and_parquet_too(tmp_path):
+    frame = pd.DataFrame({"Peptides": [0, 3], "LFQ intensity A": [0, 2_000_000]})
+    frame.to_parquet(tmp_path / "a.parquet")
+
+    for data in frame, tmp_path / "a.parquet":
+        assert_array_equal(open_matrix(data).values[:], [[0, NAN], [3, 2e6]])
+    assert frame.iloc[0, 1] == 0
+
+
 def test_zeros_of_other_intensities_are_values(text_file):
     assert open_matrix(text_file("intensity,b\n0,1.5\n2.5,0\n")).values[0, 0] == 0
 

@@ -11,6 +11,7 @@ from mspp_dask.io.tables.rows import Row
 # R's `read.delim` turns the spaces of these headings into dots, and other tools into underscores.
 MAXQUANT = re.compile(r"(majority.)?protein.ids$|lfq.intensity|ibaq|reporter.intensity", re.I)
 INTENSITY = re.compile(r"((lfq|reporter).)?intensity|ibaq(?!.peptides)|top3", re.I)
+MAXQUANT_NOTE = "Read zeros of MaxQuant's intensities as missing."
 
 
 def maxquant_intensities(header: Sequence[str]) -> list[int]:

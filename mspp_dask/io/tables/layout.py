@@ -23,7 +23,7 @@ from mspp_dask.io.columns import IDENTIFIER, listed
 from mspp_dask.io.matrix import Matrix
 from mspp_dask.io.options import ReadSettings
 from mspp_dask.io.roles import SAMPLE_ROWS, Roles, find_roles
-from mspp_dask.io.tables.conventions import Gct, maxquant_intensities, read_preamble
+from mspp_dask.io.tables.conventions import MAXQUANT_NOTE, Gct, maxquant_intensities, read_preamble
 from mspp_dask.io.tables.header import data_rows, find_header
 from mspp_dask.io.tables.rows import Row, Table, columns_of, first_rows, line_error, stripped
 from mspp_dask.io.tables.totals import without_total
@@ -203,7 +203,7 @@ def find_layout(table: Table, options: ReadSettings) -> Layout:
     if body and (empty := [k for k in numeric if kinds[k] == " "]):
         notes.append(f"No value in the first {len(body):,} rows of {listed(header, empty)}.")
     notes += ["Read commas as decimal marks."] * (decimal == ",")
-    notes += ["Read zeros of MaxQuant's intensities as missing."] * int(zero_is_missing.any())
+    notes += [MAXQUANT_NOTE] * int(zero_is_missing.any())
     return Layout(
         source,
         first_line,
