@@ -11,7 +11,7 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from mspp_dask.apps.numerics import euclidean_rows
-from mspp_dask.spaces.dense.space import DenseSpace
+from mspp_dask.spaces.base import Space
 from mspp_dask.spaces.row_states import COMPLETE, INCOMPLETE
 
 PIECE_VALUES = 2**16
@@ -86,7 +86,7 @@ def combine(parts: list[Assignment]) -> Assignment:
     return Assignment(np.hstack(labels), np.hstack(squares), np.sum(offsets, 0), np.sum(counts, 0))
 
 
-def assign_block(block: np.ndarray, measure: DenseSpace, centroids: np.ndarray) -> Assignment:
+def assign_block(block: np.ndarray, space: Space, centroids: np.ndarray) -> Assignment:
     """Assign each row to its nearest centroid, measured on the attributes that the row has."""
     (count, width), k = block.shape, len(centroids)
     assignment = Assignment(np.empty(count, np.int64), np.empty(count), *np.zeros((2, k, width)))
@@ -96,7 +96,7 @@ def assign_block(block: np.ndarray, measure: DenseSpace, centroids: np.ndarray) 
     lengths, step = halves.sum(axis=1), max(64, PIECE_VALUES // width)
     for start in range(0, count, step):
         rows = slice(start, start + step)
-        values = euclidean_rows(block[rows], measure) - middle
+        values = euclidean_rows(space.prepare(block[rows]), space) - middle
         products = values @ transposed
         if np.isfinite(products[:, 0]).all():
             labels = np.argmax(np.subtract(products, lengths, out=products), axis=1)
@@ -104,7 +104,7 @@ def assign_block(block: np.ndarray, measure: DenseSpace, centroids: np.ndarray) 
             squares = np.einsum("ij,ij->i", values, values)
             assignment.counts[:] += np.bincount(labels, minlength=k)[:, None]
         else:
-            present = _usable_values(block[rows], measure)
+            present = _usable_values(block[rows], space)
             values[~present] = 0
             labels = np.argmax(values @ transposed - present @ halves.T, axis=1)
             values -= centred[labels] * present
@@ -119,8 +119,8 @@ def assign_block(block: np.ndarray, measure: DenseSpace, centroids: np.ndarray) 
     return assignment
 
 
-def _usable_values(block: np.ndarray, measure: DenseSpace) -> np.ndarray:
+def _usable_values(block: np.ndarray, space: Space) -> np.ndarray:
     """Mark the values that are not missing, in the rows that can be assigned."""
-    states = measure.describe(measure.prepare(block))[0]
-    worst = COMPLETE if measure.settings.missing == "skip" else INCOMPLETE
-    return (block == block) & (states <= worst)[:, None]
+    states = space.describe(space.prepare(block))[0]
+    last_usable = COMPLETE if space.settings.missing == "skip" else INCOMPLETE
+    return (block == block) & (states <= last_usable)[:, None]

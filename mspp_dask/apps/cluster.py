@@ -9,17 +9,18 @@ import numpy as np
 from mspp_dask.apps.base import AppSettings, Call, application, plan_shape, same
 from mspp_dask.apps.centroids import Assignment, assign_block, combine, start_from
 from mspp_dask.apps.numerics import euclidean_rows, rounded
-from mspp_dask.apps.points import prepared_pool
-from mspp_dask.apps.pool import Pool
-from mspp_dask.apps.result import Table, counted, names_of
+from mspp_dask.apps.points import check_rows, collect, draw, open_points, search_among
+from mspp_dask.apps.result import Outcome, Table, counted, names_of
 from mspp_dask.errors import InputError
 from mspp_dask.execution.blas import one_blas_thread
 from mspp_dask.execution.tasks import shared, task
 from mspp_dask.io.files import Where
 from mspp_dask.io.matrix import Matrix
 from mspp_dask.io.writers import write_table
+from mspp_dask.search.points import Points
 from mspp_dask.search.search import Search
 from mspp_dask.settings import EngineSettings, option
+from mspp_dask.spaces.dense.space import DenseSpace
 
 USUAL_SAMPLE, SAMPLE_PER_CLUSTER = 4000, 100
 SAMPLE_VALUES = 2**24  # Wide points make the usual sample smaller.
@@ -84,21 +85,32 @@ def find_clusters(call: Call[ClusterSettings]) -> Clusters:
 
 def _cluster(call: Call[ClusterSettings]) -> Clusters:
     matrix, settings = call.matrix, call.settings
-    pool, k = prepared_pool(call, matrix), settings.clusters
-    usual = max(min(USUAL_SAMPLE, SAMPLE_VALUES // max(pool.width, 1)), SAMPLE_PER_CLUSTER * k)
-    size = min(settings.sample or (pool.count if settings.published else usual), pool.count)
-    pool.check_budget(extra_bytes=SAMPLE_VALUE_BYTES * (size + 2 * k) * pool.width)
-    drawn = pool.draw(pool.usable, size)
+    points, report = open_points(call, matrix, DenseSpace)
+    k, width, random = (
+        settings.clusters,
+        points.space.attributes,
+        np.random.default_rng(settings.seed),
+    )
+    usual = max(min(USUAL_SAMPLE, SAMPLE_VALUES // max(width, 1)), SAMPLE_PER_CLUSTER * k)
+    size = min(settings.sample or (points.count if settings.published else usual), points.count)
+    usable = check_rows(points, report, SAMPLE_VALUE_BYTES * (size + 2 * k) * width).usable
+    drawn = draw(random, usable, size)
     if len(drawn) < k:
-        cure = "Raise sample, or lower" if len(drawn) < len(pool.usable) else "Lower"
+        cure = "Raise sample, or lower" if len(drawn) < len(usable) else "Lower"
         raise InputError(
             f"{counted(len(drawn), 'point')} cannot form {k} clusters. {cure} clusters."
         )
-    seeds, centroids = (_as_published if settings.published else _from_sample)(pool, drawn, k)
+    if settings.published:
+        seeds = _in_closest_pairs(call, points, report, drawn)
+        centroids = _k_means(points, _filled(points, seeds), slice(None), k, random)
+    else:
+        sample = _filled(points, drawn)
+        mutual = _mutual_neighbors(points, report, sample, k)
+        seeds, centroids = drawn[mutual], _k_means(points, sample, mutual, k, random)
 
     passes, inertia = 0, np.inf
     while True:
-        assignment, before = assign(pool, centroids), inertia
+        assignment, before = assign(points, centroids), inertia
         inertia = float(np.nansum(assignment.squares))
         if settings.published or passes == settings.passes or inertia >= before * (1 - LEAST_GAIN):
             break
@@ -106,73 +118,80 @@ def _cluster(call: Call[ClusterSettings]) -> Clusters:
         # The last bits of a sum depend on the block size. Rounding keeps them out of the answer.
         centroids, passes = centroids + rounded(moves, CENTROID_BITS), passes + 1
 
-    sizes = np.bincount(assignment.labels[pool.usable], minlength=k)
+    sizes = np.bincount(assignment.labels[usable], minlength=k)
     order = np.argsort(-sizes, kind="stable")
     labels = np.append(np.argsort(order), -1)[assignment.labels]
-    pool.report.result = f"Chose {counted(len(seeds), 'point')} for the first centroids"
-    pool.report.findings.append(
+    report.result = f"Chose {counted(len(seeds), 'point')} for the first centroids"
+    report.findings.append(
         f"Formed {counted(np.count_nonzero(sizes), 'cluster')} of {sizes[sizes > 0].min():,} to "
         f"{sizes.max():,} points, with inertia {inertia:.6g}."
     )
-    i = np.arange(pool.count)
+    i = np.arange(points.count)
     table = {"i": i, "cluster": labels, "distance": np.sqrt(assignment.squares)}
     table |= names_of(matrix, name=i)
-    return Clusters(table, pool.report, centroids[order], inertia, seeds, passes)
+    return Clusters(table, report, centroids[order], inertia, seeds, passes)
 
 
-def _as_published(pool: Pool, drawn: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the points of the closest pairs overall, and centroids from them, as the paper does.
+def _in_closest_pairs(
+    call: Call[ClusterSettings], points: Points, report: Outcome, drawn: np.ndarray
+) -> np.ndarray:
+    """Return the points of the closest pairs overall, from which the paper starts k-means.
 
     The paper does not say how many pairs to take. This number covers about a third of the points,
     as its examples do.
     """
-    i, j, _ = pool.pairs(drawn, top=max(len(drawn) // 2, k * k))
-    seeds = np.union1d(i, j) if len(drawn) > 2 * k else drawn
-    return seeds, _k_means(pool, _filled(pool, seeds), slice(None), k)
+    k = call.settings.clusters
+    search = search_among(call, points, drawn, top=max(len(drawn) // 2, k * k))
+    i, j, _ = collect(search, report, drawn)
+    return np.union1d(i, j) if len(drawn) > 2 * k else drawn
 
 
-def _from_sample(pool: Pool, drawn: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the sample's mutual nearest neighbours, and centroids that start from them.
+def _mutual_neighbors(points: Points, report: Outcome, sample: np.ndarray, k: int) -> np.ndarray:
+    """Return the places of the sample's mutual nearest neighbours, or of all if those are few.
 
     Unlike the closest pairs overall, these are as common in loose clusters as in tight ones.
     """
-    sample = _filled(pool, drawn)
-    asked = replace(pool.settings, top=None, neighbors=1, metric="euclidean", log1p=False)
-    pairs = Search(Matrix(sample, in_memory=True), asked, pool.executor).collect()
-    pool.report.absorb(pairs.report)
+    asked = replace(points.settings, top=None, neighbors=1, metric="euclidean", log1p=False)
+    pairs = Search(Matrix(sample, in_memory=True), asked, points.executor).collect()
+    report.absorb(pairs.report)
     mutual = pairs.i[pairs.j[pairs.j] == pairs.i]
-    pool.report.pairs = len(mutual) // 2
-    seeds = mutual if len(mutual) >= 4 * k else np.arange(len(drawn))
-    return drawn[seeds], _k_means(pool, sample, seeds, k)
+    report.pairs = len(mutual) // 2
+    return mutual if len(mutual) >= 4 * k else np.arange(len(sample))
 
 
-def _filled(pool: Pool, rows: np.ndarray) -> np.ndarray:
+def _filled(points: Points, rows: np.ndarray) -> np.ndarray:
     """Read rows for k-means, with each missing value replaced by its attribute's mean."""
-    values = euclidean_rows(pool.gather(rows), pool.measure).astype(np.float64, copy=False)
-    gaps = np.isnan(values)
-    if not gaps.any():
+    values = euclidean_rows(points.gather(rows), points.space).astype(np.float64, copy=False)
+    missing = np.isnan(values)
+    if not missing.any():
         return values
-    means = np.nansum(values, axis=0) / np.maximum(np.count_nonzero(~gaps, axis=0), 1)
-    return np.where(gaps, means, values)
+    means = np.nansum(values, axis=0) / np.maximum(np.count_nonzero(~missing, axis=0), 1)
+    return np.where(missing, means, values)
 
 
-def _k_means(pool: Pool, sample: np.ndarray, seeds: np.ndarray | slice, k: int) -> np.ndarray:
+def _k_means(
+    points: Points,
+    sample: np.ndarray,
+    seeds: np.ndarray | slice,
+    k: int,
+    random: np.random.Generator,
+) -> np.ndarray:
     """Run k-means from several random starts, and return the centroids of least inertia."""
     middle = sample.mean(axis=0)
     if (size := np.abs(sample - middle).max()) and not 1 / LARGEST < size < LARGEST:
         raise InputError(
-            f"The points of {pool.matrix.source} differ by up to {size:.3g}, which is too "
+            f"The points of {points.inputs[0].source} differ by up to {size:.3g}, which is too "
             f"{'much' if size > 1 else 'little'} to square. Rescale them, or remove wild values."
         )
-    states, points = pool.random.integers(2**31, size=STARTS).tolist(), shared(sample - middle)
-    with pool.executor.stage("centroids"), one_blas_thread():
-        starts = pool.executor.compute(
-            [task(start_from, points, seeds, k, each) for each in states]
+    states, centred = random.integers(2**31, size=STARTS).tolist(), shared(sample - middle)
+    with points.executor.stage("centroids"), one_blas_thread():
+        starts = points.executor.compute(
+            [task(start_from, centred, seeds, k, each) for each in states]
         )
     return min(starts, key=lambda start: start[0])[1] + middle
 
 
-def assign(pool: Pool, centroids: np.ndarray) -> Assignment:
+def assign(points: Points, centroids: np.ndarray) -> Assignment:
     """Assign every point to its nearest centroid, in one pass over the input."""
     with one_blas_thread():
-        return pool.reduce("assign", assign_block, combine, pool.measure, centroids)
+        return points.reduce("assign", assign_block, combine, points.space, centroids)

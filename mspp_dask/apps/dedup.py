@@ -7,12 +7,13 @@ import numpy as np
 
 from mspp_dask.apps.base import AppSettings, Call, application, plan_search, same
 from mspp_dask.apps.genes import shared_samples
-from mspp_dask.apps.graphs import Components, PairFilter, choose_leaders
+from mspp_dask.apps.graphs import Components, PairFilter, ThresholdGraph, choose_leaders
 from mspp_dask.apps.labels import priorities_option, rank_priorities
-from mspp_dask.apps.points import prepared_pool
-from mspp_dask.apps.pool import Pool
-from mspp_dask.apps.result import Table, counted, names_of
+from mspp_dask.apps.points import check_rows, draw, open_points
+from mspp_dask.apps.result import Outcome, Table, counted, names_of
 from mspp_dask.errors import InputError
+from mspp_dask.search.points import Points
+from mspp_dask.search.rerank import scores_of
 from mspp_dask.settings import METRICS, EngineSettings, option
 
 PERFECT = 1 - 1e-12  # A correlation or cosine of 1, less what rounding may take from it.
@@ -77,74 +78,75 @@ def find_duplicates(call: Call[DedupSettings]) -> Table:
     [0, 1, 0]
     """
     matrix, settings, priorities = call.matrix, call.settings, call.settings.priorities
-    pool = prepared_pool(call, matrix)
-    priority = rank_priorities(priorities, pool, "rows", call.data)
+    points, report = open_points(call, matrix)
+    priority = rank_priorities(priorities, matrix, "rows", report, call.data)
     if settings.metric is None and 0 < (settings.threshold or 0) <= 1:
-        _refuse_unit_vectors(pool)
-    leaders, scores = _choose_kept(pool, settings, priority)
+        _refuse_unit_vectors(points)
+    leaders, scores = _choose_kept(call, points, report, priority)
 
-    i, measure, findings = np.arange(pool.count), pool.measure, pool.report.findings
+    i, space, findings = np.arange(points.count), points.space, report.findings
     keep, sizes = leaders == i, np.bincount(leaders)[leaders]
     groups = np.count_nonzero(keep & (sizes > 1))
     largest = f", the largest of {sizes.max():,} rows" if groups else ""
-    pool.report.result = f"Kept {keep.sum():,} of {counted(pool.count, 'row')}"
+    report.result = f"Kept {keep.sum():,} of {counted(points.count, 'row')}"
     findings.append(f"Found {counted(groups, 'group')} of duplicates{largest}.")
-    assert pool.settings.threshold is not None
-    if far := np.count_nonzero(~(measure.loss(scores) <= measure.loss(pool.settings.threshold))):
+    assert points.settings.threshold is not None
+    if far := np.count_nonzero(~(space.loss(scores) <= space.loss(points.settings.threshold))):
         findings.append(
             f"Only a chain of others joins {counted(far, 'row')} to the row that is kept. "
             "Without --chains every dropped row is close to a kept one."
         )
     if settings.threshold is None:
-        same_rows = "perfect scores" if measure.unit else "equal rows"
+        same_rows = "equal rows" if points.settings.is_distance else "perfect scores"
         findings.append(f"Only {same_rows} count as such. For near duplicates, give --threshold.")
     table = {"i": i, "keep": keep, "kept_i": leaders, "score": scores, "size": sizes}
-    return Table(table | names_of(matrix, name=i, kept_name=leaders), pool.report)
+    return Table(table | names_of(matrix, name=i, kept_name=leaders), report)
 
 
-def _refuse_unit_vectors(pool: Pool) -> None:
+def _refuse_unit_vectors(points: Points) -> None:
     """On embeddings of length 1, a threshold is more often meant as a cosine than as a distance."""
-    if not pool.count or pool.width < 2:
+    if not points.count or points.space.attributes < 2:
         return
-    sample = pool.gather(pool.draw(np.arange(pool.count), UNIT_SAMPLE)).astype(np.float64)
+    sample = points.gather(draw(np.random.default_rng(0), np.arange(points.count), UNIT_SAMPLE))
     with np.errstate(over="ignore"):
-        lengths = np.linalg.norm(sample, axis=1)
+        lengths = np.sqrt((sample.astype(np.float64) ** 2).sum(axis=1))
     lengths = lengths[lengths > 0]
     if len(lengths) and np.mean(np.abs(lengths - 1) < UNIT_TOLERANCE) >= 0.9:
         raise InputError(
-            f"The rows of {pool.matrix.source} have length 1, so threshold="
-            f"{pool.settings.threshold} is ambiguous: it could be a cosine or a distance. "
+            f"The rows of {points.inputs[0].source} have length 1, so threshold="
+            f"{points.settings.threshold} is ambiguous: it could be a cosine or a distance. "
             "Say which, with --metric cosine or --metric euclidean."
         )
 
 
 def _choose_kept(
-    pool: Pool, settings: DedupSettings, priority: np.ndarray
+    call: Call[DedupSettings], points: Points, report: Outcome, priority: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the row that is kept for each row, and the score of the two."""
-    survey, everyone = pool.survey, np.arange(pool.count)
-    counts, accept = np.zeros(pool.count), None
-    if len(survey.incomplete):
-        counts, accept = _overlap_rule(pool, settings)
+    settings, rows, everyone = call.settings, check_rows(points, report), np.arange(points.count)
+    counts, accept = np.zeros(points.count), None
+    if len(rows.incomplete):
+        counts, accept = _overlap_rule(points, settings)
     ranked = np.lexsort((-counts, priority))
 
     # Equal rows are known from their hashes, and only the best of each kind is searched.
     kinds = everyone.copy()
-    kinds[survey.duplicates.members] = np.repeat(survey.duplicates.firsts, survey.duplicates.sizes)
+    kinds[rows.duplicates.members] = np.repeat(rows.duplicates.firsts, rows.duplicates.sizes)
     best = _first_of_each(kinds, ranked)
-    searched = ranked[(best[ranked] == ranked) & np.isin(ranked, pool.usable)]
-    if not pool.settings.threshold and not pool.measure.unit:
+    searched = ranked[(best[ranked] == ranked) & np.isin(ranked, rows.usable)]
+    if not points.settings.threshold and points.settings.is_distance:
         searched = searched[:0]
 
+    graph = ThresholdGraph(call, points, report, accept)
     if settings.chains:
-        components = Components(pool, accept)
+        components = Components(graph)
         components.link(np.sort(searched))
         leaders = _first_of_each(components.labels, ranked)
-        scores = np.full(pool.count, pool.measure.perfect)
+        scores = np.full(points.count, points.space.perfect)
         joined = np.flatnonzero(leaders != everyone)
-        scores[joined] = pool.scores(joined, leaders[joined])
+        scores[joined] = scores_of(points, joined, leaders[joined])
     else:
-        leaders, scores = choose_leaders(pool, searched, accept)
+        leaders, scores = choose_leaders(graph, searched)
     return leaders[best], scores[best]
 
 
@@ -154,12 +156,12 @@ def _first_of_each(labels: np.ndarray, ranked: np.ndarray) -> np.ndarray:
     return ranked[firsts][np.searchsorted(known, labels)]
 
 
-def _overlap_rule(pool: Pool, settings: DedupSettings) -> tuple[np.ndarray, PairFilter | None]:
+def _overlap_rule(points: Points, settings: DedupSettings) -> tuple[np.ndarray, PairFilter | None]:
     """Count each row's values, and say which pairs share enough of them to be duplicates.
 
     A score ignores the values that only one of two rows has, and those would be lost.
     """
-    (present,) = pool.per_row("encode", _present)
+    (present,) = points.per_row("encode", _present)
     counts = np.bitwise_count(present).sum(axis=1, dtype=np.int64)
     share = 1 if settings.threshold is None else LEAST_SHARED
 

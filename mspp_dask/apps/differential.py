@@ -26,18 +26,22 @@ from mspp_dask.apps.genes import (
 )
 from mspp_dask.apps.groups import match_groups
 from mspp_dask.apps.numerics import euclidean_rows
-from mspp_dask.apps.pool import Pool
+from mspp_dask.apps.points import check_rows
 from mspp_dask.apps.result import Outcome, Table, counted, names_of
 from mspp_dask.apps.significance import q_values, sparse_p_values
 from mspp_dask.errors import InputError, unknown
 from mspp_dask.execution.blas import one_blas_thread
 from mspp_dask.execution.executor import Executor
 from mspp_dask.execution.tasks import task
+from mspp_dask.io.mapped import map_rows, take_attributes
 from mspp_dask.io.matrix import Matrix
 from mspp_dask.preparation import prepare
 from mspp_dask.preparation.variants import variants_are_attributes
-from mspp_dask.search.memory import PAIR_BYTES, too_large
+from mspp_dask.search.memory import PAIR_BYTES, check_budget, too_large
 from mspp_dask.search.pair_sets.restrictions import ExclusionZone
+from mspp_dask.search.points import Points
+from mspp_dask.search.rerank import scores_of
+from mspp_dask.search.row_statistics import RowStatistics
 from mspp_dask.search.search import Search
 from mspp_dask.settings import (
     EngineSettings,
@@ -45,7 +49,7 @@ from mspp_dask.settings import (
     argument,
     option,
 )
-from mspp_dask.spaces.base import RowView
+from mspp_dask.spaces.base import RowView, Space
 from mspp_dask.spaces.dense.projection import normalised_rows
 from mspp_dask.spaces.dense.space import DenseSpace
 from mspp_dask.spaces.row_states import INCOMPLETE
@@ -130,46 +134,47 @@ def find_differential(call: Call[DifferentialSettings]) -> Table:
     matrix, columns = _split_samples(call)
     settings, asked, executor = call.settings, call.settings.search(), call.executor
     plain = SearchSettings(metric="pearson", missing=settings.missing, log1p=settings.log1p)
-    whole = Pool(matrix, settings, executor, plain)
-    whole.check_budget()  # Before the groups, which need less.
+    whole = _dense(matrix, plain, executor)
+    check_budget(replace(whole.workload, copies=2), executor.memory)  # The groups need less.
     values = Values.of(whole)
     maf = DEFAULT_MAF * values.genotypes if settings.maf is None else settings.maf
     if maf and variants_are_attributes(matrix):
         matrix, columns = _without_rare_variants(matrix, columns, replace(plain, maf=maf), executor)
-        whole, maf = Pool(matrix, settings, executor, plain), 0
-    groups = [_group(whole, own) for own in columns.values()]
-    by_group = [Values.of(Pool(each, settings, executor, plain)) for each in groups]
+        whole, maf = _dense(matrix, plain, executor), 0
+    groups = [take_attributes(whole.matrices[0], own) for own in columns.values()]
+    by_group = [Values.of(_dense(each, plain, executor)) for each in groups]
     matrix, normalize = choose_normalize(matrix, values, settings.normalize)
     prepared = prepare([matrix], replace(plain, normalize=normalize, maf=maf), executor)
-    whole = Pool(prepared.matrix, settings, executor, replace(prepared.settings, maf=0))
+    whole = _dense(prepared.matrix, replace(prepared.settings, maf=0), executor)
     if normalize == "counts":
-        groups = [_group(whole, own) for own in columns.values()]
-    pools = [Pool(each, settings, executor, prepared.settings) for each in groups]
-    report = whole.report
+        groups = [take_attributes(whole.matrices[0], own) for own in columns.values()]
+    sides = [_dense(each, prepared.settings, executor) for each in groups]
+    report = Outcome.begin(prepared.matrix, settings, executor)
     sizes = [f"{name} ({len(own):,} samples)" for name, own in columns.items()]
     report.notes.append(f"Group 1 is {sizes[0]}, and group 2 is {sizes[1]}.")
-    if neither := whole.width - sum(map(len, columns.values())):
+    if neither := whole.space.attributes - sum(map(len, columns.values())):
         report.notes.append(f"Left out {counted(neither, 'sample')} in neither group.")
 
     least = 0 if values.genotypes and settings.min_samples is None else settings.min_samples
-    needed = [values.least_samples(least, pool.width) for pool in pools]
-    usable = _usable(whole, pools, [each.seen for each in by_group], needed)
-    gaps = np.any([pool.survey.states == INCOMPLETE for pool in pools], axis=0)
-    found = [_join(whole, list(columns.values()), usable & ~gaps, asked)]
-    if np.any(usable & gaps):
-        gappy = np.flatnonzero(usable & gaps)
-        found += _with_gaps(pools, gappy, np.flatnonzero(usable), asked, report)
+    needed = [values.least_samples(least, points.space.attributes) for points in sides]
+    rows = [check_rows(points, replace(report, left_out={})) for points in sides]
+    usable = _usable(report, rows, [each.seen for each in by_group], needed)
+    missing = np.any([each.states == INCOMPLETE for each in rows], axis=0)
+    found = [_join(whole, list(columns.values()), usable & ~missing, asked, report)]
+    if np.any(usable & missing):
+        incomplete = np.flatnonzero(usable & missing)
+        found += _incomplete_pairs(sides, incomplete, np.flatnonzero(usable), asked, report)
     i, j = np.concatenate(found, axis=1)
 
-    r_1, r_2 = (pool.scores(i, j) for pool in pools)
+    r_1, r_2 = (scores_of(points, i, j) for points in sides)
     order = np.lexsort((j, i, -np.abs(r_1 - r_2)))
     order = order[np.abs(r_1 - r_2)[order] >= (settings.threshold or 0)][: asked.top]
     i, j, r_1, r_2 = i[order], j[order], r_1[order], r_2[order]
     p_values = _p_values(r_1, r_2, *(shared_samples(each.present, i, j) for each in by_group))
     # Among sparse genes, a difference is no surer than the stronger of the two correlations.
     first, second = (
-        sparse_p_values(pool, each.seen, (i, j, r))
-        for pool, each, r in zip(pools, by_group, (r_1, r_2), strict=True)
+        sparse_p_values(points, each.seen, (i, j, r))
+        for points, each, r in zip(sides, by_group, (r_1, r_2), strict=True)
     )
     p_values = np.maximum(p_values, np.where(np.abs(r_1) >= np.abs(r_2), first, second))
     tested = math.comb(np.count_nonzero(usable), 2)
@@ -246,77 +251,92 @@ def _two_groups(labels: list[str], chosen: list[str]) -> dict[str, np.ndarray]:
     return columns
 
 
-def _group(whole: Pool, own: np.ndarray) -> Matrix:
-    pick = partial(np.take, indices=own, axis=1)
-    group = whole.mapped(np.arange(whole.count), pick, len(own), whole.matrix.values.dtype)
-    return replace(group, names=whole.matrix.names)
+def _dense(matrix: Matrix, settings: SearchSettings, executor: Executor) -> Points:
+    return Points([matrix], settings, executor, space=DenseSpace.of([matrix], settings))
 
 
 def _usable(
-    whole: Pool, pools: list[Pool], seen: list[np.ndarray], needed: list[int]
+    report: Outcome, groups: list[RowStatistics], seen: list[np.ndarray], needed: list[int]
 ) -> np.ndarray:
     """Which rows have a meaningful correlation in both groups. The others are reported."""
-    usable, reasons = np.ones(whole.count, bool), defaultdict[str, list[int]](list)
-    for pool in pools:
-        for why, rows in pool.survey.left_out.items():
+    usable, reasons = np.ones(report.points, bool), defaultdict[str, list[int]](list)
+    for group in groups:
+        for why, rows in group.left_out.items():
             reasons[why] += rows
     for times, least in zip(seen, needed, strict=True):
         reasons[f"seen in fewer than {least} samples"] += np.flatnonzero(times < least).tolist()
     for why, rows in reasons.items():
         new = np.unique(np.array(rows, np.int64))
-        whole.report.leave_out(f"{why} in a group", new[usable[new]])
+        report.leave_out(f"{why} in a group", new[usable[new]])
         usable[new] = False
     return usable
 
 
 def _standardised(
-    measure: DenseSpace, columns: list[np.ndarray], sign: int, block: np.ndarray
+    space: Space, columns: list[np.ndarray], sign: int, block: np.ndarray
 ) -> np.ndarray:
     first, second = (
-        euclidean_rows(block[:, own], replace(measure, attributes=len(own))) for own in columns
+        euclidean_rows(space.prepare(block[:, own]), replace(space, attributes=len(own)))
+        for own in columns
     )
     return np.hstack([first, sign * second])
 
 
 def _join(
-    whole: Pool, columns: list[np.ndarray], chosen: np.ndarray, asked: SearchSettings
+    whole: Points,
+    columns: list[np.ndarray],
+    chosen: np.ndarray,
+    asked: SearchSettings,
+    report: Outcome,
 ) -> np.ndarray:
     """The best pairs among rows that have every value, as two rows of positions."""
     rows = np.flatnonzero(chosen)
     if len(rows) < 2:
         return np.empty((2, 0), np.int64)
-    mapping, width = partial(_standardised, whole.measure, columns), sum(map(len, columns))
-    left, right = (whole.mapped(rows, partial(mapping, sign), width, float) for sign in (1, -1))
+    mapping, width = partial(_standardised, whole.space, columns), sum(map(len, columns))
+    left, right = (
+        map_rows(whole.take(rows), partial(mapping, sign), width, float) for sign in (1, -1)
+    )
     if asked.threshold is not None:
         asked = replace(asked, threshold=max(0, asked.threshold - SLACK))
     pairs = Search(left, asked, whole.executor, right, restrictions=[ExclusionZone(1)]).collect()
-    whole.report.absorb(pairs.report)
+    report.absorb(pairs.report)
     return rows[np.array([pairs.i, pairs.j])]
 
 
-def _with_gaps(
-    pools: list[Pool], gappy: np.ndarray, usable: np.ndarray, asked: SearchSettings, report: Outcome
+def _incomplete_pairs(
+    sides: list[Points],
+    incomplete: np.ndarray,
+    usable: np.ndarray,
+    asked: SearchSettings,
+    report: Outcome,
 ) -> list[np.ndarray]:
     """The best pairs in which a row has missing values. No join gives them, so all are compared."""
-    executor, measures = pools[0].executor, tuple(pool.measure for pool in pools)
-    step = max(1, min(TILE_ROWS, executor.task_memory // (256 * sum(pool.width for pool in pools))))
+    executor, spaces = sides[0].executor, tuple(points.space for points in sides)
+    step = max(
+        1,
+        min(
+            TILE_ROWS,
+            executor.task_memory // (256 * sum(points.space.attributes for points in sides)),
+        ),
+    )
 
     def cut(rows: np.ndarray) -> list[tuple[np.ndarray, list[Any]]]:
         parts = [rows[start : start + step] for start in range(0, len(rows), step)]
-        return [(part, [pool.points.view(part) for pool in pools]) for part in parts]
+        return [(part, [points.view(part) for points in sides]) for part in parts]
 
-    pairs = len(gappy) * (2 * len(usable) - len(gappy) - 1) // 2
+    pairs = len(incomplete) * (2 * len(usable) - len(incomplete) - 1) // 2
     note = (
-        f"{len(gappy):,} points have missing values, so their {pairs:,} pairs are all compared. "
-        "Setting missing to skip leaves them out."
+        f"{len(incomplete):,} points have missing values, so their {pairs:,} pairs are all "
+        "compared. Setting missing to skip leaves them out."
     )
     report.notes.append(note)
-    slow = pairs * sum(pool.width for pool in pools) > SLOW_PRODUCTS * executor.slots
+    slow = pairs * sum(points.space.attributes for points in sides) > SLOW_PRODUCTS * executor.slots
     logger.log(logging.WARNING if slow else logging.INFO, note)
     with executor.stage("missing values"), one_blas_thread():
-        own, others = cut(gappy), cut(np.setdiff1d(usable, gappy))
+        own, others = cut(incomplete), cut(np.setdiff1d(usable, incomplete))
         tasks = [
-            task(_tile, measures, asked, *own[a], *right)
+            task(_tile, spaces, asked, *own[a], *right)
             for a in range(len(own))
             for right in own[a:] + others
         ]
@@ -328,7 +348,7 @@ def _with_gaps(
 
 
 def _tile(
-    measures: tuple[DenseSpace, ...],
+    spaces: tuple[Space, ...],
     asked: SearchSettings,
     rows: np.ndarray,
     left: list[RowView],
@@ -336,7 +356,7 @@ def _tile(
     right: list[RowView],
 ) -> np.ndarray:
     """Rows of i, j and the size of the difference."""
-    sides = [(_terms(m, x), _terms(m, y), m) for m, x, y in zip(measures, left, right, strict=True)]
+    sides = [(_terms(m, x), _terms(m, y), m) for m, x, y in zip(spaces, left, right, strict=True)]
     parts, least = [], 2 * (asked.threshold or 0)
     for start in range(0, len(rows), STRIP_ROWS):
         strip = slice(start, start + STRIP_ROWS)
@@ -353,9 +373,9 @@ def _tile(
     return np.hstack(parts)
 
 
-def _terms(measure: DenseSpace, held: RowView) -> np.ndarray:
+def _terms(space: Space, view: RowView) -> np.ndarray:
     """The values to the powers 0, 1 and 2, with 0 for those that are missing."""
-    values = normalised_rows(taken := held.take(), measure.describe(taken)[1])
+    values = normalised_rows(taken := view.take(), space.describe(taken)[1])
     filled = np.nan_to_num(values)
     return np.array([values == values, filled, filled**2])
 

@@ -18,13 +18,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from mspp_dask.apps.centroids import Assignment
 from mspp_dask.apps.cluster import ClusterSettings, assign, find_clusters
-from mspp_dask.apps.pool import Pool
 from mspp_dask.apps.prune import prune_features
 from mspp_dask.errors import InputError
 from mspp_dask.execution.executor import Executor
 from mspp_dask.io.inputs import open_matrix
 from mspp_dask.io.matching import match_attributes
 from mspp_dask.io.matrix import Matrix, is_a
+from mspp_dask.search.points import Points
+from mspp_dask.spaces.dense.space import DenseSpace
 
 
 def _open(estimator: Any, X: Any, reset: bool, **checks: Any) -> Matrix:
@@ -172,8 +173,9 @@ class PairKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
 
     def _assign(self, X: Any) -> Assignment:
         check_is_fitted(self)
-        pool = Pool(_open(self, X, reset=False), ClusterSettings(X), Executor())
-        return assign(pool, self.cluster_centers_)
+        sets, settings = [_open(self, X, reset=False)], ClusterSettings(X).search()
+        points = Points(sets, settings, Executor(), space=DenseSpace.of(sets, settings))
+        return assign(points, self.cluster_centers_)
 
     def predict(self, X: Any) -> np.ndarray:
         return self._assign(X).labels

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from mspp_dask.apps.base import Call
-from mspp_dask.apps.pool import Pool
 from mspp_dask.io.matrix import Matrix
+from mspp_dask.search.points import Points
 from mspp_dask.settings import option
 
 ENOUGH_SAMPLES = 10
@@ -52,12 +52,12 @@ class Values:
     from_counts: bool  # Also true of counts that were normalised or scaled, and of genotypes.
 
     @classmethod
-    def of(cls, pool: Pool) -> "Values":
-        seen, present, whole, lowest, highest, zeros, totals = pool.per_row("encode", _describe)
+    def of(cls, points: Points) -> "Values":
+        seen, present, whole, lowest, highest, zeros, totals = points.per_row("encode", _describe)
         count = int(np.bitwise_count(present).sum(dtype=np.int64))
         low, high = lowest.min(initial=np.inf), highest.max(initial=0)
         natural = bool(count and whole.all() and low >= 0)
-        genotypes = pool.matrix.genotypes or (natural and high <= 2)
+        genotypes = points.inputs[0].genotypes or (natural and high <= 2)
         raw_counts = (
             natural
             and not genotypes

@@ -8,29 +8,75 @@ from math import ceil, sqrt
 
 import numpy as np
 
-from mspp_dask.apps.pool import Edges, Pool
+from mspp_dask.apps.base import Call
+from mspp_dask.apps.points import Edges, draw, search_among
+from mspp_dask.apps.result import Outcome
+from mspp_dask.execution.tasks import task
+from mspp_dask.search.points import Points
+from mspp_dask.spaces.base import RowView, Space
 
 PairFilter = Callable[[np.ndarray, np.ndarray], np.ndarray]  # Which pairs (i, j) count as edges.
 
-
-def _edges(
-    pool: Pool, accept: PairFilter | None, rows: np.ndarray, others: np.ndarray | None = None
-) -> Iterator[Edges]:
-    for i, j, score in pool.edges(rows, others):
-        chosen = slice(None) if accept is None else accept(i, j)
-        yield i[chosen], j[chosen], score[chosen]
+FEW_EDGES, EDGES_PER_POINT = 2**18, 16  # Listing this many costs no more than a search does.
+SAMPLED_EDGES = 30  # What a sample holds if there are just that many.
 
 
-def choose_leaders(
-    pool: Pool, ranked: np.ndarray, accept: PairFilter | None = None
-) -> tuple[np.ndarray, np.ndarray]:
+class ThresholdGraph:
+    """The graph that links the points within the threshold, if the pair passes `accept`.
+
+    Its methods work among ascending `rows`, or between them and `others`.
+    """
+
+    def __init__(
+        self, call: Call, points: Points, report: Outcome, accept: PairFilter | None = None
+    ) -> None:
+        self.call, self.points, self.report, self.accept = call, points, report, accept
+        self.random = np.random.default_rng(points.settings.seed)
+
+    def edges(self, rows: np.ndarray, others: np.ndarray | None = None) -> Iterator[Edges]:
+        """Search for the edges, and yield them in batches."""
+        search = search_among(self.call, self.points, rows, others)
+        for pairs in search.batches():
+            i, j = rows[pairs.i], (rows if others is None else others)[pairs.j]
+            chosen = slice(None) if self.accept is None else self.accept(i, j)
+            yield i[chosen], j[chosen], pairs.score[chosen]
+        self.report.absorb(search.report)
+
+    def crowding(self, rows: np.ndarray, others: np.ndarray | None = None) -> float:
+        """Estimate the number of edges, as a multiple of the number that is worth listing."""
+        points, sides = self.points, [rows] if others is None else [rows, others]
+        most = FEW_EDGES + EDGES_PER_POINT * sum(map(len, sides))
+        if len(rows) * len(sides[-1]) <= most:
+            return 0.0
+        share = sqrt(SAMPLED_EDGES / most)
+        drawn = [draw(self.random, side, ceil(share * len(side))) for side in sides]
+        with points.executor.stage("sample"):
+            views = list(map(points.view, drawn))
+            counting = task(_count_close, points.space, points.settings.threshold, views)
+            (found,) = points.executor.compute([counting])
+        return found * len(rows) / len(drawn[0]) * len(sides[-1]) / len(drawn[-1]) / most
+
+
+def _count_close(space: Space, threshold: float, sides: list[RowView]) -> int:
+    """Count the pairs within the threshold among a few points, or between two sets of them."""
+    left, right = sides[0], sides[-1]
+    score, bound = space.scorer(left, right), space.loss(np.full(1, threshold))
+    count = 0
+    for a in range(len(left.rows)):
+        others = np.arange(len(right.rows) if len(sides) > 1 else a)
+        count += int(np.sum(space.loss(score(np.full_like(others, a), others, bound)) <= bound))
+    return count
+
+
+def choose_leaders(graph: ThresholdGraph, ranked: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Go through `ranked`, and keep each row that is not close to one already kept.
 
-    Returns, for every row of the pool, the first kept row that is close to it, or else itself;
+    Returns, for every row, the first kept row that is close to it, or else itself;
     and the score of the two.
     """
-    leaders, scores = np.arange(pool.count), np.full(pool.count, pool.measure.perfect)
-    ranks = np.zeros(pool.count, np.int64)
+    points = graph.points
+    leaders, scores = np.arange(points.count), np.full(points.count, points.space.perfect)
+    ranks = np.zeros(points.count, np.int64)
     ranks[ranked] = np.arange(len(ranked))
 
     def follow(earlier: np.ndarray, later: np.ndarray, score: np.ndarray) -> None:
@@ -43,16 +89,16 @@ def choose_leaders(
     # then remove most of the remaining rows.
     while len(ranked):
         size = len(ranked)
-        while (crowding := pool.crowding(np.sort(ranked[:size]))) > 1:
+        while (crowding := graph.crowding(np.sort(ranked[:size]))) > 1:
             size = ceil(size / (2 * sqrt(crowding)))
         batch, rest = np.sort(ranked[:size]), ranked[size:]
-        i, j, score = map(np.concatenate, zip(*_edges(pool, accept, batch), strict=True))
+        i, j, score = map(np.concatenate, zip(*graph.edges(batch), strict=True))
         earlier, later = np.where(ranks[i] < ranks[j], [i, j], [j, i])
-        kept = _independent_set(ranks[earlier], ranks[later], pool.count)
+        kept = _independent_set(ranks[earlier], ranks[later], points.count)
         stands = kept[ranks[earlier]]
         follow(earlier[stands], later[stands], score[stands])
         if len(rest):
-            for edges in _edges(pool, accept, batch[kept[ranks[batch]]], np.sort(rest)):
+            for edges in graph.edges(batch[kept[ranks[batch]]], np.sort(rest)):
                 follow(*edges)
         ranked = rest[leaders[rest] == rest]
     return leaders, scores
@@ -72,8 +118,8 @@ def _independent_set(earlier: np.ndarray, later: np.ndarray, count: int) -> np.n
 class Components:
     """The connected components found so far. Rows of one component have the same label."""
 
-    def __init__(self, pool: Pool, accept: PairFilter | None = None) -> None:
-        self.pool, self.accept, self.labels = pool, accept, np.arange(pool.count)
+    def __init__(self, graph: ThresholdGraph) -> None:
+        self.graph, self.labels = graph, np.arange(graph.points.count)
 
     def join(self, i: np.ndarray, j: np.ndarray) -> None:
         from scipy.sparse import coo_array
@@ -90,14 +136,14 @@ class Components:
         In a dense cluster, the edges of a few rows connect most of it. The rows are then split
         along component boundaries, until each part has few edges or is one component.
         """
-        pool = self.pool
+        graph = self.graph
         if self._connected(rows, others):
             return
-        if (crowding := pool.crowding(rows, others)) <= 1:
-            self._join_all(_edges(pool, self.accept, rows, others))
+        if (crowding := graph.crowding(rows, others)) <= 1:
+            self._join_all(graph.edges(rows, others))
             return
-        few = pool.draw(rows, ceil(len(rows) / (4 * crowding)))
-        self._join_all(_edges(pool, self.accept, few, rows if others is None else others))
+        few = draw(graph.random, rows, ceil(len(rows) / (4 * crowding)))
+        self._join_all(graph.edges(few, rows if others is None else others))
         if self._connected(rows, others):
             return
         if others is None:

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from mspp_dask.apps.pool import Pool
+from mspp_dask.apps.result import Outcome
 from mspp_dask.errors import InputError
 from mspp_dask.io.inputs import open_matrix
 from mspp_dask.io.matching import ABSENT, match_names
-from mspp_dask.io.matrix import is_a, read_rows
+from mspp_dask.io.matrix import Matrix, is_a, read_rows
 from mspp_dask.settings import option
 
 
@@ -76,9 +76,11 @@ def match_values(
     return [found.get(name) for name in names]
 
 
-def rank_priorities(given: Any, pool: Pool, of: str, data: Any = None) -> np.ndarray:
+def rank_priorities(
+    given: Any, matrix: Matrix, of: str, report: Outcome, data: Any = None
+) -> np.ndarray:
     """Return keys that sort the highest priority first, and last whatever has none."""
-    names, count = pool.matrix.names, pool.count
+    names, count = matrix.names, matrix.shape[0]
     if given is None:
         return np.zeros(count)
     if isinstance(given, str | os.PathLike):
@@ -100,7 +102,7 @@ def rank_priorities(given: Any, pool: Pool, of: str, data: Any = None) -> np.nda
     except (TypeError, ValueError):
         raise InputError("The priorities are not all numbers. Give one number for each.") from None
     if lacking := np.count_nonzero(np.isnan(keys)):
-        pool.report.notes.append(f"Of the {of}, {lacking:,} have no priority, and come last.")
+        report.notes.append(f"Of the {of}, {lacking:,} have no priority, and come last.")
     return keys
 
 

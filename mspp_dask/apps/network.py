@@ -18,8 +18,7 @@ from mspp_dask.apps.genes import (
     min_samples_option,
     shared_samples,
 )
-from mspp_dask.apps.points import prepared_pool
-from mspp_dask.apps.pool import Edges, Pool
+from mspp_dask.apps.points import Edges, check_rows, collect, open_points, search_among
 from mspp_dask.apps.result import Columns, Table, counted, names_of
 from mspp_dask.apps.significance import q_values, sparse_p_values
 from mspp_dask.errors import InputError
@@ -28,6 +27,7 @@ from mspp_dask.io.files import Where
 from mspp_dask.io.matrix import Matrix
 from mspp_dask.io.writers import write_table
 from mspp_dask.settings import METRICS, PointSettings, option
+from mspp_dask.spaces.dense.space import DenseSpace
 
 # Above this many edges, modules are found from only the strongest edges of each gene.
 MOST_MODULE_EDGES, STRONGEST = 50_000, 10
@@ -113,27 +113,27 @@ def find_network(call: Call[NetworkSettings]) -> Network:
 
 def _network(call: Call[NetworkSettings]) -> Network:
     matrix, settings, executor = genes_as_points(call), call.settings, call.executor
-    pool = Pool(matrix, settings, executor)
-    if pool.count and pool.width < 3:
+    points, report = open_points(call, matrix, DenseSpace, normalize="none", maf=0)
+    if points.count and matrix.shape[1] < 3:
         raise InputError(
-            f"The genes of {matrix.source} have {counted(pool.width, 'sample')}, and testing a "
-            "correlation takes 3. Check which axis holds the genes (--points)."
+            f"The genes of {matrix.source} have {counted(matrix.shape[1], 'sample')}, and "
+            "testing a correlation takes 3. Check which axis holds the genes (--points)."
         )
-    values = Values.of(pool)
+    values = Values.of(points)
     matrix, normalize = choose_normalize(matrix, values, settings.normalize)
     if normalize == "counts" or settings.maf:
-        pool = prepared_pool(call, matrix, normalize=normalize)
-    if pool.width < matrix.shape[1]:  # Rare variants were among the attributes.
-        values = Values.of(pool)
-    genes, report, seen = pool.usable, pool.report, values.seen
+        points, report = open_points(call, matrix, DenseSpace, normalize=normalize)
+    if points.space.attributes < matrix.shape[1]:  # Rare variants were among the attributes.
+        values = Values.of(points)
+    genes, seen = check_rows(points, report).usable, values.seen
     report.notes += [note for note in matrix.notes if note not in report.notes]
-    least = values.least_samples(settings.min_samples, pool.width)
+    least = values.least_samples(settings.min_samples, points.space.attributes)
     report.leave_out(f"seen in fewer than {least} samples", genes[seen[genes] < least])
     genes = genes[seen[genes] >= least]
 
-    i, j, score = edges = pool.pairs(genes)
+    i, j, score = edges = collect(search_among(call, points, genes), report, genes)
     samples = shared_samples(values.present, i, j)
-    p_values = np.maximum(_p_values(score, samples), sparse_p_values(pool, seen, edges))
+    p_values = np.maximum(_p_values(score, samples), sparse_p_values(points, seen, edges))
     tested = len(genes) * (len(genes) - 1) // 2
     table = {"i": i, "j": j, "score": score, **names_of(matrix, name_i=i, name_j=j)}
     table |= {"samples": samples, "p_value": p_values, "q_value": q_values(p_values, tested)}
@@ -151,7 +151,7 @@ def _network(call: Call[NetworkSettings]) -> Network:
             f"Hubs: {', '.join(f'{name} ({degree:,})' for name, degree in hubs)}.",
         ]
     if by_chance := np.count_nonzero(table["q_value"] > SIGNIFICANT):
-        few = np.any(np.minimum(seen[i], seen[j]) < min(FEW_SAMPLES, pool.width // 2))
+        few = np.any(np.minimum(seen[i], seen[j]) < min(FEW_SAMPLES, points.space.attributes // 2))
         report.findings.append(
             f"Chance may explain {counted(by_chance, 'edge')}, with a q-value above {SIGNIFICANT}."
             + " Some rest on very few samples; --min-samples leaves such genes out." * bool(few)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from mspp_dask.spaces.base import Space
 from mspp_dask.spaces.dense.projection import normalised_rows
-from mspp_dask.spaces.dense.space import DenseSpace
 from mspp_dask.spaces.row_states import INCOMPLETE
 
 
@@ -13,15 +13,14 @@ def rounded(values: np.ndarray, bits: int) -> np.ndarray:
     return np.ldexp(np.rint(digits * 2**bits), exponents - bits)
 
 
-def euclidean_rows(block: np.ndarray, measure: DenseSpace) -> np.ndarray:
-    """Transform rows so that Euclidean distance ranks pairs as the metric does.
+def euclidean_rows(values: np.ndarray, space: Space) -> np.ndarray:
+    """Transform prepared rows so that Euclidean distance ranks pairs as the metric does.
 
     Rows that have no score, such as constant ones under a correlation, become NaN.
     """
-    values = measure.prepare(block)
-    if not measure.unit:
+    if space.settings.is_distance:
         return values
-    states, shapes, _ = measure.describe(values)
-    values = normalised_rows(values, shapes)
+    states, normalisations, _ = space.describe(values)
+    values = normalised_rows(values, normalisations)
     values[states > INCOMPLETE] = np.nan
     return values

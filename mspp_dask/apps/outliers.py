@@ -1,22 +1,26 @@
 """Outliers: the points farthest from their k-th nearest neighbour."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from mspp_dask.apps.base import AppSettings, Call, application, plan_shape
-from mspp_dask.apps.points import prepared_pool
-from mspp_dask.apps.pool import EXACT, Pool
-from mspp_dask.apps.result import Table, counted, names_of
+from mspp_dask.apps.points import check_rows, collect, draw, open_points, search_among
+from mspp_dask.apps.result import Outcome, Table, counted, names_of
 from mspp_dask.errors import InputError
 from mspp_dask.search.memory import PAIR_BYTES
+from mspp_dask.search.points import Points
 from mspp_dask.settings import PointSettings, option
 
 FIRST_SAMPLE, GROWTH = 256, 8
 FEW_FINALISTS = 256
 FEW_PRODUCTS = 2 * 10**9  # Up to this many multiplications, comparing all pairs is quickest.
 MOST_PAIRS = 2**20  # The limit for one search, although only each k-th pair is kept.
+EXACT: dict[str, Any] = {"recall": 1, "method": "auto"} | dict.fromkeys(
+    ["bits", "rounds", "levels"]
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,31 +56,35 @@ def _outliers(call: Call[OutlierSettings]) -> Table:
     search misses some. That bound rules out the points that cannot beat the finalists so far.
     """
     matrix, settings = call.matrix, call.settings
-    pool, k, top = prepared_pool(call, matrix), settings.neighbors, settings.top
-    everyone = left = pool.usable
+    points, report = open_points(call, matrix)
+    k, top, random = settings.neighbors, settings.top, np.random.default_rng(points.settings.seed)
+    kth = partial(_kth, call, points, report)
+    everyone = left = check_rows(points, report).usable
     if 0 < len(everyone) <= k:
         raise InputError(
             f"No point has {k} neighbors, as only {len(everyone):,} of {matrix.source} can be "
             "compared. Lower neighbors."
         )
-    checked = np.zeros(pool.count, bool)
-    partners, scores = np.zeros(pool.count, np.int64), np.full(pool.count, np.nan)
+    checked = np.zeros(points.count, bool)
+    partners, scores = np.zeros(points.count, np.int64), np.full(points.count, np.nan)
     best, size = everyone[:0], max(FIRST_SAMPLE, 4 * k)
     while len(left):
         finalists, bounds = left, np.full(len(left), np.inf)
-        few, products = max(FEW_FINALISTS, 2 * top), len(left) * len(everyone) * (pool.width + 64)
+        few, products = (
+            max(FEW_FINALISTS, 2 * top),
+            len(left) * len(everyone) * (points.space.row_values + 64),
+        )
         if len(left) > few and products > FEW_PRODUCTS and 2 * size < len(everyone):
-            bounds = pool.measure.loss(_kth(pool, left, pool.draw(everyone, size), k)[1])
+            bounds = points.space.loss(kth(left, draw(random, everyone, size))[1])
             bounds[np.isnan(bounds)] = np.inf
             finalists = np.sort(left[np.argpartition(-bounds, few)[:few]])
-        partners[finalists], scores[finalists] = _kth(pool, finalists, everyone, k, **EXACT)
+        partners[finalists], scores[finalists] = kth(finalists, everyone, **EXACT)
         checked[finalists] = True
         best = np.flatnonzero(scores == scores)
-        best = best[np.argsort(-pool.measure.loss(scores[best]), kind="stable")[:top]]
-        cutoff = pool.measure.loss(scores[best[-1]]) if len(best) == top else -np.inf
+        best = best[np.argsort(-points.space.loss(scores[best]), kind="stable")[:top]]
+        cutoff = points.space.loss(scores[best[-1]]) if len(best) == top else -np.inf
         left, size = left[~checked[left] & (bounds >= cutoff)], GROWTH * size
 
-    report = pool.report
     report.leave_out(
         f"fewer than {k} points to compare with", np.flatnonzero(checked & np.isnan(scores))
     )
@@ -91,20 +99,28 @@ def _outliers(call: Call[OutlierSettings]) -> Table:
 
 
 def _kth(
-    pool: Pool, rows: np.ndarray, others: np.ndarray, k: int, **changes: Any
+    call: Call[OutlierSettings],
+    points: Points,
+    report: Outcome,
+    rows: np.ndarray,
+    others: np.ndarray,
+    **changes: Any,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each row's k-th nearest neighbour among `others`, and their score.
 
     A row is not its own neighbour. The score is NaN if it has fewer than k.
     """
+    k = call.settings.neighbors
     partners, scores = np.zeros(len(rows), np.int64), np.full(len(rows), np.nan)
-    step = max(1, min(MOST_PAIRS, pool.executor.memory // (2 * PAIR_BYTES)) // (k + 1))
+    step = max(1, min(MOST_PAIRS, points.executor.memory // (2 * PAIR_BYTES)) // (k + 1))
     for start in range(0, len(rows), step):
         part = rows[start : start + step]
         if len(part) == len(others) and np.array_equal(part, others):
-            i, j, score = pool.pairs(part, **changes)  # Half the work.
+            search = search_among(call, points, part, **changes)  # Half the work.
+            i, j, score = collect(search, report, part)
         else:
-            i, j, score = pool.pairs(part, others, neighbors=k + 1, **changes)
+            search = search_among(call, points, part, others, neighbors=k + 1, **changes)
+            i, j, score = collect(search, report, part, others)
             i, j, score = i[i != j], j[i != j], score[i != j]
         kth = np.arange(len(i)) - np.searchsorted(i, i) == k - 1
         places = np.searchsorted(rows, i[kth])

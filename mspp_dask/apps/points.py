@@ -1,15 +1,78 @@
-"""Prepares the points of an application, by the same steps as those of `find_pairs`."""
+"""How an application opens its points, checks their rows, and searches among some of them."""
 
 from dataclasses import replace
+from hashlib import sha256
 from typing import Any
 
+import numpy as np
+
 from mspp_dask.apps.base import Call
-from mspp_dask.apps.pool import Pool
+from mspp_dask.apps.result import Outcome
 from mspp_dask.io.matrix import Matrix
 from mspp_dask.preparation import prepare
+from mspp_dask.search.memory import check_budget
+from mspp_dask.search.points import Points
+from mspp_dask.search.row_statistics import RowStatistics, read_row_statistics
+from mspp_dask.search.search import Search
+from mspp_dask.spaces.base import Space
+
+Edges = tuple[np.ndarray, np.ndarray, np.ndarray]  # i, j and score.
 
 
-def prepared_pool(call: Call, matrix: Matrix, **changes: Any) -> Pool:
-    """The pool of `matrix` after preparation, with some `changes` to the search's settings."""
+def open_points(
+    call: Call, matrix: Matrix, kind: type[Space] | None = None, **changes: Any
+) -> tuple[Points, Outcome]:
+    """Prepare `matrix` as `find_pairs` does, with some `changes` to the settings; begin a report.
+
+    An application that works in only one `kind` of space names it.
+    """
     prepared = prepare([matrix], replace(call.settings.search(), **changes), call.executor)
-    return Pool(prepared.matrix, call.settings, call.executor, prepared.settings)
+    space = kind.of(prepared.sets, prepared.settings) if kind else None
+    points = Points(prepared.sets, prepared.settings, call.executor, space=space)
+    return points, Outcome.begin(prepared.matrix, call.settings, call.executor)
+
+
+def check_rows(points: Points, report: Outcome, extra_bytes: int = 0) -> RowStatistics:
+    """Read every row, refuse one that is at fault, and report those that are left out.
+
+    First refuse an application that cannot keep to the budget while it holds `extra_bytes`.
+    """
+    # A point may be on both sides of a search, and the application has arrays of its own.
+    work = replace(points.workload, copies=2, extra_bytes=extra_bytes)
+    check_budget(work, points.executor.memory)
+    rows = read_row_statistics(points)
+    points.release()
+    report.left_out |= rows.left_out
+    return rows
+
+
+def search_among(
+    call: Call, points: Points, rows: np.ndarray, others: np.ndarray | None = None, **changes: Any
+) -> Search:
+    """Return the search among ascending `rows`, or between them and `others`.
+
+    Its `i` and `j` are places in those arrays. Its checkpoint is named after its rows and its
+    `changes` to the settings, so a job that starts again finds each search where it stopped.
+    """
+    sides = [rows] if others is None else [rows, others]
+    digest = sha256(repr([changes, *map(len, sides)]).encode())
+    digest.update(np.concatenate(sides, dtype=np.int64).data)
+    matrix, *against = map(points.take, sides)
+    settings, checkpoint = replace(points.settings, **changes), digest.hexdigest()[:16]
+    return Search(
+        matrix, settings, points.executor, *against, checkpoint=call.checkpoint(checkpoint)
+    )
+
+
+def collect(
+    search: Search, report: Outcome, rows: np.ndarray, others: np.ndarray | None = None
+) -> Edges:
+    """Run a `search_among` these rows, add it to the report, and return pairs of rows."""
+    pairs = search.collect()
+    report.absorb(pairs.report)
+    return rows[pairs.i], (rows if others is None else others)[pairs.j], pairs.score
+
+
+def draw(random: np.random.Generator, rows: np.ndarray, size: int) -> np.ndarray:
+    """Return at most `size` of `rows`, chosen at random, in ascending order."""
+    return np.sort(random.choice(rows, min(size, len(rows)), replace=False))

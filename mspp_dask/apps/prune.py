@@ -9,18 +9,18 @@ import numpy as np
 
 from mspp_dask.apps.base import AppSettings, Call, application, plan_search, same
 from mspp_dask.apps.genes import transpose_with_note
-from mspp_dask.apps.graphs import choose_leaders
+from mspp_dask.apps.graphs import ThresholdGraph, choose_leaders
 from mspp_dask.apps.labels import priorities_option, rank_priorities
 from mspp_dask.apps.numerics import rounded
-from mspp_dask.apps.points import prepared_pool
-from mspp_dask.apps.pool import Pool
+from mspp_dask.apps.points import check_rows, open_points
 from mspp_dask.apps.result import Table, counted, names_of
 from mspp_dask.errors import InputError
 from mspp_dask.io.atomic import atomic_file
 from mspp_dask.io.files import absolute, is_stream, split, suffixes
 from mspp_dask.io.matrix import Matrix
+from mspp_dask.search.points import Points
 from mspp_dask.settings import METRICS, option
-from mspp_dask.spaces.dense.space import DenseSpace
+from mspp_dask.spaces.base import Space
 from mspp_dask.spaces.row_states import COMPLETE, RARE
 
 VARIANCE_BITS = 20
@@ -118,24 +118,24 @@ def prune_features(call: Call[PruneSettings]) -> Table:
     [1, 1, 2]
     """
     matrix, priorities = _features(call), call.settings.priorities
-    pool = prepared_pool(call, matrix)
+    points, report = open_points(call, matrix)
     if call.settings.min_overlap is None:
-        settings = replace(pool.settings, min_overlap=_least_overlap(pool.width))
-        pool = Pool(pool.matrix, call.settings, call.executor, settings)
-    priority, usable = rank_priorities(priorities, pool, "features", call.data), pool.usable
-    gaps, variance, content, rare = pool.per_row("encode", _describe, pool.measure)
-    names = np.zeros(pool.count) if matrix.names is None else matrix.names.astype(str)
-    keys = [key[usable] for key in (content, names, -variance, gaps, priority)]
-    leaders, scores = choose_leaders(pool, usable[np.lexsort(keys)])
+        settings = replace(points.settings, min_overlap=_least_overlap(points.space.attributes))
+        points = Points(points.inputs, settings, call.executor)
+    priority = rank_priorities(priorities, matrix, "features", report, call.data)
+    usable = check_rows(points, report).usable
+    missing, variance, content, rare = points.per_row("encode", _describe, points.space)
+    names = np.zeros(points.count) if matrix.names is None else matrix.names.astype(str)
+    keys = [key[usable] for key in (content, names, -variance, missing, priority)]
+    leaders, scores = choose_leaders(ThresholdGraph(call, points, report), usable[np.lexsort(keys)])
 
     i = np.flatnonzero(~rare)
     keep, leaders = leaders[i] == i, leaders[i]
     table = {"i": i, "keep": keep, "kept_i": leaders, "score": scores[i]}
-    report = pool.report
     report.nouns = "features", "samples"
     report.result = f"Kept {keep.sum():,} of {counted(len(i), 'feature')}"
     report.findings.append(
-        f"No two of them reach an absolute correlation of {pool.settings.threshold:.6g}."
+        f"No two of them reach an absolute correlation of {points.settings.threshold:.6g}."
     )
     if unscored := len(i) - len(usable):
         report.findings.append(f"They include the {unscored:,} that have no correlation.")
@@ -147,17 +147,10 @@ def _least_overlap(samples: int) -> int:
     return max((samples + 1) // 2, min(ENOUGH_OVERLAP, math.ceil(0.8 * samples)), 1)
 
 
-def _describe(block: np.ndarray, measure: DenseSpace) -> tuple[np.ndarray, ...]:
+def _describe(block: Any, space: Space) -> tuple[np.ndarray, ...]:
     """For each row: its missing values, variance to six digits, hash, and whether it is rare."""
-    values = np.array(block, np.float64, order="C")
-    gaps = np.isnan(values)
-    counts = np.maximum(values.shape[1] - np.count_nonzero(gaps, axis=1), 1)
-    with np.errstate(over="ignore"):
-        values[gaps] = 0
-        values -= (values.sum(axis=1) / counts)[:, None]
-        values[gaps] = 0
-        variance = rounded(np.square(values, out=values).sum(axis=1) / counts, VARIANCE_BITS)
-    states = np.full(len(block), COMPLETE)  # So that constant variants also count as rare.
-    measure.apply_filters(block, states)
-    prints = measure.raw_hashes(block)[:, 0]
-    return values.shape[1] - counts, variance, prints, states == RARE
+    missing, variance = space.moments(block)
+    states = np.full(len(missing), COMPLETE)  # So that constant variants also count as rare.
+    space.apply_filters(block, states)
+    hashes = space.raw_hashes(block)[:, 0]
+    return missing, rounded(variance, VARIANCE_BITS), hashes, states == RARE

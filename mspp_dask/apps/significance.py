@@ -1,18 +1,17 @@
 """P-values for correlations of sparse genes, and false discovery rates."""
 
-from functools import partial
-
 import numpy as np
 from scipy.special import gammaincc
 
 from mspp_dask.apps.numerics import euclidean_rows
-from mspp_dask.apps.pool import Edges, Pool
-from mspp_dask.spaces.dense.space import DenseSpace
+from mspp_dask.apps.points import Edges
+from mspp_dask.search.points import Points
+from mspp_dask.spaces.base import Space
 
 LEAST_SKEW = 0.1  # Below this, the correlation of unrelated genes is close enough to normal.
 
 
-def sparse_p_values(pool: Pool, seen: np.ndarray, edges: Edges) -> np.ndarray:
+def sparse_p_values(points: Points, seen: np.ndarray, edges: Edges) -> np.ndarray:
     """Two-sided p-values for pairs of genes seen in under half of the samples; 0 for other pairs.
 
     Two such genes that meet in a few samples by chance correlate far more than normal theory
@@ -20,15 +19,15 @@ def sparse_p_values(pool: Pool, seen: np.ndarray, edges: Edges) -> np.ndarray:
     1 / (n - 1), and a skewness that follows from the third moments of the two. The p-value is the
     tail of the gamma distribution with those three moments.
     """
-    (i, j, r), n = edges, pool.width
+    (i, j, r), n = edges, points.space.attributes
     p_values = np.zeros(len(r))
     sparse = np.flatnonzero((2 * seen[i] < n) & (2 * seen[j] < n))
     if not len(sparse):
         return p_values
     genes, ends = np.unique(np.r_[i[sparse], j[sparse]], return_inverse=True)
-    moments = pool.mapped(genes, partial(_third_moments, pool.measure), 1, np.float64)
-    (cubes,) = pool.executor.compute([moments.rows(0, len(genes))])
-    cubes = cubes.ravel()[ends].reshape(2, -1)
+    chosen = Points([points.take(genes)], points.settings, points.executor, space=points.space)
+    (cubes,) = chosen.per_row("encode", _third_moments, points.space)
+    cubes = cubes[ends].reshape(2, -1)
     skew = np.sign(r[sparse]) * cubes[0] * cubes[1] * n * np.sqrt(n - 1) / (n - 2)
     skewed, shape = sparse[skew > LEAST_SKEW], 4 / skew[skew > LEAST_SKEW] ** 2
     tails = gammaincc(shape, shape + np.abs(r[skewed]) * np.sqrt((n - 1) * shape))
@@ -36,10 +35,10 @@ def sparse_p_values(pool: Pool, seen: np.ndarray, edges: Edges) -> np.ndarray:
     return p_values
 
 
-def _third_moments(measure: DenseSpace, block: np.ndarray) -> np.ndarray:
+def _third_moments(block: np.ndarray, space: Space) -> tuple[np.ndarray]:
     """The sum of cubes of each row, after it is centred and scaled to length 1."""
-    rows = euclidean_rows(block, measure)
-    return np.nan_to_num(rows * rows * rows).sum(axis=1, dtype=np.float64)[:, None]
+    rows = euclidean_rows(space.prepare(block), space)
+    return (np.nan_to_num(rows * rows * rows).sum(axis=1, dtype=np.float64),)
 
 
 def q_values(p_values: np.ndarray, tested: int) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Lazy views of a matrix, whose rows are computed one block at a time as they are read."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 from uuid import uuid4
@@ -35,6 +35,66 @@ class MappedRows(Source):
         """Some rows for sending to a worker. They stay unmapped, so sparse rows stay small."""
         cut = getattr(self.source, "part", partial(read_rows, self.source))
         return MappedRows(cut(start, stop), self.function, self.shape[1], self.dtype)
+
+
+class TakenRows(Source):
+    """Some ascending rows of a source, which is read in blocks of at most `height` rows."""
+
+    def __init__(self, source: Any, rows: np.ndarray, height: int) -> None:
+        self.source, self.rows, self.height = source, rows, height
+        self.shape, self.dtype = (len(rows), source.shape[1]), source.dtype.newbyteorder("=")
+        self.path = getattr(source, "path", Source.path)
+        self.is_sparse = getattr(source, "is_sparse", False)
+
+    def _runs(self, span: slice) -> Iterator[tuple[int, int, np.ndarray]]:
+        rows = self.rows[span]
+        for run in np.split(rows, np.flatnonzero(np.diff(rows // self.height)) + 1):
+            yield int(run[0]), int(run[-1]) + 1, run - run[0]
+
+    def read(self, rows: slice, columns: slice) -> np.ndarray:
+        runs = self._runs(rows)
+        return np.concatenate([read_rows(self.source, a, b)[own, columns] for a, b, own in runs])
+
+    def read_sparse(self, rows: slice, columns: slice) -> Any:
+        from scipy.sparse import vstack
+
+        read = partial(self.source.read_sparse, columns=columns)
+        return vstack([read(slice(a, b))[own] for a, b, own in self._runs(rows)], format="csr")
+
+
+@dataclass(frozen=True, eq=False)
+class TakenLabels(Mapping[str, np.ndarray]):
+    """The labels of some rows. One that is loaded on demand stays unread until it is used."""
+
+    labels: Mapping[str, np.ndarray]
+    rows: np.ndarray
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self.labels[name][self.rows]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.labels)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+
+def take_points(matrix: Matrix, rows: np.ndarray, height: int | None = None) -> Matrix:
+    """The points at ascending, distinct `rows`, with their names and labels.
+
+    Values that are not in memory are read lazily, at most `height` rows of `matrix` at a time.
+    """
+    if len(rows) == matrix.shape[0]:
+        return matrix
+    values: Any = matrix.values
+    indexable = type(values) is np.ndarray or is_a(values, "dask.array", "Array")
+    return replace(
+        matrix,
+        values=values[rows] if indexable else TakenRows(values, rows, height or matrix.height()),
+        names=None if matrix.names is None else matrix.names[rows],
+        labels=TakenLabels(matrix.labels, rows),
+        chunk_rows=1,
+    )
 
 
 def map_rows(matrix: Matrix, function: RowFunction, width: int, dtype: Any) -> Matrix:

@@ -1,7 +1,7 @@
 """The points of a search as Dask collections: to be encoded, or fetched for scoring."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import accumulate, pairwise
@@ -15,11 +15,12 @@ from dask.delayed import Delayed
 
 from mspp_dask.execution.executor import Executor
 from mspp_dask.execution.tasks import shared, task
+from mspp_dask.io.mapped import take_points
 from mspp_dask.io.matrix import BLOCK_VALUES, Matrix, read_rows
 from mspp_dask.registry import METRICS, load
 from mspp_dask.search.code_cache import CodeCache, UnreadableCodes
 from mspp_dask.search.memory import Workload, check_budget
-from mspp_dask.settings import PointSettings
+from mspp_dask.settings import SearchSettings
 from mspp_dask.spaces.base import RowView, Space
 from mspp_dask.spaces.encoders import BinaryCode, Encoder, HashCode
 
@@ -49,18 +50,22 @@ class Records:
 
 
 class Points:
-    """One input or two, in the space that suits them. Ids go on through the second input."""
+    """One input or two, in the space that suits them unless a `space` is given.
+
+    Ids go on through the second input.
+    """
 
     def __init__(
         self,
         matrices: list[Matrix],
-        settings: PointSettings,
+        settings: SearchSettings,
         executor: Executor,
         code_cache: CodeCache | None = None,
+        space: Space | None = None,
     ) -> None:
         spaces = (load(name).of(matrices, settings) for name in METRICS[settings.metric].spaces)
-        self.space: Space = next(filter(None, spaces))
-        self.inputs, self.executor = matrices, executor
+        self.space: Space = space or next(filter(None, spaces))
+        self.inputs, self.settings, self.executor = matrices, settings, executor
         self.code_cache = code_cache if len(matrices) == 1 else None
         self.starts = list(accumulate((matrix.shape[0] for matrix in matrices), initial=0))
         self.count = self.starts[-1]
@@ -101,6 +106,33 @@ class Points:
             block = matrix.rows(int(own[0]), int(own[-1]) + 1)
             pieces.append(task(_pick_rows, block, _compact(own - own[0]), self.space))
         return task(self.space.stack, pieces)
+
+    def gather(self, ids: np.ndarray) -> Any:
+        """Bring the prepared rows of some ascending `ids` of one input to this process."""
+        parts = np.array_split(ids, min(len(ids), self.executor.slots))
+        with self.executor.stage("sample"):
+            blocks = self.executor.compute([task(RowView.take, self.view(part)) for part in parts])
+        return self.space.stack(blocks).values
+
+    def take(self, rows: np.ndarray) -> Matrix:
+        """Return some ascending rows of the first input, as the input of another search."""
+        return take_points(self.matrices[0], rows, self.heights[0])
+
+    def reduce(
+        self, stage: str, function: Callable[..., Any], merge: Callable[[list], Any], *more: Any
+    ) -> Any:
+        """Call `function(block, *more)` on the first input's raw blocks, and merge in order."""
+        matrix, arguments = self.matrices[0], list(map(shared, more))
+        if not matrix.shape[0]:
+            return function(np.empty(matrix.shape), *more)
+        blocks = matrix.blocks(self.heights[0]).to_delayed().ravel()
+        tasks = [task(function, block, *arguments) for block in blocks]
+        with self.executor.stage(stage):
+            return self.executor.reduce(tasks, merge)
+
+    def per_row(self, stage: str, function: Callable[..., Any], *more: Any) -> list[np.ndarray]:
+        """Like `reduce`, for a `function` that returns several arrays with an item for each row."""
+        return self.reduce(stage, function, _concatenate_each, *more)
 
     def check_budget(self, encoder: Encoder | None = None, rounds: bool = False) -> None:
         """Refuse a search that would not fit the memory budget with this encoder."""
@@ -206,6 +238,10 @@ class Points:
             for part, (start, stop) in zip(parts, spans, strict=True)
         ]
         return matrix.with_values(da.concatenate(blocks), in_memory=False)
+
+
+def _concatenate_each(parts: list[list[np.ndarray]]) -> list[np.ndarray]:
+    return [np.concatenate(arrays) for arrays in zip(*parts, strict=True)]
 
 
 def _compact(rows: np.ndarray) -> Rows:

@@ -41,6 +41,13 @@ def rerank(points: Points, keys: np.ndarray) -> ScoredPairs:
     return ScoredPairs(keys, scores)
 
 
+def scores_of(points: Points, i: np.ndarray, j: np.ndarray) -> np.ndarray:
+    """Return the scores of pairs of different points, given in any order and with any repeats."""
+    keys = np.minimum(i, j).astype(np.int64) << 32 | np.maximum(i, j)
+    keys, places = np.unique(keys, return_inverse=True)
+    return rerank(points, keys).scores[places]
+
+
 def _passes(ends: np.ndarray, most: int) -> Iterator[np.ndarray]:
     """Cut pairs, sorted by i, into passes that each have at most `most` rows.
 

@@ -29,6 +29,7 @@ from mspp_dask.search.row_statistics import read_row_statistics
 from mspp_dask.search.sample import draw_sample
 from mspp_dask.search.scored_pairs import ScoredPairs
 from mspp_dask.settings import SearchSettings
+from mspp_dask.spaces.base import Space
 
 # The first of these options that is set gives the question.
 QUESTIONS: dict[str, type[Accumulator]] = {
@@ -54,6 +55,8 @@ class Search:
         The ids of points that take no part. Ids count on through the second set.
     checkpoint, code_cache
         Where the search saves its state after each step, and where it keeps hash codes.
+    space
+        A space to use in place of that of the settings' metric.
     """
 
     def __init__(
@@ -68,10 +71,11 @@ class Search:
         excluded: np.ndarray | None = None,
         checkpoint: CheckpointStore | None = None,
         code_cache: CodeCache | None = None,
+        space: Space | None = None,
     ) -> None:
         matrices = [matrix] if against is None else [matrix, against]
         _check_shapes(matrices, settings)
-        self.points = points = Points(matrices, settings, executor, code_cache)
+        self.points = points = Points(matrices, settings, executor, code_cache, space)
         asked = (load(name).asked_for(matrices, settings) for name in RESTRICTIONS)
         restrictions = (*restrictions, *filter(None, asked))
         pair_set: PairSet = AllPairs(points.count, 0, restrictions)

@@ -165,6 +165,17 @@ class Space(ABC):
         values = read_only(np.ascontiguousarray(block, self.dtype))
         return describe_rows(values, EUCLIDEAN, 0, salts(self.attributes))[2]
 
+    def moments(self, block: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Return how many values each raw row lacks, and the variance of its other values."""
+        values = np.array(block, np.float64, order="C")
+        missing = np.isnan(values)
+        counts = np.maximum(self.attributes - np.count_nonzero(missing, axis=1), 1)
+        with np.errstate(over="ignore"):
+            values[missing] = 0
+            values -= (values.sum(axis=1) / counts)[:, None]
+            values[missing] = 0
+            return self.attributes - counts, np.square(values, out=values).sum(axis=1) / counts
+
     def apply_filters(self, block: Any, states: np.ndarray) -> None:
         """Change the state of the raw rows that the settings leave out."""
         least_nonzero, least_frequency = self.settings.min_nonzero, self.settings.maf
