@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+import fsspec
 import numpy as np
 import pytest
 
@@ -113,3 +114,11 @@ def test_a_result_shows_what_was_read_with_names_as_text(named, function, option
 
 def test_a_result_shows_what_was_left_out():
     assert "Left out 1" in repr(mspp_dask.find_pairs([[1, 2], [1, 3], [np.nan] * 2]))
+
+
+def test_a_job_with_state_removes_its_own_drafts_from_an_object_store(mspp, points):
+    store = fsspec.filesystem("memory")
+    own, other = (f"/drafts/.{name}.zarr.0123abcd.partial/zarr.json" for name in ("a", "b"))
+    store.pipe({own: b"", other: b""})
+    mspp("pairs points.npy -o memory://drafts/a.zarr --state state")
+    assert (store.exists(own), store.exists(other)) == (False, True)
