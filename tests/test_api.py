@@ -18,16 +18,15 @@ from mspp_dask.jobs.options import JobOptions
 PUBLIC = {name: getattr(each, name) for each in (mspp_dask, sequences) for name in each.__all__}
 CLASSES = ("DropCorrelated", "PairKMeans", "SequenceIndex")
 CALLABLES = {
-    name: each
-    for name, each in PUBLIC.items()
-    if (inspect.isfunction(each) or name in CLASSES) and "sequences" not in each.__module__
-}
+    name: each for name, each in PUBLIC.items() if inspect.isfunction(each) or name in CLASSES
+} | {name: getattr(mspp_dask.SequenceIndex, name) for name in ("search", "search_many", "pairs")}
 APPLICATIONS = {name: each for name, each in PUBLIC.items() if hasattr(each, "application")}
 
 
 @pytest.mark.parametrize("name", CALLABLES)
 def test_help_explains_every_parameter(name):
-    parameters = inspect.signature(CALLABLES[name]).parameters.values()
+    declared = inspect.signature(CALLABLES[name]).parameters.values()
+    parameters = [each for each in declared if each.name != "self"]
     section = inspect.getdoc(CALLABLES[name]).partition("Parameters\n----------\n")[2]
     entries = re.findall(r"^(\w[\w, ]*)(?: : .+)?\n    \S", section.partition("\n\n")[0], re.M)
     assert all(each.kind != each.VAR_KEYWORD for each in parameters)
@@ -107,3 +106,10 @@ def test_python_writes_the_side_files_of_a_command_but_not_over_its_input(tmp_pa
     assert (tmp_path / "centroids.csv").read_text().startswith("attribute,cluster_0,cluster_1\n")
     with pytest.raises(mspp_dask.InputError, match="also an input"):
         mspp_dask.find_clusters(path, clusters=2, centroids=path)
+
+
+def test_a_search_of_sequences_shows_a_bar_and_what_it_left_out(capsys):
+    found = mspp_dask.SequenceIndex(["one", None, "bone"]).pairs(progress=True)
+    assert "━" in capsys.readouterr().err
+    assert "Read 3 sequences" in repr(found)
+    assert "Left out 1" in repr(found)

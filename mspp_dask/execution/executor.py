@@ -15,9 +15,7 @@ from dask.delayed import Delayed
 
 from mspp_dask.execution.memory_limit import memory_limit
 from mspp_dask.execution.tasks import task
-
-# Called with a stage's name, the tasks of it that are done, and those known so far.
-Progress = Callable[[str, int, int], None]
+from mspp_dask.progress import Progress
 
 FAN_IN = 8
 # Arrays in memory travel in the graph, and a user could do nothing about Dask's warning.

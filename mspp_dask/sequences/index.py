@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
@@ -14,6 +15,7 @@ import numpy as np
 
 from mspp_dask.errors import InputError
 from mspp_dask.io.files import Where, absolute
+from mspp_dask.progress import Progress, showing
 from mspp_dask.search.result import Pairs, Report
 from mspp_dask.sequences import storage
 from mspp_dask.sequences.collection import Collection, build, prepare_all
@@ -22,7 +24,7 @@ from mspp_dask.sequences.scores import score_of
 from mspp_dask.sequences.symbols import SequenceLike, prepare
 
 if TYPE_CHECKING:
-    from mspp_dask.execution.executor import Executor, Progress
+    from mspp_dask.execution.executor import Executor
 
 Method = Literal["exact", "scan", "halving"]
 
@@ -39,10 +41,9 @@ class Match(NamedTuple):
 class SequenceReport(Report):
     """A report whose `points` count sequences, and whose `attributes` count indexed symbols."""
 
-    def summary(self) -> str:
-        _, *rest = super().summary().splitlines()
-        read = f"Read {self.points:,} sequence{'s' * (self.points != 1)} from {self.source}."
-        return "\n".join([read, *rest])
+    @property
+    def opening(self) -> str:
+        return f"Read {self.points:,} sequence{'s' * (self.points != 1)} from {self.source}."
 
 
 class SequenceIndex:
@@ -198,7 +199,7 @@ class SequenceIndex:
         method: Method = "exact",
         names: Iterable[Any] | None = None,
         client: Any = None,
-        progress: Progress | None = None,
+        progress: Progress | bool | None = None,
     ) -> Pairs:
         """Find the best items for each of many queries, on Dask.
 
@@ -216,9 +217,9 @@ class SequenceIndex:
             A name for each query.
         client : distributed.Client, optional
             Where to run; by default on the active client, or else on threads.
-        progress : callable, optional
-            Called with the name of a stage, the number of its tasks that are done, and the number
-            known.
+        progress : bool or callable, optional
+            True shows a bar. A function is called with the name of a stage, the number of its tasks
+            that are done, and the number known.
 
         Returns
         -------
@@ -233,8 +234,7 @@ class SequenceIndex:
         present = {k: query for k, query in enumerate(prepared) if query is not None}
         if not len(self._collection.arrays.first):
             present = {}
-        executor, source = self._start(client, progress)
-        with executor.stage("search"):
+        with self._running("search", client, progress) as (executor, source):
             encoded = list(map(self._collection.alphabet.encode, present.values()))
             rows = search_batch(
                 source, np.array(list(present), np.int64), encoded, settings, executor
@@ -254,7 +254,7 @@ class SequenceIndex:
         threshold: float | None = None,
         *,
         client: Any = None,
-        progress: Progress | None = None,
+        progress: Progress | bool | None = None,
     ) -> Pairs:
         """Find the best pairs of items, on Dask.
 
@@ -266,9 +266,9 @@ class SequenceIndex:
             The least score to return.
         client : distributed.Client, optional
             Where to run; by default on the active client, or else on threads.
-        progress : callable, optional
-            Called with the name of a stage, the number of its tasks that are done, and the number
-            known.
+        progress : bool or callable, optional
+            True shows a bar. A function is called with the name of a stage, the number of its tasks
+            that are done, and the number known.
 
         Returns
         -------
@@ -279,17 +279,23 @@ class SequenceIndex:
 
         settings = PairSettings(top=top, threshold=threshold)
         sizes = np.append(np.diff(self._collection.arrays.starts), 0)[self._collection.entry_of]
-        executor, source = self._start(client, progress)
-        with executor.stage("pairs"):
+        with self._running("pairs", client, progress) as (executor, source):
             rows = best_pairs(source, sizes, settings, executor)
         return self._result(rows, asdict(settings), executor, self.names)
 
-    def _start(self, client: Any, progress: Progress | None) -> tuple[Executor, Any]:
+    @contextmanager
+    def _running(
+        self, stage: str, client: Any, progress: Progress | bool | None
+    ) -> Iterator[tuple[Executor, Any]]:
+        """Give an executor within `stage`, and the index in the form that its tasks take."""
         from mspp_dask.execution.executor import Executor
         from mspp_dask.sequences.batches import SavedIndex, share
 
-        executor = Executor(client, progress=progress)
-        return executor, share(self._collection, self._saved and SavedIndex(*self._saved), executor)
+        with showing(progress) as callback:
+            executor = Executor(client, progress=callback)
+            source = share(self._collection, self._saved and SavedIndex(*self._saved), executor)
+            with executor.stage(stage):
+                yield executor, source
 
     def _result(
         self, rows: np.ndarray, asked: dict[str, Any], executor: Executor, labels: np.ndarray | None
