@@ -74,8 +74,8 @@ def _convert_regular(block: Block, file: DelimitedFile, layout: Layout) -> Matri
         mark = re.escape(separator)
         if re.search(rb'(?m)^(?:[#!`]|[ "]*%b[%b "]*\r?$)' % (mark, mark), text):
             return None  # An empty row or a comment was taken for missing values.
-    largest = max(np.fmax.reduce(values, axis=None), -np.fmin.reduce(values, axis=None))
-    if largest >= EXACT_INTEGERS and re.search(rb"(?<![\d.])\d{16}", text):
+    large = (values >= EXACT_INTEGERS).any() or (values <= -EXACT_INTEGERS).any()
+    if large and re.search(rb"(?<![\d.])\d{16}", text):
         return None  # An integer may have been rounded.
     if quotes and len(values) < count_lines(text.rstrip(b"\r\n")) + 1:
         list(file.split(block))  # Checks that stray quotes have not joined rows.

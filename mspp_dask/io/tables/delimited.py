@@ -50,7 +50,7 @@ class DelimitedFile:
         self.separator = options.separator or self._find_separator(heading)
 
     def blocks(self, size: int, first_line: int = 1) -> Iterator[Block]:
-        """Read the file from `first_line` on, in blocks of about `size` bytes."""
+        """Read from `first_line` on: a small block, then blocks of about `size` bytes."""
         path, line = self.path, 1
         opened: Any = open_text(path, self.encoding, "") if self.as_text else open_binary(path)
         with opened as stream:
@@ -64,7 +64,7 @@ class DelimitedFile:
                     )
                 return (start + rest).encode() if self.as_text else start + rest
 
-            while text := read_lines(size):
+            while text := read_lines(size if line > first_line else min(size, SAMPLE_BYTES)):
                 text = text.removeprefix(b"\xef\xbb\xbf") if line == 1 else text
                 if line < first_line:
                     above = text.splitlines(keepends=True)[: first_line - line]
