@@ -5,6 +5,7 @@ Classes are named as "module:Class" within the package and are imported when fir
 """
 
 from functools import cache
+from math import inf
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
@@ -16,18 +17,44 @@ def load(name: str) -> Any:
 
 
 class Metric(NamedTuple):
-    compares: str  # "distance" if lower scores are closer; else "angle", "correlation" or "ranks".
+    # One of "distance", "angle", "correlation", "ranks", "product", "overlap" and "bits".
+    compares: str
     spaces: tuple[str, ...]  # Subclasses of `Space`. The first that takes the input is used.
     transform: str = ""  # A function in `spaces/transforms.py` that the rows go through first.
+    worst: float = -1.0  # The two ends of the range of scores.
+    best: float = 1.0  # Where this is finite, it is the score of two equal rows.
+    without: tuple[str, ...] = ()  # The options that have no meaning for it.
+
+    @property
+    def is_distance(self) -> bool:
+        return self.best < self.worst
+
+    @property
+    def is_signed(self) -> bool:
+        return self.worst < 0
 
 
 _VECTORS = ("spaces.windows.space:WindowSpace", "spaces.dense.space:DenseSpace")
+_BITS = ("spaces.binary.space:BinarySpace",)
+_PRODUCTS = ("spaces.products.space:ProductSpace",)
+_FOR_NUMBERS = ("min_overlap", "maf", "log1p", "normalize")
+_JACCARD = Metric("overlap", _BITS, worst=0.0, without=_FOR_NUMBERS)
 METRICS = {
-    "euclidean": Metric("distance", _VECTORS),
+    "euclidean": Metric("distance", _VECTORS, worst=inf, best=0.0),
     "pearson": Metric("correlation", _VECTORS),
     "cosine": Metric("angle", _VECTORS),
     "spearman": Metric("ranks", _VECTORS, "ranks"),
+    "dot": Metric("product", _PRODUCTS, worst=-inf, best=inf, without=("min_overlap",)),
+    "jaccard": _JACCARD,
+    "tanimoto": _JACCARD,
+    "hamming": Metric("bits", _BITS, worst=inf, best=0.0, without=_FOR_NUMBERS),
 }
+
+
+def metrics_that(*compare: str) -> tuple[str, ...]:
+    """Return the names of the metrics that compare one of these things."""
+    return tuple(name for name, metric in METRICS.items() if metric.compares in compare)
+
 
 # Subclasses of `Restriction`. Each looks in the settings to see whether it is asked for.
 RESTRICTIONS: list[str] = []

@@ -254,15 +254,20 @@ class PointSettings(EngineSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.absolute and self.is_distance:
+        metric = METRICS[self.metric]
+        if self.absolute and not metric.is_signed:
+            scores = "distances" if metric.is_distance else f"{self.metric} scores"
             raise InputError(
-                "absolute applies to correlations, and distances have no sign. "
+                f"absolute applies to correlations, and {scores} have no sign. "
                 "Choose metric pearson, spearman or cosine."
             )
+        for name in metric.without:
+            if getattr(self, name) not in (None, 0, "none"):
+                raise InputError(f"{name} has no meaning for metric {self.metric}. Drop it.")
 
     @property
     def is_distance(self) -> bool:
-        return METRICS[self.metric].compares == "distance"
+        return METRICS[self.metric].is_distance
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -302,8 +307,9 @@ class SearchSettings(PointSettings):
             return
         if self.is_distance and self.threshold < 0:
             raise InputError(f"threshold={self.threshold} is not a distance. Give 0 or more.")
-        least = 0 if self.absolute else -1
-        if not self.is_distance and not least <= self.threshold <= 1:
+        least, most = 0 if self.absolute else METRICS[self.metric].worst, METRICS[self.metric].best
+        if not self.is_distance and not least <= self.threshold <= most:
+            span = f"{least:g} to {most:g}" if most < math.inf else f"{least:g} or more"
             raise InputError(
-                f"threshold={self.threshold} is not a {self.metric} score. Give {least} to 1."
+                f"threshold={self.threshold} is not a {self.metric} score. Give {span}."
             )

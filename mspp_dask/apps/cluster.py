@@ -17,6 +17,7 @@ from mspp_dask.execution.tasks import shared, task
 from mspp_dask.io.files import Where
 from mspp_dask.io.matrix import Matrix
 from mspp_dask.io.writers import write_table
+from mspp_dask.registry import metrics_that
 from mspp_dask.search.points import Points
 from mspp_dask.search.search import Search
 from mspp_dask.settings import EngineSettings, option
@@ -29,6 +30,8 @@ STARTS = 6
 LEAST_GAIN = 1e-3  # A pass that lowers the inertia by less than this share is the last.
 CENTROID_BITS = 30
 LARGEST = 1e140
+# The metrics that are a Euclidean distance of normalised rows, so that a mean is a centroid.
+WITH_MEANS = metrics_that("distance", "correlation", "angle", "ranks")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +47,7 @@ class ClusterSettings(AppSettings, EngineSettings):
     centroids: Where | None = option(
         None, Path, "Also write the centroids to this table.", writes="table", accepts="path"
     )
-    metric: str = same("metric")
+    metric: str = option("euclidean", str, "What makes two points close.", choices=WITH_MEANS)
     missing: str = same("missing")
     log1p: bool = same("log1p")
     normalize: str | None = same("normalize")

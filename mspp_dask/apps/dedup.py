@@ -50,11 +50,17 @@ class DedupSettings(AppSettings, EngineSettings):
         metric = self.metric or "euclidean"
         if self.threshold is not None:
             return {"metric": metric}
-        distance = METRICS[metric].compares == "distance"
+        if not np.isfinite(METRICS[metric].best):
+            raise InputError(
+                f"Under metric {metric} equal rows have no perfect score. Give a threshold, "
+                "or drop the metric to find equal rows."
+            )
+        distance = METRICS[metric].is_distance
+        overlap = 1 if distance and "min_overlap" not in METRICS[metric].without else None
         return {
             "metric": metric,
             "threshold": 0.0 if distance else PERFECT,
-            "min_overlap": self.min_overlap or (1 if distance else None),
+            "min_overlap": self.min_overlap or overlap,
         }
 
 
@@ -96,6 +102,8 @@ def find_duplicates(call: Call[DedupSettings]) -> Table:
             f"Only a chain of others joins {counted(far, 'row')} to the row that is kept. "
             "Without --chains every dropped row is close to a kept one."
         )
+    if not space.has_perfect_score:
+        scores[keep] = np.nan
     if settings.threshold is None:
         same_rows = "equal rows" if points.settings.is_distance else "perfect scores"
         findings.append(f"Only {same_rows} count as such. For near duplicates, give --threshold.")

@@ -26,7 +26,8 @@ from mspp_dask.io.atomic import atomic_file
 from mspp_dask.io.files import Where
 from mspp_dask.io.matrix import Matrix
 from mspp_dask.io.writers import write_table
-from mspp_dask.settings import METRICS, PointSettings, option
+from mspp_dask.registry import metrics_that
+from mspp_dask.settings import PointSettings, option
 from mspp_dask.spaces.dense.space import DenseSpace
 
 # Above this many edges, modules are found from only the strongest edges of each gene.
@@ -35,7 +36,7 @@ SHOWN = 5
 SIGNIFICANT, FEW_SAMPLES = 0.05, 3
 DEFAULT_EDGES = 1000
 # The metrics for which Student's t gives a p-value.
-TESTABLE = tuple(name for name in METRICS if METRICS[name].compares in ("correlation", "ranks"))
+TESTABLE = metrics_that("correlation", "ranks")
 NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 

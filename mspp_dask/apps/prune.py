@@ -18,14 +18,15 @@ from mspp_dask.errors import InputError
 from mspp_dask.io.atomic import atomic_file
 from mspp_dask.io.files import absolute, is_stream, split, suffixes
 from mspp_dask.io.matrix import Matrix
+from mspp_dask.registry import metrics_that
 from mspp_dask.search.points import Points
-from mspp_dask.settings import METRICS, option
+from mspp_dask.settings import option
 from mspp_dask.spaces.base import Space
 from mspp_dask.spaces.row_states import COMPLETE, RARE
 
 VARIANCE_BITS = 20
 ENOUGH_OVERLAP = 10  # On this many samples, 1 in 2,500 unrelated pairs reaches 0.9.
-CORRELATIONS = tuple(name for name, metric in METRICS.items() if metric.compares != "distance")
+CORRELATIONS = metrics_that("correlation", "angle", "ranks")
 
 
 @dataclass(frozen=True, kw_only=True)

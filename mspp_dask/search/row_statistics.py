@@ -60,7 +60,7 @@ def read_row_statistics(
     for ids, firsts in (table.T for table in equal):
         repeated = DuplicateGroups.from_labels(ids, 2 * firsts + (ids >= points.starts[1]))
         states[repeated.others] = REPEATED
-    ids, firsts = alike[states[alike[:, 0]] <= INCOMPLETE].T
+    ids, firsts = alike[(states[alike[:, 0]] <= INCOMPLETE) & points.space.has_perfect_score].T
     duplicates = DuplicateGroups.from_labels(ids, pair_set.separate(ids, firsts))
     searched = states.copy()
     searched[duplicates.others] = REPEATED

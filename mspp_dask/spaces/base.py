@@ -88,8 +88,13 @@ class Space(ABC):
 
     @property
     def perfect(self) -> float:
-        """The score of two equal rows."""
-        return 0.0 if self.settings.is_distance else 1.0
+        """The best score. It is that of two equal rows, if the space `has_perfect_score`."""
+        return METRICS[self.settings.metric].best
+
+    @property
+    def has_perfect_score(self) -> bool:
+        """If not, scores have any size, no radius is the least, and equal rows are not merged."""
+        return bool(np.isfinite(self.perfect))
 
     def loss(self, score: np.ndarray | float) -> np.ndarray:
         if self.settings.is_distance:
@@ -98,10 +103,14 @@ class Space(ABC):
 
     def radius(self, loss: np.ndarray | float) -> np.ndarray:
         """Return a radius that no pair of at most this loss exceeds, even after rounding."""
+        if not self.has_perfect_score:  # Any positive function that rises with the loss will do.
+            return np.exp(np.arcsinh(loss)) * (1 + 1e-9)
         return np.maximum(np.add(loss, self.perfect), 0) * (1 + 1e-9)
 
     def loss_at(self, radius: float) -> float:
         """Invert `radius`."""
+        if not self.has_perfect_score:
+            return float(np.sinh(np.log(radius))) if radius else -np.inf
         return radius - self.perfect
 
     # Holding points
@@ -147,6 +156,11 @@ class Space(ABC):
     @property
     def min_overlap(self) -> int:
         return self.settings.min_overlap or (self.attributes + 1) // 2
+
+    @property
+    def state_of_incomplete(self) -> int:
+        """The state of a row with missing values, in a space that cannot score one."""
+        return row_states.INCOMPLETE if self.settings.missing == "skip" else row_states.UNSCORABLE
 
     @property
     def header_words(self) -> int:
@@ -225,6 +239,12 @@ class Space(ABC):
             "Remove the point, or make the value missing (NaN).",
             row_states.NOT_GENOTYPES: "has a value outside 0 to 2, so it is no genotype. "
             "Drop the option maf.",
+            row_states.NEGATIVE: f"has a negative value, but metric {self.settings.metric} asks "
+            "only whether an attribute is present. Give values of 0 or more, or choose cosine.",
+            row_states.NOT_BITS: "has a value other than 0 and 1, so it is no row of bits. "
+            "If its integers hold several bits each, set packed.",
+            row_states.UNSCORABLE: f"has missing values, which metric {self.settings.metric} "
+            "cannot leave aside. Fill them in, or set missing to skip.",
         }
         if self.settings.missing == "error":
             faults[row_states.INCOMPLETE] = faults[row_states.EMPTY] = (

@@ -12,4 +12,7 @@
     SKIPPED,  # Some values are missing, and the settings leave such rows out.
     EXCLUDED,  # The caller has left it out.
     NOT_GENOTYPES,
-) = range(11)
+    NEGATIVE,
+    NOT_BITS,
+    UNSCORABLE,  # Some values are missing, and the metric has no score on the others alone.
+) = range(14)

@@ -40,7 +40,8 @@ def expected(table, top=None, threshold=None, neighbors=None):
 @pytest.fixture
 def manhattan(monkeypatch):
     """Rows name classes within the package, so this one is looked up here instead."""
-    monkeypatch.setitem(registry.METRICS, "euclidean", registry.Metric("distance", ("toy",)))
+    row = registry.METRICS["euclidean"]._replace(spaces=("toy",))
+    monkeypatch.setitem(registry.METRICS, "euclidean", row)
     monkeypatch.setattr(points, "load", {"toy": Manhattan}.get)
 
 
