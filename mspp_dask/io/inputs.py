@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from mspp_dask.errors import InputError
+from mspp_dask.io.bits import unpacked
 from mspp_dask.io.columns import find_columns, listed, without
 from mspp_dask.io.files import Where, absolute, reading
 from mspp_dask.io.formats import Format, ObjectKind, format_of, kind_of, load
@@ -50,7 +51,7 @@ def open_matrix(data: Any, options: ReadSettings | None = None, **keywords: Any)
     """
     options = (options or _DEFAULTS).changed(**keywords)
     matrix = _open(data, options)
-    if matrix.flat:
+    if matrix.flat and not options.packed:
         raise InputError(
             f"Cannot use {matrix.source}: it has one axis, so it is not a matrix. Give two axes, "
             "with one point per row; to search within a series, use motifs."
@@ -58,6 +59,8 @@ def open_matrix(data: Any, options: ReadSettings | None = None, **keywords: Any)
     if options.points == "columns":
         matrix = matrix.transposed()
         matrix = replace(matrix, notes=(*matrix.notes, "The points are the columns."))
+    if options.packed:
+        matrix = unpacked(matrix)
     points, attributes = matrix.shape
     check_limits(points, attributes, matrix.source)
     if points and not attributes:
@@ -95,7 +98,7 @@ def read_text_column(
 def stream_matrix(data: Any, options: ReadSettings | None = None) -> Iterator[Matrix]:
     """Yield what `open_matrix` gives, as one or more consecutive pieces in memory."""
     options = options or _DEFAULTS
-    if isinstance(data, str | os.PathLike) and options.points != "columns":
+    if isinstance(data, str | os.PathLike) and options.points != "columns" and not options.packed:
         with reading(path := absolute(data)):
             if (row := format_of(path)).stream:
                 for piece in load(row.stream)(path, options):
@@ -108,7 +111,9 @@ def stream_matrix(data: Any, options: ReadSettings | None = None) -> Iterator[Ma
 def _open(data: Any, options: ReadSettings) -> Matrix:
     """Open an input with its rows as the points, and remember the state of its files."""
     with blaming_changes(snapshots := snapshots_of([data])):
-        matrix = clean_values(_read(data, options), options.missing_numbers)
+        matrix = _read(data, options)
+        if not options.packed or matrix.missing_codes:  # Packed integers need not fit float64.
+            matrix = clean_values(matrix, options.missing_numbers)
     if matrix.in_memory:
         check_all(snapshots)
     return replace(matrix, snapshot=snapshots[0]) if snapshots else matrix

@@ -84,6 +84,7 @@ class ReadSettings(TextSettings):
     missing_values: str | float | tuple[str | float, ...] | None = option(
         None, str, "Values that mean missing, as 0 or -999,-9."
     )
+    packed: bool = option(False, bool, "The values are unsigned integers that hold bits.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -92,6 +93,8 @@ class ReadSettings(TextSettings):
         for name in ("columns", "skip_columns"):
             if isinstance(given := getattr(self, name), Iterable) and not isinstance(given, str):
                 object.__setattr__(self, name, tuple(given))
+        if self.packed and self.missing_values is not None:
+            raise InputError("Packed bits cannot be missing. Drop missing_values, or packed.")
         if (given := self.missing_values) is not None:
             items: Any = given.split(",") if isinstance(given, str) else given
             items = items if isinstance(items, Iterable) else [items]

@@ -35,6 +35,10 @@ class BinaryCode(Encoder):
     def words(self) -> int:
         return -(-self.length // 256) * 8
 
+    def key_mask(self, index: int, bits: int) -> np.ndarray:
+        """Return the key of round `index`. By default it is `bits` columns, drawn at random."""
+        return draw_mask(self.seed, self.length, self.words, index, bits)
+
 
 class HashCode(BinaryCode):
     """A code of random bits, each of which tells two points apart independently of the others.
@@ -49,3 +53,11 @@ class HashCode(BinaryCode):
     @abstractmethod
     def describe(self) -> dict[str, Any]:
         """Return the parameters that the report shows."""
+
+
+def draw_mask(seed: tuple[int, ...], length: int, words: int, index: int, bits: int) -> np.ndarray:
+    """Draw the key of round `index`: `bits` of the `length` columns, without replacement."""
+    random = np.random.default_rng((*seed, 1 + index))
+    columns = np.zeros(32 * words, bool)
+    columns[random.choice(length, min(bits, length), replace=False)] = True
+    return np.packbits(columns, bitorder="little").view(np.uint32)

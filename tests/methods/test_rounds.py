@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from mspp_dask.methods.hashing.rounds import Rounds, draw_mask, run_rounds
+from mspp_dask.methods.hashing.rounds import Rounds, run_rounds
 from mspp_dask.search.pair_sets.kernels import PairTest
+from mspp_dask.spaces.encoders import draw_mask
 
 COUNT = 2500  # More than a segment.
 SIDES = {"all": PairTest(COUNT, 0), "appended": PairTest(COUNT, 2400), "two": PairTest(90, 90, 90)}

@@ -66,6 +66,7 @@ FORMATS = (
     ),
     Format(".arff", "formats.arff:read_arff", table=True),
     Format(".h5ad", "formats.anndata:read_h5ad"),
+    Format(".fps", "formats.fps:read_fps"),
     Format(".bed .bim .fam", "formats.plink:read_plink"),
 )
 

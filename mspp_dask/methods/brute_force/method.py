@@ -15,9 +15,6 @@ from mspp_dask.spaces.base import Space
 
 
 class NoFilter(CandidateFilter):
-    def limits(self, radii: np.ndarray) -> np.ndarray:
-        return radii
-
     def kernel(self, left: Block, right: Block, space: Space, lower: np.ndarray) -> FilterKernel:
         return partial(pass_all, len(left.leaves), len(right.leaves))
 

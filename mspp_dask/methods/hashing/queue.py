@@ -11,7 +11,6 @@ from mspp_dask.execution.tasks import regroup, shared, task
 from mspp_dask.methods.hashing.rounds import (
     START,
     Rounds,
-    draw_mask,
     join_codes,
     run_rounds,
     split_by_key,
@@ -69,7 +68,7 @@ class Codes:
         problem.points.check_budget(code, rounds=True)
         # Beyond this a pair is nearer to the complement of a code, and would be met twice.
         self.most_cut = code.length // 2 - 1 if part.space.absolute else code.length
-        self._mask = cache(partial(draw_mask, code.seed, code.length, code.words))
+        self._mask = cache(code.key_mask)
         size = part.points * round_bytes(code.words)
         self.partitions = problem.settings.partitions or ceil(2 * size / executor.task_memory)
         # Each round under way makes a copy of the codes, but a few at once hide their transfer.

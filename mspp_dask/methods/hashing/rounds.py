@@ -33,14 +33,6 @@ class Rounds:
     after: tuple[int, int] = START
 
 
-def draw_mask(seed: tuple[int, ...], length: int, words: int, index: int, bits: int) -> np.ndarray:
-    """Draw the key of round `index`: `bits` of the `length` columns, without replacement."""
-    random = np.random.default_rng((*seed, 1 + index))
-    columns = np.zeros(32 * words, bool)
-    columns[random.choice(length, min(bits, length), replace=False)] = True
-    return np.packbits(columns, bitorder="little").view(np.uint32)
-
-
 def join_codes(pieces: list[Coded]) -> Coded:
     ids, parts = zip(*pieces, strict=True)
     codes = aligned((sum(map(len, parts)), parts[0].shape[1]), np.uint32)

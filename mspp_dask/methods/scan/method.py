@@ -1,19 +1,15 @@
 """The plan and the cost model of the scan."""
 
 from dataclasses import dataclass, replace
-from math import ceil, log
 from typing import Any, Self
-
-import numpy as np
 
 from mspp_dask.methods.hashing import guarantee
 from mspp_dask.methods.hashing.costs import Costs
 from mspp_dask.methods.hashing.encode import above_cut, cheapest_on_any_code
 from mspp_dask.methods.hashing.filter import CodeFilter
 from mspp_dask.methods.hashing.probe import Probe
-from mspp_dask.methods.tiles.kernels import TILE
 from mspp_dask.methods.tiles.schedule import point_bytes
-from mspp_dask.methods.tiles.sweep import Sweep
+from mspp_dask.methods.tiles.sweep import Sweep, widening_bands
 from mspp_dask.search.method import FINISHED, Method, Outlook
 from mspp_dask.search.problem import Part, Problem
 from mspp_dask.spaces.encoders import HashCode
@@ -49,7 +45,9 @@ class Scan(Method):
         code, accumulator = self.encoder, problem.accumulator
         candidates = CodeFilter(code, problem.budget.spend(above_cut(code)))
         cut = None if accumulator.per_point else candidates.cut(accumulator.radius())
-        sweep = self.sweep or Sweep.start(problem, candidates, self.cost, _edges(problem, part))
+        sweep = self.sweep or Sweep.start(
+            problem, candidates, self.cost, widening_bands(problem, part)
+        )
         plan = replace(
             self, sweep=(sweep := sweep.advance(problem, part, candidates, "scan")), cut=cut
         )
@@ -67,13 +65,3 @@ class Scan(Method):
 
     def point_bytes(self, problem: Problem) -> int:
         return point_bytes(problem, self.encoder)
-
-
-def _edges(problem: Problem, part: Part) -> list[float]:
-    """Let each band be four times as wide as the last, while the bound still falls quickly."""
-    accumulator, count = problem.accumulator, ceil(log(max(part.points / TILE, 1), 4))
-    if accumulator.capacity is None:
-        count = 0
-    elif accumulator.shared_capacity and accumulator.radius() < np.inf:
-        count = min(count, 3)
-    return [4.0**-power for power in range(count + 1)]

@@ -56,9 +56,13 @@ class CandidateFilter(ABC):
     gives_lower_bounds: ClassVar[bool] = False
     dtype: ClassVar[type] = np.uint32  # How the kernel reads the encoder's words.
 
-    @abstractmethod
     def limits(self, radii: np.ndarray) -> np.ndarray:
         """Convert radii to the kernel's own terms."""
+        return radii
+
+    def limits_at(self, space: Space, bound: np.ndarray) -> np.ndarray:
+        """Convert bounds on the loss to the kernel's own terms."""
+        return self.limits(space.radius(bound))
 
     @abstractmethod
     def kernel(self, left: Block, right: Block, space: Space, lower: np.ndarray) -> FilterKernel:

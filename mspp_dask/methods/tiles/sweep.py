@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from math import ceil, log
 
 import numpy as np
 
 from mspp_dask.methods.tiles.filters import CandidateFilter
+from mspp_dask.methods.tiles.kernels import TILE
 from mspp_dask.methods.tiles.schedule import Schedule, block_size
 from mspp_dask.search.method import steps_for
 from mspp_dask.search.problem import Part, Problem
@@ -56,3 +58,13 @@ class Sweep:
             start, stop = self.edges[done : done + 2]
             schedule.search(start, stop, self.cost * (stop - start))
         return replace(self, layout=layout, done=done + 1)
+
+
+def widening_bands(problem: Problem, part: Part) -> list[float]:
+    """Let each band be four times as wide as the last, while the bound still falls quickly."""
+    accumulator, count = problem.accumulator, ceil(log(max(part.points / TILE, 1), 4))
+    if accumulator.capacity is None:
+        count = 0
+    elif accumulator.shared_capacity and accumulator.radius() < np.inf:
+        count = min(count, 3)
+    return [4.0**-power for power in range(count + 1)]

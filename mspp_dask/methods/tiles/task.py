@@ -41,7 +41,7 @@ class BandSearch:
     most: int  # Without a capacity, a task returns early once it has this many pairs.
 
     def limits(self, bound: np.ndarray) -> np.ndarray:
-        return self.filter.limits(self.space.radius(bound))
+        return self.filter.limits_at(self.space, bound)
 
 
 def search_tiles(

@@ -51,7 +51,7 @@ def _centring(space: Space, values: np.ndarray, normalisations: np.ndarray) -> C
     return Centring(centre, 2.0 ** -np.clip(np.frexp(size)[1], -1000, 1000))
 
 
-def _directions(rows: np.ndarray, count: int) -> np.ndarray:
+def leading_directions(rows: np.ndarray, count: int) -> np.ndarray:
     """Approximate the leading principal components by randomised subspace iteration."""
     norms = np.linalg.norm(rows, axis=1, keepdims=True) + TINY
     rows = rows * np.minimum(1 / np.median(norms), 3 / norms)
@@ -161,7 +161,7 @@ def _study(
     others = np.vstack([side[len(probe) :] for side, probe in zip(sides, probes, strict=True)])
     attributes, absolute = space.attributes, space.absolute
     depths = [d for d in DEPTHS if d <= min(deepest, 0.8 * attributes, len(others))]
-    directions = _directions(others, max(depths)) if depths else np.empty((0, attributes), "f4")
+    directions = leading_directions(others, max(depths)) if depths else others[:0]
     left, right = probes
     squares = _squares(left.astype(float), right.astype(float), absolute, 8 * ROUNDING**2)
     scale, usual = np.ones((1, 1), np.float32), 1.0

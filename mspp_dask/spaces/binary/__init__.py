@@ -1,0 +1,1 @@
+"""Rows of bits, under the Jaccard index and the Hamming distance."""

@@ -1,0 +1,1 @@
+"""Dense rows under the inner product."""
