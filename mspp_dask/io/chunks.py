@@ -46,10 +46,10 @@ def open_array(array: Any, path: str | None) -> Matrix:
     else:
         matrix = Matrix(Chunks(array, path) if path else Sliced(array, source), source=source)
     listable = path is not None and not is_web(path)
-    return replace(matrix, notes=_report_absent(array, source) if listable else ())
+    return replace(matrix, notes=report_absent(array, source) if listable else ())
 
 
-def _report_absent(array: Any, path: str) -> tuple[str, ...]:
+def report_absent(array: Any, path: str) -> tuple[str, ...]:
     """Refuse an array that lacks a chunk that we wrote. Count other absent chunks in a note."""
     present = set(filter(CHUNK_KEY.fullmatch, listing(path)))
     ours = [_own_key(array, row) for row in range(0, _written_rows(array), array.chunks[0])]

@@ -8,8 +8,10 @@ import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from importlib import import_module
 from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
 from typing import IO, Any
 from urllib.parse import parse_qsl
 
@@ -19,14 +21,16 @@ Where = str | os.PathLike[str]
 
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz"}
 MOST_FETCHED_WHOLE = 2**24  # Bytes of a file on a web server.
-PLINK_SUFFIXES = (".bed", ".bim", ".fam")  # Any one of them stands for all three.
+FILESETS = ((".bed", ".bim", ".fam"), (".pgen", ".pvar", ".psam"))  # Any one stands for all three.
 EXTRAS = {
     "anndata": "anndata h5py",
     "excel": "python-calamine",
     "http": "aiohttp",
+    "pgen": "pgenlib",
     "plink": "bed-reader",
     "plot": "matplotlib",
     "s3": "s3fs",
+    "vcf": "cyvcf2",
 }
 
 
@@ -142,6 +146,39 @@ def open_binary(path: str) -> IO[bytes]:
     )
     # fsspec's remote files lack parts of the standard interface, such as a limit for `readline`.
     return io.BufferedReader(file) if is_url(path) and not compression else file
+
+
+def first_line(path: str) -> str:
+    """The start of a file of text, by which a format may be recognised."""
+    with open_binary(path) as file:
+        return file.readline(2**22).decode("utf-8-sig", "replace")
+
+
+def fileset(path: str) -> list[str]:
+    """The files that `path` stands for: itself, or all three of one of PLINK's filesets."""
+    suffix = PurePosixPath(split(path)[1]).suffix
+    paths = [with_suffix(path, each) for own in FILESETS if suffix in own for each in own]
+    if suffix in FILESETS[1] and not is_web(path):
+        system, inner = locate(paths[1])
+        paths[1] += ".zst" * (not system.exists(inner) and system.exists(f"{inner}.zst"))
+    return paths or [path]
+
+
+def local_path(path: str, token: str) -> str:
+    """A path for a library that cannot read through fsspec.
+
+    The files at a URL are copied, once for this process and `token`.
+    """
+    return str(Path(_download(path, token).name, split(path)[1])) if is_url(path) else path
+
+
+@lru_cache(maxsize=2)
+def _download(url: str, token: str) -> TemporaryDirectory:
+    folder = TemporaryDirectory(prefix="mspp-download-")
+    for each in fileset(url):
+        system, inner = locate(each)
+        system.get_file(inner, str(Path(folder.name, split(each)[1])))
+    return folder
 
 
 def read_range(path: str, start: int, stop: int) -> bytes:

@@ -11,10 +11,10 @@ from typing import Any, TypeVar
 
 from mspp_dask.errors import InputChanged, InputError
 from mspp_dask.io.files import (
-    PLINK_SUFFIXES,
     Where,
     absolute,
     child,
+    fileset,
     is_folder,
     is_stream,
     is_url,
@@ -111,7 +111,7 @@ class Snapshot:
         """Raise `InputError` if there is nothing at `path`."""
         where = absolute(path)
         with reading(where):
-            folder, name = split(where)
+            folder = split(where)[0]
             if is_web(where) and suffixes(where)[0] == ".zarr":
                 # A web server lists no files, so the chunks are not covered.
                 folder, names = where, list(ZARR_METADATA)
@@ -120,8 +120,7 @@ class Snapshot:
                 names = sorted(listing(where))
                 return cls(where, where, dict(zip(names, file_stamps(where, names), strict=True)))
             else:
-                is_plink = name.endswith(PLINK_SUFFIXES)
-                names = [name[:-4] + suffix for suffix in PLINK_SUFFIXES] if is_plink else [name]
+                names = [split(each)[1] for each in fileset(where)]
                 stamps = {each: file_stamps(folder, [each])[0] for each in names}
             if not any(stamps.values()):
                 raise FileNotFoundError(2, "", where)

@@ -9,7 +9,7 @@ from typing import Any
 from mspp_dask.errors import InputError
 from mspp_dask.io.atomic import atomic_file, check_writable
 from mspp_dask.io.drafts import copy_access
-from mspp_dask.io.files import PLINK_SUFFIXES, child, is_stream, is_url, with_suffix, writing
+from mspp_dask.io.files import child, fileset, is_stream, is_url, writing
 from mspp_dask.io.fingerprints import Fingerprint, compare, fingerprint, with_checksums
 from mspp_dask.io.writers import check_output, output_format
 from mspp_dask.jobs.job import Job
@@ -25,8 +25,7 @@ def refuse_overwriting(job: Job) -> None:
         ("the scheduler file", job.options.scheduler_file),
     ]
     for name, source in job.sources.items():
-        if source.lower().endswith(PLINK_SUFFIXES):
-            read += [(f"part of {name}", with_suffix(source, suffix)) for suffix in PLINK_SUFFIXES]
+        read += [(f"part of {name}", each) for each in fileset(source) if each != source]
     written = [*job.targets.items(), ("the report", report_path(job.options.output))]
     if (state := job.options.state) is not None:
         written += [("state", child(state, name)) for name in STATE_FILES.values()]

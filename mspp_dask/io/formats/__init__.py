@@ -39,11 +39,27 @@ class ObjectKind:
 PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
 
 FORMATS = (
-    Format(".zarr", "formats.zarr:read_zarr", folder="zarr.json .zarray .zgroup"),
+    Format(".zarr .vcz", "formats.zarr:read_zarr", folder="zarr.json .zarray .zgroup"),
     Format(".npy", "formats.numpy:read_npy"),
     Format(".npz", "formats.numpy:read_sparse_npz", detect="formats.numpy:is_sparse_npz"),
     Format(".npz", "formats.numpy:read_npz"),
     Format(".mtx", "formats.matrix_market:read_matrix_market"),
+    Format("", "formats.cell_ranger:read_folder", folder="*matrix.mtx.gz *matrix.mtx"),
+    Format(".soft", "formats.geo:read_geo", table=True),
+    Format(
+        ".txt .tsv",
+        "formats.geo:read_geo",
+        detect="formats.geo:is_geo",
+        table=True,
+        cells="formats.text:read_text_cells",
+    ),
+    Format(
+        ".txt .tsv .csv",
+        "formats.maxquant:read_protein_groups",
+        detect="formats.maxquant:is_protein_groups",
+        table=True,
+        cells="formats.text:read_text_cells",
+    ),
     Format(
         ".csv .tsv .txt .tab .gct .dat .data",
         "formats.text:read_text",
@@ -67,8 +83,29 @@ FORMATS = (
     Format(".arff", "formats.arff:read_arff", table=True),
     Format(".h5ad", "formats.anndata:read_h5ad"),
     Format(".fps", "formats.fps:read_fps"),
+    Format(".h5 .hdf5", "formats.cell_ranger:read_h5", detect="formats.cell_ranger:is_h5"),
+    Format(".loom", "formats.loom:read_loom"),
     Format(".bed .bim .fam", "formats.plink:read_plink"),
+    Format(".pgen .pvar .psam", "formats.pgen:read_pgen"),
+    Format(".vcf .bcf .bgz", "formats.vcf:read_vcf"),
 )
+
+# Formats that are not read, each with the shortest way to one that is.
+ADVICE = {
+    ".rds .rda .rdata": "In R, save a table with write.csv, or single cells with "
+    "DropletUtils::write10xCounts, and give that file or folder.",
+    ".h5seurat": 'In R, convert it with SeuratDisk::Convert(FILE, dest = "h5ad"), and give that.',
+    ".h5mu": "Save one modality as .h5ad, and give that.",
+    ".cloupe": "Give the filtered_feature_bc_matrix.h5 of the same run.",
+    ".bgen": "Convert it with: plink2 --bgen FILE ref-first --sample SAMPLES --make-pgen "
+    "(or ref-last, if its last allele is the reference), and give the .pgen.",
+    ".gen": "Convert it with: plink2 --gen FILE ref-first --sample SAMPLES --make-pgen "
+    "(or ref-last, if its last allele is the reference), and give the .pgen.",
+    ".ped .map": "Convert it with: plink --file PREFIX --make-bed, and give the .bed.",
+    ".tped .tfam": "Convert it with: plink --tfile PREFIX --make-bed, and give the .bed.",
+    ".tbi .csi": "It is an index: give the file that it belongs to.",
+    ".cel": "Give the series matrix from GEO, or a table of normalised values.",
+}
 
 OBJECTS = (
     ObjectKind("zarr.Array zarr.Group", "formats.zarr:from_zarr"),
@@ -114,15 +151,22 @@ def format_of(path: str) -> Format:
     if not rows and is_folder(path):
         rows = [row for row in FORMATS if any(_holds(path, name) for name in row.folder.split())]
         if not rows:
-            known = ", ".join(row.suffixes.split()[0] for row in FORMATS if row.folder)
+            known = ", ".join(
+                (row.suffixes or row.folder).split()[0] for row in FORMATS if row.folder
+            )
             raise InputError(
-                f"{path} is a folder, but of no known format ({known}). Give a file in it."
+                f"{path} is a folder, but of no known format ({known}, or Cell Ranger's). "
+                "Give a file in it."
             )
     for row in rows:
         if not row.detect or load(row.detect)(path):
             return row
+    for refused, advice in ADVICE.items():
+        if suffixes(path)[0] in refused.split():
+            raise InputError(f"{path} is in a format that is not read. {advice}")
     raise InputError(
-        f"The suffix of {path} names no known format. End it in one of {', '.join(BY_SUFFIX)}."
+        f"The suffix of {path} names no known format. Convert the file, or if it is one of these, "
+        f"end its name so: {', '.join(BY_SUFFIX)}."
     )
 
 

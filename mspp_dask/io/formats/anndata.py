@@ -25,7 +25,7 @@ OpenRoot = Callable[[], AbstractContextManager[Any]]
 
 
 def read_h5ad(path: str, options: ReadSettings) -> Matrix:
-    return read_stored(partial(_open_h5, path), partial(_read_dense_h5, path), path, options)
+    return read_stored(partial(open_h5, path), partial(read_dense_h5, path), path, options)
 
 
 def read_stored(
@@ -61,7 +61,7 @@ def from_anndata(data: Any, options: ReadSettings) -> Matrix:
             group, _, name = member.partition("/")
             matrix = _from_element(getattr(data, group)[name], source)
         elif data.isbacked and not data.is_view:
-            opener, dense = partial(_open_h5, source), partial(_read_dense_h5, source)
+            opener, dense = partial(open_h5, source), partial(read_dense_h5, source)
             matrix = replace(_read_member(opener, dense, source, member), source=source)
         else:
             matrix = _from_element(owner.X, source)
@@ -113,7 +113,7 @@ def _read_member(
         shape = (rows, columns) if by_rows else (columns, rows)
         if element["indptr"].shape != (shape[0] + 1,):
             raise InputError(f"In {path}, {member} does not fit its shape. Write the file again.")
-        values = _StoredCsr(open_root, path, member, shape, element["data"])
+        values = StoredCsr(open_root, path, member, shape, element["data"])
     check_numbers(values, path)
     return Matrix(values if by_rows else values.T)
 
@@ -139,7 +139,7 @@ def _annotate(matrix: Matrix, member: str, cells: Any, genes: Any) -> Matrix:
 
 
 @contextmanager
-def _open_h5(path: str) -> Iterator[Any]:
+def open_h5(path: str) -> Iterator[Any]:
     h5py = need("h5py", "anndata")
     if is_url(path):
         with open_binary(path) as remote, h5py.File(remote, "r") as file:
@@ -149,8 +149,8 @@ def _open_h5(path: str) -> Iterator[Any]:
             yield file
 
 
-def _read_dense_h5(path: str, member: str) -> Matrix:
-    with _open_h5(path) as file:
+def read_dense_h5(path: str, member: str) -> Matrix:
+    with open_h5(path) as file:
         check_numbers(array := file[member], path)
         if array.ndim == 1:
             return from_array(array, path)
@@ -163,21 +163,34 @@ class _DenseH5(Source):
         self.chunksize = array.chunks or (1, 1)
 
     def read(self, rows: slice, columns: slice) -> np.ndarray:
-        with _open_h5(self.path) as file:
+        with open_h5(self.path) as file:
             return file[self.member][rows, columns]
 
 
-class _StoredCsr(SparseRows):
-    """A CSR matrix in a file. anndata's own reader would load all of `indptr` for each block."""
+class StoredCsr(SparseRows):
+    """A CSR matrix in a file, or its `chosen` columns.
+
+    anndata's own reader would load all of `indptr` for each block.
+    """
 
     def __init__(
-        self, open_root: OpenRoot, path: str, member: str, shape: tuple[int, int], data: Any
+        self,
+        open_root: OpenRoot,
+        path: str,
+        member: str,
+        shape: tuple[int, int],
+        data: Any,
+        chosen: np.ndarray | None = None,
     ) -> None:
         self.open_root, self.path, self.member = open_root, path, member
-        self.shape, self.dtype, self.stored = shape, data.dtype, data.shape[0]
-        self.chunksize = 1, max(1, shape[1])
+        self.width, self.chosen = shape[1], chosen
+        self.shape = shape if chosen is None else (shape[0], len(chosen))
+        self.dtype, self.stored = data.dtype, data.shape[0]
+        self.chunksize = 1, max(1, self.shape[1])
 
     def read_sparse(self, rows: slice, columns: slice) -> Any:
         with self.open_root() as root:
-            matrix = read_csr(root[self.member], rows, self.shape[1])
-        return matrix if length(columns) == self.shape[1] else matrix[:, columns]
+            matrix = read_csr(root[self.member], rows, self.width)
+        if self.chosen is not None:
+            return matrix[:, self.chosen[columns]]
+        return matrix if length(columns) == self.width else matrix[:, columns]

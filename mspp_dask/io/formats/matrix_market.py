@@ -5,6 +5,8 @@ it reads `1e+05` in a file of integers, and `1,5` in a file of reals, as 1. So t
 checked against the header.
 """
 
+import re
+from dataclasses import replace
 from io import BytesIO
 from typing import IO
 
@@ -50,7 +52,11 @@ def read_matrix_market(path: str, options: ReadSettings) -> Matrix:
                 f"{path} lists an entry twice, which would double it. Remove the repeats or, "
                 "if it lists both triangles, call it 'general' in its first line."
             )
-    return from_array(values, path)
+    matrix = from_array(values, path)
+    if not re.search(r"matrix\.mtx(\.gz)?$", path):
+        return matrix
+    note = "If Cell Ranger wrote this, its rows are genes; give its folder to have their names."
+    return replace(matrix, notes=(*matrix.notes, note))
 
 
 def _read_header(file: IO[bytes]) -> bytes:

@@ -1,9 +1,7 @@
 """PLINK's .bed, .bim and .fam, through bed-reader. Variants are the rows."""
 
 import re
-from functools import lru_cache
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 from uuid import uuid4
 
@@ -11,14 +9,17 @@ import numpy as np
 
 from mspp_dask.errors import InputError
 from mspp_dask.io.columns import as_text
-from mspp_dask.io.files import PLINK_SUFFIXES, is_url, locate, need, suffixes, with_suffix
+from mspp_dask.io.files import fileset, local_path, need
+from mspp_dask.io.formats.variants import variant_labels, variant_names
 from mspp_dask.io.matrix import Matrix
 from mspp_dask.io.options import ReadSettings
 from mspp_dask.io.sources import Source
 
+SEXES = {"1": "male", "m": "male", "2": "female", "f": "female"}
+
 
 def read_plink(path: str, options: ReadSettings) -> Matrix:
-    genotypes = _Genotypes(path if suffixes(path)[0] == ".bed" else with_suffix(path, ".bed"))
+    genotypes = _Genotypes(fileset(path)[0])
     with genotypes.open() as bed:
         genotypes.shape = variants, samples = bed.sid_count, bed.iid_count
         records, calls = (variants, samples) if bed.major == "SNP" else (samples, variants)
@@ -27,20 +28,26 @@ def read_plink(path: str, options: ReadSettings) -> Matrix:
                 f"{path} does not hold the {variants:,} variants and {samples:,} samples of its "
                 ".bim and .fam. Check that all three are whole and belong together."
             )
-        individuals = as_text(bed.iid)
+        samples = sample_labels(bed.fid, bed.iid, bed.sex, bed.pheno)
+        labels = variant_labels(bed.chromosome, bed.bp_position, bed.allele_1, bed.allele_2)
         return Matrix(
             genotypes,
-            names=as_text(bed.sid),
-            attribute_names=individuals,
-            labels={"chromosome": as_text(bed.chromosome), "position": bed.bp_position},
-            attribute_labels={
-                "family": as_text(bed.fid),
-                "individual": individuals,
-                "phenotype": clean_phenotypes(bed.pheno),
-            },
+            names=variant_names(bed.sid, labels["chromosome"], labels["position"]),
+            attribute_names=samples["individual"],
+            labels=labels,
+            attribute_labels=samples,
             notes=("Rows are variants, and values count their first allele in each sample.",),
             genotypes=True,
         )
+
+
+def sample_labels(families: Any, names: Any, sexes: Any, phenotypes: Any) -> dict[str, np.ndarray]:
+    return {
+        "family": as_text(families),
+        "individual": as_text(names),
+        "sex": as_text([SEXES.get(str(each).lower(), "") for each in sexes]),
+        "phenotype": clean_phenotypes(phenotypes),
+    }
 
 
 def clean_phenotypes(cells: Any) -> np.ndarray:
@@ -67,21 +74,9 @@ class _Genotypes(Source):
         self.path, self.token = path, uuid4().hex
 
     def open(self, **counts: int) -> Any:
-        path = (
-            Path(_download(self.path, self.token).name, "x.bed") if is_url(self.path) else self.path
-        )
+        path = local_path(self.path, self.token)
         return need("bed_reader", "plink").open_bed(Path(path), num_threads=1, **counts)
 
     def read(self, rows: slice, columns: slice) -> np.ndarray:
         with self.open(sid_count=self.shape[0], iid_count=self.shape[1]) as bed:
             return bed.read((columns, rows), self.dtype, order="F").T
-
-
-@lru_cache(maxsize=2)
-def _download(url: str, token: str) -> TemporaryDirectory:
-    """Copy the three files once for this process, since bed-reader does not read through fsspec."""
-    system, inner = locate(url)
-    folder = TemporaryDirectory(prefix="mspp-plink-")
-    for suffix in PLINK_SUFFIXES:
-        system.get_file(with_suffix(inner, suffix), str(Path(folder.name, f"x{suffix}")))
-    return folder

@@ -11,7 +11,7 @@ from mspp_dask.errors import InputError
 from mspp_dask.io.chunks import MARK, open_array, zarr_store
 from mspp_dask.io.columns import as_text
 from mspp_dask.io.files import absolute, child, is_web
-from mspp_dask.io.formats import anndata, plink, xarray
+from mspp_dask.io.formats import anndata, plink, vcf_zarr, xarray
 from mspp_dask.io.matrix import Matrix
 from mspp_dask.io.objects import NAME_ARRAYS, USUAL_ARRAYS, choose_array
 from mspp_dask.io.options import ReadSettings
@@ -42,7 +42,7 @@ def from_zarr(node: Any, options: ReadSettings) -> Matrix:
 def _read_node(node: Any, path: str | None, options: ReadSettings) -> Matrix:
     if isinstance(node, zarr.Array):
         return _read_array(node, path)
-    layouts = (read for fits, read in GROUP_LAYOUTS if fits(node.attrs))
+    layouts = (read for fits, read in GROUP_LAYOUTS if fits(node, options))
     return next(layouts, _read_group)(node, path, options)
 
 
@@ -67,10 +67,11 @@ def _read_anndata(group: Any, path: str | None, options: ReadSettings) -> Matrix
     return anndata.read_stored(open_root, read_dense, path or "the Zarr group", options)
 
 
-# Groups with a layout of their own: a test of the group's attributes, and the reader.
+# Groups with a layout of their own: a test of the group and the options, and the reader.
 GROUP_LAYOUTS: tuple[tuple[Any, Any], ...] = (
-    (lambda attributes: MARK in attributes, _read_own),
-    (lambda attributes: attributes.get("encoding-type") == "anndata", _read_anndata),
+    (lambda group, _: MARK in group.attrs, _read_own),
+    (lambda group, _: group.attrs.get("encoding-type") == "anndata", _read_anndata),
+    (vcf_zarr.is_wanted, vcf_zarr.read_group),
 )
 
 
