@@ -57,7 +57,10 @@ def metrics_that(*compare: str) -> tuple[str, ...]:
 
 
 # Subclasses of `Restriction`. Each looks in the settings to see whether it is asked for.
-RESTRICTIONS: list[str] = []
+# Pairs are counted through them in this order, so a general range of keys comes last.
+RESTRICTIONS = [
+    f"search.pair_sets.options:{name}" for name in ("Only", "Across", "Within", "Apart")
+]
 
 
 class MethodRow(NamedTuple):

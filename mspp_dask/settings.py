@@ -22,13 +22,16 @@ _ACCEPTED = {
 
 
 # The groups in which options are listed, in their order.
-USUAL, POINTS, READING, METHOD, RUNNING = GROUPS = (
+USUAL, PAIRS, POINTS, READING, METHOD, RUNNING = GROUPS = (
     "Options",
+    "Which pairs count",
     "Preparing the points",
     "Reading the input",
     "The method of the search",
     "Running the job",
 )
+
+_LABEL, _APART = "str or array of shape (n_points,)", "number, str or timedelta"
 
 Kind = TypeVar("Kind", bound="Options")
 
@@ -117,7 +120,7 @@ class Options:
     def as_dict(self) -> dict[str, Any]:
         """Return the plain values: all but the inputs, the outputs and Python's objects."""
         plain = (each for each in fields(self) if each.metadata["kind"] not in (Path, object))
-        return {each.name: getattr(self, each.name) for each in plain}
+        return {each.name: _plain(getattr(self, each.name)) for each in plain}
 
     def __post_init__(self) -> None:
         for each in fields(self):
@@ -137,6 +140,15 @@ class Options:
                 wanted = f"a value {span}" if least > -math.inf else "a finite value"
                 raise InputError(f"{name}={value} is out of range. Give {wanted}.")
             object.__setattr__(self, name, kind(value))
+
+
+def _plain(value: Any) -> Any:
+    """Return a value as a report shows it. Arrays are too large for one."""
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, tuple | list) and all(isinstance(x, str | int | float) for x in value):
+        return value
+    return "an array" if hasattr(value, "__len__") else str(value)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -271,12 +283,58 @@ class PointSettings(EngineSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class SearchSettings(PointSettings):
-    """Adds the question. Exactly one of `top`, `threshold` and `neighbors` ends up set."""
+class PairChoice(Options):
+    """Which pairs count. A label is a column that is not a value, or in Python an array."""
+
+    heading = PAIRS
+
+    within: Any = option(None, str, "Only pairs that are equal in this label.", accepts=_LABEL)
+    across: Any = option(None, str, "Only pairs that differ in this label.", accepts=_LABEL)
+    position: Any = option(
+        None, str, "The label of numbers or times that points are apart in.", accepts=_LABEL
+    )
+    min_apart: Any = option(
+        None, str, "Only pairs at least so far apart, as 500, 20kb or 12h.", accepts=_APART
+    )
+    max_apart: Any = option(
+        None,
+        str,
+        "Only pairs at most so far apart. Variants need no position, and those on different "
+        "chromosomes are infinitely far apart.",
+        accepts=_APART,
+    )
+    only: Any = option(
+        None,
+        str,
+        "Only pairs that include one of these points: names, as a,b, or rows from 0 if they have "
+        "none. With neighbors, only their neighbours.",
+        accepts="names, positions or a mask",
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.position is not None and self.min_apart is None and self.max_apart is None:
+            raise InputError("position alone changes nothing. Add min_apart or max_apart.")
+        if isinstance(self.within, str) and isinstance(self.across, str):  # noqa: SIM102
+            if self.within == self.across:
+                raise InputError(f"No pair is both within and across {self.within!r}. Drop one.")
+
+    @property
+    def label_names(self) -> tuple[str, ...]:
+        """The columns that are named as labels, and so are never values."""
+        given = self.within, self.across, self.position
+        return tuple(label for label in given if isinstance(label, str))
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchSettings(PairChoice, PointSettings):
+    """Adds the question: `top`, `threshold` or `neighbors`, or the last two together."""
 
     top: int | None = option(None, int, "Return this many best pairs; 100 by default.", least=1)
     threshold: float | None = option(None, float, "Return every pair at least this close.")
-    neighbors: int | None = option(None, int, "Return this many nearest of each point.", least=1)
+    neighbors: int | None = option(
+        None, int, "Return this many nearest of each point, within any threshold.", least=1
+    )
     shared_only: bool = option(
         False, bool, "With against, use just the attributes whose names both sets have."
     )
@@ -286,7 +344,7 @@ class SearchSettings(PointSettings):
         asked = [
             name for name in ("top", "threshold", "neighbors") if getattr(self, name) is not None
         ]
-        if len(asked) > 1:
+        if len(asked) > 1 and self.top is not None:
             raise InputError(f"{' and '.join(asked)} are different questions. Give one of them.")
         if not asked:
             object.__setattr__(self, "top", DEFAULT_TOP)

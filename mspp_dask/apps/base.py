@@ -126,7 +126,8 @@ class Call(Generic[Settings]):
 
     @cached_property
     def reading(self) -> ReadSettings:
-        return self.settings.part(ReadSettings)
+        reading, named = self.settings.part(ReadSettings), getattr(self.settings, "label_names", ())
+        return reading.changed(labels=reading.labels + named)
 
     @cached_property
     def matrix(self) -> Matrix:

@@ -9,12 +9,12 @@ from mspp_dask.apps.base import AppSettings, Call, application, plan_search, sam
 from mspp_dask.apps.genes import shared_samples
 from mspp_dask.apps.graphs import Components, PairFilter, ThresholdGraph, choose_leaders
 from mspp_dask.apps.labels import priorities_option, rank_priorities
-from mspp_dask.apps.points import check_rows, draw, open_points
+from mspp_dask.apps.points import check_rows, draw, open_points, pairs_of
 from mspp_dask.apps.result import Outcome, Table, counted, names_of
 from mspp_dask.errors import InputError
 from mspp_dask.search.points import Points
 from mspp_dask.search.rerank import scores_of
-from mspp_dask.settings import METRICS, EngineSettings, option
+from mspp_dask.settings import METRICS, EngineSettings, PairChoice, option
 
 PERFECT = 1 - 1e-12  # A correlation or cosine of 1, less what rounding may take from it.
 LEAST_SHARED = 0.8  # Of the values of each of two near duplicates, the share that both must have.
@@ -22,7 +22,7 @@ UNIT_SAMPLE, UNIT_TOLERANCE = 200, 0.02
 
 
 @dataclass(frozen=True, kw_only=True)
-class DedupSettings(AppSettings, EngineSettings):
+class DedupSettings(AppSettings, PairChoice, EngineSettings):
     threshold: float | None = option(
         None, float, "How close duplicates are; by default only perfect scores count."
     )
@@ -138,11 +138,12 @@ def _choose_kept(
     ranked = np.lexsort((-counts, priority))
 
     # Equal rows are known from their hashes, and only the best of each kind is searched.
-    kinds = everyone.copy()
-    kinds[rows.duplicates.members] = np.repeat(rows.duplicates.firsts, rows.duplicates.sizes)
+    kinds, equal, pair_set = everyone.copy(), rows.duplicates, pairs_of(points)
+    paired = np.repeat(pair_set.pairs_duplicates(equal.firsts), equal.sizes)
+    kinds[equal.members[paired]] = np.repeat(equal.firsts, equal.sizes)[paired]
     best = _first_of_each(kinds, ranked)
     searched = ranked[(best[ranked] == ranked) & np.isin(ranked, rows.usable)]
-    if not points.settings.threshold and points.settings.is_distance:
+    if not points.settings.threshold and points.settings.is_distance and not pair_set.joins_keys:
         searched = searched[:0]
 
     graph = ThresholdGraph(call, points, report, accept)

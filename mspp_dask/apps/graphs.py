@@ -9,10 +9,11 @@ from math import ceil, sqrt
 import numpy as np
 
 from mspp_dask.apps.base import Call
-from mspp_dask.apps.points import Edges, draw, search_among
+from mspp_dask.apps.points import Edges, draw, pairs_of, search_among
 from mspp_dask.apps.result import Outcome
 from mspp_dask.execution.tasks import task
 from mspp_dask.search.points import Points
+from mspp_dask.search.rerank import rerank
 from mspp_dask.spaces.base import RowView, Space
 
 PairFilter = Callable[[np.ndarray, np.ndarray], np.ndarray]  # Which pairs (i, j) count as edges.
@@ -48,6 +49,8 @@ class ThresholdGraph:
         most = FEW_EDGES + EDGES_PER_POINT * sum(map(len, sides))
         if len(rows) * len(sides[-1]) <= most:
             return 0.0
+        if points.restrictions:
+            return self._restricted_edges(tuple(sides), most) / most
         share = sqrt(SAMPLED_EDGES / most)
         drawn = [draw(self.random, side, ceil(share * len(side))) for side in sides]
         with points.executor.stage("sample"):
@@ -55,6 +58,17 @@ class ThresholdGraph:
             counting = task(_count_close, points.space, points.settings.threshold, views)
             (found,) = points.executor.compute([counting])
         return found * len(rows) / len(drawn[0]) * len(sides[-1]) / len(drawn[-1]) / most
+
+    def _restricted_edges(self, sides: tuple[np.ndarray, ...], most: int) -> float:
+        """Estimate the edges from a sample of the pairs that count, which may be unlike others."""
+        pair_set, space = pairs_of(self.points), self.points.space
+        if len(sides) > 1:  # They may overlap, and a join's sides may not.
+            sides = sides[0], np.setdiff1d(sides[1], sides[0], assume_unique=True)
+        if (pairs := pair_set.count_in([sides])) <= most:
+            return 0.0
+        keys = pair_set.draw([sides], ceil(SAMPLED_EDGES * pairs / most), self.random)
+        close = space.loss(rerank(self.points, keys).scores) <= space.loss(self.points.settings.threshold or 0)
+        return pairs * np.count_nonzero(close) / max(len(keys), 1)
 
 
 def _count_close(space: Space, threshold: float, sides: list[RowView]) -> int:

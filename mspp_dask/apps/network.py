@@ -18,7 +18,8 @@ from mspp_dask.apps.genes import (
     min_samples_option,
     shared_samples,
 )
-from mspp_dask.apps.points import Edges, check_rows, collect, open_points, search_among
+from mspp_dask.apps.point_labels import CarrySettings, carried_labels
+from mspp_dask.apps.points import pairs_of, Edges, check_rows, collect, open_points, search_among
 from mspp_dask.apps.result import Columns, Table, counted, names_of
 from mspp_dask.apps.significance import q_values, sparse_p_values
 from mspp_dask.errors import InputError
@@ -41,7 +42,7 @@ NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 @dataclass(frozen=True, kw_only=True)
-class NetworkSettings(AppSettings, PointSettings):
+class NetworkSettings(AppSettings, CarrySettings, PointSettings):
     top: int | None = option(None, int, "Keep this many best edges; 1,000 by default.", least=1)
     threshold: float | None = option(None, float, "Keep every edge at least this correlated.")
     metric: str = option("pearson", str, "The correlation.", choices=TESTABLE)
@@ -135,8 +136,10 @@ def _network(call: Call[NetworkSettings]) -> Network:
     i, j, score = edges = collect(search_among(call, points, genes), report, genes)
     samples = shared_samples(values.present, i, j)
     p_values = np.maximum(_p_values(score, samples), sparse_p_values(points, seen, edges))
-    tested = len(genes) * (len(genes) - 1) // 2
+    tested = pairs_of(points).count_in([(genes,)])
     table = {"i": i, "j": j, "score": score, **names_of(matrix, name_i=i, name_j=j)}
+    for label, (of_i, of_j) in carried_labels(settings, *[points.inputs[0]] * 2).items():
+        table |= {f"{label}_i": of_i[i], f"{label}_j": of_j[j]}
     table |= {"samples": samples, "p_value": p_values, "q_value": q_values(p_values, tested)}
     with executor.stage("modules"):
         nodes = Table(_nodes(matrix, edges), report)

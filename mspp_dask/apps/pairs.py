@@ -3,27 +3,50 @@
 The search is imported only when it runs, so that a job with nothing to do loads no kernels.
 """
 
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mspp_dask.apps.base import AppSettings, Call, application
+from mspp_dask.apps.point_labels import CarrySettings, attach_labels, carried_labels
+from mspp_dask.errors import InputError
 from mspp_dask.search.result import Pairs, Report
-from mspp_dask.settings import SearchSettings, option
+from mspp_dask.settings import Options, SearchSettings, option
 
 if TYPE_CHECKING:
     from mspp_dask.search.search import Search
 
 
 @dataclass(frozen=True, kw_only=True)
-class PairSettings(AppSettings, SearchSettings):
+class PairSettings(AppSettings, CarrySettings, SearchSettings):
     against: Any = option(
         None,
         Path,
         "A second set: i is from the input, and j from this.",
         accepts="path, URL, array or table",
     )
+    r2: float | None = option(
+        None,
+        float,
+        "Return every pair whose Pearson correlation, squared, reaches this, as for linkage.",
+        least=0,
+        most=1,
+    )
+
+    def __post_init__(self) -> None:
+        if self.r2 is not None:
+            Options.__post_init__(self)
+            root = math.sqrt(self.r2)
+            if self.top or self.threshold not in (None, root):
+                raise InputError("r2 sets the threshold. Give it without top and threshold.")
+            if self.metric not in (SearchSettings.metric, "pearson"):
+                raise InputError(
+                    f"r2 is Pearson's correlation, squared. Drop metric {self.metric}."
+                )
+            vars(self).update(metric="pearson", absolute=True, threshold=root)
+        super().__post_init__()
 
 
 @application(PairSettings)
@@ -51,11 +74,14 @@ def find_pairs(call: Call[PairSettings]) -> Pairs:
     >>> list(find_pairs([[0, 0], [3, 4], [100, 100]], top=1))
     [(0, 1, 5.0)]
     """
-    return _search(call).collect()
+    search = _search(call)
+    columns = _more_columns(call)
+    return replace(search.collect(), **columns)
 
 
 def _plan(call: Call[PairSettings]) -> dict[str, Any]:
     search = _search(call)
+    _more_columns(call)
     return {
         "points": search.report.points,
         "attributes": search.report.attributes,
@@ -78,9 +104,10 @@ def stream_pairs(call: Call[PairSettings]) -> Iterator[Pairs]:
     """
     known = _earlier_pairs(call)
     search = _search(call, known)
+    columns = _more_columns(call)
 
     def batches() -> Iterator[Pairs]:
-        yield from search.batches()
+        yield from (replace(batch, **columns) for batch in search.batches())
         if known is not None:
             _join_reports(search.report, known[0].report)
 
@@ -92,8 +119,8 @@ def _search(call: Call[PairSettings], known: tuple[Pairs, int] | None = None) ->
     from mspp_dask.search.search import Search
 
     against = call.settings.against
-    sets = [call.matrix, None if against is None else call.open(against)]
-    prepared = prepare(sets, call.settings.search(), call.executor)
+    sets = [call.matrix] if against is None else [call.matrix, call.open(against)]
+    prepared = prepare(*attach_labels(call, sets), call.executor)
     search = Search(
         prepared.matrix,
         prepared.settings,
@@ -106,6 +133,13 @@ def _search(call: Call[PairSettings], known: tuple[Pairs, int] | None = None) ->
     call.random_scores = search.random_scores
     call.sides = prepared.matrix, prepared.against or prepared.matrix
     return search
+
+
+def _more_columns(call: Call[PairSettings]) -> dict[str, Any]:
+    """Return the fields of `Pairs` that add columns to its table."""
+    assert call.sides is not None
+    carried = carried_labels(call.settings, *call.sides)
+    return {"carried": carried, "squared": call.settings.r2 is not None}
 
 
 def _earlier_pairs(call: Call[PairSettings]) -> tuple[Pairs, int] | None:

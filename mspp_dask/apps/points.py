@@ -1,19 +1,22 @@
 """How an application opens its points, checks their rows, and searches among some of them."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from hashlib import sha256
 from typing import Any
 
 import numpy as np
 
 from mspp_dask.apps.base import Call
+from mspp_dask.apps.point_labels import attach_labels
 from mspp_dask.apps.result import Outcome
 from mspp_dask.io.matrix import Matrix
 from mspp_dask.preparation import prepare
 from mspp_dask.search.memory import check_budget
+from mspp_dask.search.pair_sets.sides import AllPairs, PairSet
 from mspp_dask.search.points import Points
 from mspp_dask.search.row_statistics import RowStatistics, read_row_statistics
 from mspp_dask.search.search import Search
+from mspp_dask.settings import PairChoice
 from mspp_dask.spaces.base import Space
 
 Edges = tuple[np.ndarray, np.ndarray, np.ndarray]  # i, j and score.
@@ -26,10 +29,16 @@ def open_points(
 
     An application that works in only one `kind` of space names it.
     """
-    prepared = prepare([matrix], replace(call.settings.search(), **changes), call.executor)
+    sets, settings = attach_labels(call, [matrix])
+    prepared = prepare(sets, replace(settings, **changes), call.executor)
     space = kind.of(prepared.sets, prepared.settings) if kind else None
     points = Points(prepared.sets, prepared.settings, call.executor, space=space)
     return points, Outcome.begin(prepared.matrix, call.settings, call.executor)
+
+
+def pairs_of(points: Points) -> PairSet:
+    """Return the pairs of an application's points that the settings let count."""
+    return AllPairs(points.count, 0, points.restrictions)
 
 
 def check_rows(points: Points, report: Outcome, extra_bytes: int = 0) -> RowStatistics:
@@ -40,7 +49,7 @@ def check_rows(points: Points, report: Outcome, extra_bytes: int = 0) -> RowStat
     # A point may be on both sides of a search, and the application has arrays of its own.
     work = replace(points.workload, copies=2, extra_bytes=extra_bytes)
     check_budget(work, points.executor.memory)
-    rows = read_row_statistics(points)
+    rows = read_row_statistics(points, pairs_of(points))
     points.release()
     report.left_out |= rows.left_out
     return rows
@@ -58,9 +67,12 @@ def search_among(
     digest = sha256(repr([changes, *map(len, sides)]).encode())
     digest.update(np.concatenate(sides, dtype=np.int64).data)
     matrix, *against = map(points.take, sides)
-    settings, checkpoint = replace(points.settings, **changes), digest.hexdigest()[:16]
+    # The restrictions were worked out on all points, as a subset may lack those that they name.
+    settings = replace(points.settings, **asdict(PairChoice()) | changes)
+    restrictions = [each.take(np.concatenate(sides)) for each in pairs_of(points).ranges]
+    checkpoint = call.checkpoint(digest.hexdigest()[:16])
     return Search(
-        matrix, settings, points.executor, *against, checkpoint=call.checkpoint(checkpoint)
+        matrix, settings, points.executor, *against, restrictions=restrictions, checkpoint=checkpoint
     )
 
 

@@ -20,7 +20,7 @@ from mspp_dask.io.files import absolute, is_stream, split, suffixes
 from mspp_dask.io.matrix import Matrix
 from mspp_dask.registry import metrics_that
 from mspp_dask.search.points import Points
-from mspp_dask.settings import option
+from mspp_dask.settings import PairChoice, option
 from mspp_dask.spaces.base import Space
 from mspp_dask.spaces.row_states import COMPLETE, RARE
 
@@ -30,7 +30,7 @@ CORRELATIONS = metrics_that("correlation", "angle", "ranks")
 
 
 @dataclass(frozen=True, kw_only=True)
-class PruneSettings(AppSettings):
+class PruneSettings(AppSettings, PairChoice):
     threshold: float | None = option(
         None, float, "No two kept features reach this absolute correlation; 0.9 by default."
     )
@@ -136,7 +136,8 @@ def prune_features(call: Call[PruneSettings]) -> Table:
     report.nouns = "features", "samples"
     report.result = f"Kept {keep.sum():,} of {counted(len(i), 'feature')}"
     report.findings.append(
-        f"No two of them reach an absolute correlation of {points.settings.threshold:.6g}."
+        f"No two of them reach an absolute correlation of {points.settings.threshold:.6g}"
+        + (", among the pairs that count." if points.restrictions else ".")
     )
     if unscored := len(i) - len(usable):
         report.findings.append(f"They include the {unscored:,} that have no correlation.")

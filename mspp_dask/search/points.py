@@ -17,9 +17,10 @@ from mspp_dask.execution.executor import Executor
 from mspp_dask.execution.tasks import shared, task
 from mspp_dask.io.mapped import take_points
 from mspp_dask.io.matrix import BLOCK_VALUES, Matrix, read_rows
-from mspp_dask.registry import METRICS, load
+from mspp_dask.registry import METRICS, RESTRICTIONS, load
 from mspp_dask.search.code_cache import CodeCache, UnreadableCodes
 from mspp_dask.search.memory import Workload, check_budget
+from mspp_dask.search.pair_sets.restrictions import Restriction
 from mspp_dask.settings import SearchSettings
 from mspp_dask.spaces.base import RowView, Space
 from mspp_dask.spaces.encoders import BinaryCode, Encoder, HashCode
@@ -79,6 +80,12 @@ class Points:
         may_hash = method != "exact" and (method != "auto" or self.count > 512)
         shape = self.count, self.space.row_values, self.space.row_bytes
         self.workload = Workload(*shape, executor.threads, executor.client is not None, 0, may_hash)
+
+    @cached_property
+    def restrictions(self) -> tuple[Restriction, ...]:
+        """Those that the settings ask for."""
+        asked = (load(name).asked_for(self.inputs, self.settings) for name in RESTRICTIONS)
+        return tuple(filter(None, asked))
 
     @cached_property
     def matrices(self) -> list[Matrix]:

@@ -9,7 +9,7 @@ import numpy as np
 from mspp_dask.execution.executor import Executor
 from mspp_dask.search.accumulators.base import Accumulator
 from mspp_dask.search.pair_sets.kernels import PairTest
-from mspp_dask.search.pair_sets.restrictions import Join, count_pairs
+from mspp_dask.search.pair_sets.restrictions import Join
 from mspp_dask.search.pair_sets.sides import PairSet
 from mspp_dask.search.points import Points
 from mspp_dask.search.recall_budget import RecallBudget
@@ -73,12 +73,14 @@ class Problem:
         self.pair_test = pair_set.test_with(rows.duplicates)
         self.accumulator.begin(rows)
         # Duplicates are merged, so usually no two points that are left have a radius of 0.
-        settled = self.accumulator.radius() == 0 and not pair_set.separates_duplicates
+        settled = self.accumulator.radius(1) == 0 and not pair_set.separates_duplicates
         complete = [] if settled else pair_set.joins(rows.complete)
         incomplete = pair_set.joins_with(rows.incomplete, rows.complete)
         self.parts = [
-            _part(space, rows.complete, complete, must_be_exact=False),
-            _part(space.with_missing_values(), rows.incomplete, incomplete, must_be_exact=True),
+            self._part(space, rows.complete, complete, must_be_exact=False),
+            self._part(
+                space.with_missing_values(), rows.incomplete, incomplete, must_be_exact=True
+            ),
         ]
 
     def keep(self, name: str, encoder: Encoder | None, build: Callable[[], Built]) -> Built:
@@ -96,6 +98,7 @@ class Problem:
         """Drop what `keep` holds."""
         self._kept = None
 
-
-def _part(space: Space, ids: np.ndarray, joins: list[Join], must_be_exact: bool) -> Part:
-    return Part(space, max(len(ids), 1), count_pairs(joins), ids, joins, must_be_exact)
+    def _part(self, space: Space, ids: np.ndarray, joins: list[Join], must_be_exact: bool) -> Part:
+        return Part(
+            space, max(len(ids), 1), self.pair_set.count_in(joins), ids, joins, must_be_exact
+        )

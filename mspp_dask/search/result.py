@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from html import escape
 from itertools import chain, repeat
@@ -139,6 +139,9 @@ class Pairs(Result):
     report: Report = field(repr=False)
     names_i: np.ndarray | None = field(default=None, repr=False)  # Of all points, by position.
     names_j: np.ndarray | None = field(default=None, repr=False)
+    # For each label that the table carries, its values for all points i and for all points j.
+    carried: Mapping[str, tuple[Any, Any]] = field(default_factory=dict, repr=False)
+    squared: bool = False  # Whether the table has `r2`.
 
     def __len__(self) -> int:
         return len(self.i)
@@ -147,12 +150,16 @@ class Pairs(Result):
         return zip(self.i.tolist(), self.j.tolist(), self.score.tolist(), strict=True)
 
     def columns(self) -> dict[str, np.ndarray]:
-        """The table: `i`, `j`, `score`, and `name_i`, `name_j` where points have names."""
+        """The table: `i`, `j`, `score`, `name_i` and `name_j` if there are names, and labels."""
         table = {"i": self.i, "j": self.j, "score": self.score}
+        if self.squared:
+            table["r2"] = self.score**2
         if self.names_i is not None:
             table["name_i"] = self.names_i[self.i]
         if self.names_j is not None:
             table["name_j"] = self.names_j[self.j]
+        for label, (of_i, of_j) in self.carried.items():
+            table |= {f"{label}_i": of_i[self.i], f"{label}_j": of_j[self.j]}
         return table
 
     def _take(self, rows: Any) -> Self:

@@ -1,6 +1,7 @@
 """The first pass over the rows, which tells which of them take part and which are equal."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from dask.delayed import Delayed
@@ -13,6 +14,8 @@ from mspp_dask.search.points import Points, Records
 from mspp_dask.spaces.base import HASH, RAW_HASH, STATE
 from mspp_dask.spaces.encoders import Encoder
 from mspp_dask.spaces.row_states import COMPLETE, EXCLUDED, INCOMPLETE, REPEATED, SKIPPED
+
+PLACES = "", ", in the second set"
 
 
 @dataclass(frozen=True)
@@ -55,20 +58,24 @@ def read_row_statistics(
 
     if excluded is not None:
         states[excluded] = EXCLUDED
+    for ids in (unlabelled := pair_set.left_out).values():
+        states[ids] = EXCLUDED
     if settings.missing == "skip":
         states[states == INCOMPLETE] = SKIPPED
     for ids, firsts in (table.T for table in equal):
-        repeated = DuplicateGroups.from_labels(ids, 2 * firsts + (ids >= points.starts[1]))
+        labels = pair_set.separate_keys(ids, 2 * firsts + (ids >= points.starts[1]))
+        repeated = DuplicateGroups.from_labels(ids, labels)
         states[repeated.others] = REPEATED
     ids, firsts = alike[(states[alike[:, 0]] <= INCOMPLETE) & points.space.has_perfect_score].T
     duplicates = DuplicateGroups.from_labels(ids, pair_set.separate(ids, firsts))
     searched = states.copy()
     searched[duplicates.others] = REPEATED
+    reasons = {reason: np.flatnonzero(states == k) for k, reason in points.space.reasons.items()}
     left_out = {
         reason + place: rows.tolist()
-        for own, place in zip(by_input, ("", ", in the second set"), strict=False)
-        for state, reason in points.space.reasons.items()
-        if len(rows := np.flatnonzero(own == state))
+        for (start, stop), place in zip(pairwise(points.starts), PLACES, strict=False)
+        for reason, ids in (reasons | unlabelled).items()
+        if len(rows := ids[(start <= ids) & (ids < stop)] - start)
     }
     complete, incomplete = (
         np.flatnonzero(searched == state).astype(np.int32) for state in (COMPLETE, INCOMPLETE)

@@ -1,7 +1,7 @@
 """One search, from matrices and settings to pairs in their final order, with a report."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,6 @@ import numpy as np
 from mspp_dask.errors import InputError
 from mspp_dask.execution.executor import Executor
 from mspp_dask.io.matrix import Matrix, check_limits
-from mspp_dask.registry import RESTRICTIONS, load
 from mspp_dask.search import driver
 from mspp_dask.search.accumulators.base import Accumulator
 from mspp_dask.search.accumulators.neighbors import Neighbors
@@ -76,8 +75,7 @@ class Search:
         matrices = [matrix] if against is None else [matrix, against]
         _check_shapes(matrices, settings)
         self.points = points = Points(matrices, settings, executor, code_cache, space)
-        asked = (load(name).asked_for(matrices, settings) for name in RESTRICTIONS)
-        restrictions = (*restrictions, *filter(None, asked))
+        restrictions = (*points.restrictions, *restrictions)
         pair_set: PairSet = AllPairs(points.count, 0, restrictions)
         earlier = ScoredPairs()
         if against is not None:
@@ -93,7 +91,9 @@ class Search:
         notes = [note for each in matrices for note in each.notes]
         if against is not None:
             notes.append(f"Paired them with {against.shape[0]:,} points from {against.source}.")
-        self.report = Report(matrix.source, *matrix.shape, asdict(settings), notes=notes)
+        if pair_set.ranges:
+            notes.append(f"The restrictions leave {pair_set.count:,} pairs to choose from.")
+        self.report = Report(matrix.source, *matrix.shape, settings.as_dict(), notes=notes)
         self.report.seconds = executor.seconds
         self.checkpoints, budget = Checkpoints(checkpoint), RecallBudget(settings.recall)
         self.problem = Problem(
@@ -114,6 +114,8 @@ class Search:
         """Describe the plan, from the sample alone. Close pairs that it lacks can shorten it."""
         problem, executor = self.problem, self.problem.executor
         facts: dict[str, Any] = {"method": "exact", "rounds": 0}
+        if problem.pair_set.ranges:
+            facts["pairs_that_count"] = problem.pair_set.new_count
         if not problem.pair_set.new_count:
             return facts | {"memory_per_worker": 0, "passes": 0, "seconds": 0}
         planner = Planner(problem)
@@ -129,18 +131,26 @@ class Search:
         if probe is not None:
             facts["note"] = "Cheap rounds come first; if they find close pairs, it ends far sooner."
         if (pairs := problem.accumulator.expected_pairs(problem.pilot)) is not None:
+            if problem.pair_set.ranges and len(scores := self.random_scores()):
+                # The pairs that count may be far closer than those of the pilot's sample.
+                bound = problem.accumulator.bound(np.empty(0))
+                close = np.mean(self.points.space.loss(scores) <= bound)
+                pairs = round(problem.pair_set.new_count * float(close))
             facts["pairs"] = pairs
         return facts
 
     def random_scores(self, count: int = 10_000) -> np.ndarray:
-        """Return the exact scores of random pairs of the sample, to compare the answer with."""
+        """Return the exact scores of random pairs that count, to compare the answer with."""
         problem = self.problem
         if not problem.pair_set.new_count:
             return np.empty(0)
         random = np.random.default_rng(problem.settings.seed)
-        sample = draw_sample(self.points, problem.pair_set)
-        ends = np.sort([random.choice(ids, count) for ids in sample], axis=0)
-        scores = rerank(self.points, np.unique(ends[0] << 32 | ends[1])).scores
+        if (pair_set := problem.pair_set).ranges:
+            keys = pair_set.draw(pair_set.joins(np.arange(pair_set.points)), count, random)
+        else:
+            ends = [random.choice(ids, count) for ids in draw_sample(self.points, pair_set)]
+            keys = np.unique(np.minimum(*ends) << 32 | np.maximum(*ends))
+        scores = rerank(self.points, keys).scores
         return scores[np.isfinite(scores)]
 
     def _answer(self) -> Iterator[Pairs]:
@@ -149,7 +159,7 @@ class Search:
             self._search()
             batches = problem.accumulator.finish()
         else:  # There is nothing to search, but the rows are still checked.
-            report.left_out = read_row_statistics(self.points).left_out
+            report.left_out = read_row_statistics(self.points, problem.pair_set).left_out
             batches = iter([problem.accumulator.known])
         while True:
             with problem.executor.stage("sort"):

@@ -20,10 +20,8 @@ class Manhattan(Space):
         return lambda a, b, bound: np.abs(left.take(a) - right.take(b)).sum(axis=1)
 
 
-class OddSum(KeyRange):
-    @classmethod
-    def asked_for(cls, matrices, settings):
-        return cls(np.arange(sum(matrix.shape[0] for matrix in matrices)) % 2, least=1)
+PARITIES = np.arange(len(X)) % 2
+ODD_SUM = KeyRange.of(PARITIES, PARITIES + 1, 1)
 
 
 def expected(table, top=None, threshold=None, neighbors=None):
@@ -62,8 +60,7 @@ def test_a_space_without_codes_cannot_be_hashed(manhattan):
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("question", QUESTIONS, ids=str)
 def test_every_method_honours_a_restriction(monkeypatch, question, method):
-    monkeypatch.setattr(search, "RESTRICTIONS", ["toy"])
-    monkeypatch.setattr(search, "load", {"toy": OddSum}.get)
+    monkeypatch.setattr(points.Points, "restrictions", (ODD_SUM,))
 
     pairs = find_pairs(X, method=method, recall=SURE, **question)
 

@@ -75,7 +75,9 @@ class Costs:
         asked = self.problem.settings.bits
         sizes = np.array([asked]) if asked else np.arange(1, MOST_KEY_BITS + 1)
         grouped = (1 - self.flips(code)) ** sizes[:, None]
-        each = self.round(code.length, self.mean(grouped) * self.part.pairs)
+        # A round compares the codes in a bucket before it asks whether their pair is wanted.
+        compared = self.part.pairs / self.problem.pair_set.share
+        each = self.round(code.length, self.mean(grouped) * compared)
         unlucky = min(p + 1.5 * np.sqrt(p / code.length), 0.9)
         best = int(np.argmin(each * np.maximum(-np.log(2 * miss) / (1 - unlucky) ** sizes, 4)))
         return int(sizes[best]), float(each[best]), grouped[best]

@@ -16,7 +16,6 @@ from mspp_dask.methods.hashing.rounds import START
 from mspp_dask.methods.tiles.schedule import Schedule
 from mspp_dask.methods.tiles.sweep import DIAGONAL
 from mspp_dask.search.method import FINISHED, REVIEW, STEP_OVERHEAD, Method, Outlook
-from mspp_dask.search.pair_sets.restrictions import count_pairs
 from mspp_dask.search.problem import Part, Problem
 from mspp_dask.spaces.encoders import HashCode
 
@@ -155,7 +154,8 @@ class Hashing(Method):
         if accumulator.per_point:  # Each point's own cut has used all of its share.
             far = part.space.radius(accumulator.bound(part.ids)) > radius
             joins = problem.pair_set.joins_with(part.ids[far], part.ids[~far])
-            _scan(problem, replace(part, joins=joins, pairs=count_pairs(joins)), candidates, 1)
+            pairs = problem.pair_set.count_in(joins)
+            _scan(problem, replace(part, joins=joins, pairs=pairs), candidates, 1)
             least = candidates.miss
         lost = float(guarantee.above_cut(p, code.length, history.cut))
         apart = guarantee.never_grouped(p, code.length, history.key_sizes)

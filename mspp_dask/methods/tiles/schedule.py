@@ -1,9 +1,13 @@
-"""Builds the Dask graph of the loop over all pairs: the blocks, and the tasks of each band."""
+"""Builds the Dask graph of the loop over all pairs: the blocks, and the tasks of each band.
+
+Where restrictions leave few of a join's pairs, its points are laid out in the order of their keys.
+Each point's partners are then in the tiles near it, and the other blocks and tiles are passed over.
+"""
 
 import zlib
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import combinations, product
 from math import ceil
@@ -17,13 +21,17 @@ from mspp_dask.methods.tiles.filters import Block, CandidateFilter
 from mspp_dask.methods.tiles.kernels import TILE
 from mspp_dask.methods.tiles.task import Band, BandSearch, search_tiles
 from mspp_dask.search.method import TASK_COST
-from mspp_dask.search.pair_sets.restrictions import count_pairs
+from mspp_dask.search.pair_sets.restrictions import count_pairs, key_boxes, meet
+from mspp_dask.search.points import Coded
 from mspp_dask.search.problem import Part, Problem
 from mspp_dask.search.scored_pairs import merge_best
+from mspp_dask.spaces.base import RowView
 from mspp_dask.spaces.encoders import Encoder
 
 MOST_BLOCK_POINTS = 2**20
 FEW_PARTNERS = 200  # With fewer partners each, points cost more to sort than to compare.
+FEW_WANTED = 0.5  # If less than this share of a join's pairs is wanted, it is put in key order.
+LEAST_CELL = 4 * TILE  # In that order, a shorter run of points gains nothing from being sorted.
 SEND = 4  # Nanoseconds for a byte to reach another worker.
 
 
@@ -42,9 +50,10 @@ def block_size(problem: Problem, encoder: Encoder | None) -> int:
 
 @dataclass(eq=False)
 class _PlannedBlock:
-    ids: np.ndarray
+    ids: np.ndarray  # Ascending.
     first_tile: int
     built: Delayed
+    box: np.ndarray | None  # Its `key_boxes`, if points have keys.
 
     @property
     def tiles(self) -> int:
@@ -60,25 +69,43 @@ class Schedule:
         self.problem, self.space, self.filter = problem, part.space, candidates
         points, executor, encoder = problem.points, problem.executor, candidates.encoder
         records, most = points.encode(encoder), size or block_size(problem, encoder)
-        joins = [join for join in part.joins if count_pairs([join])]
-        sort = part.pairs > FEW_PARTNERS * sum(len(ids) for join in joins for ids in join)
+        pair_set, keys = problem.pair_set, problem.pair_test.keys
+        counted = [(join, pairs) for join in part.joins if (pairs := pair_set.count_in([join]))]
+        sizes = {ids.tobytes(): len(ids) for join, _ in counted for ids in join}
+        sort = part.pairs > FEW_PARTNERS * sum(sizes.values())
         # One block sorts best, but several are laid out at once.
         fewest = 1 if sort and (encoder is None or encoder.words < 4096) else 4
-        groups: dict[bytes, list[_PlannedBlock]] = {}
+        groups: dict[tuple[bytes, int | None], list[_PlannedBlock]] = {}
 
-        def blocks_of(ids: np.ndarray) -> list[_PlannedBlock]:
-            if (name := ids.tobytes()) not in groups:
-                step = ceil(len(ids) / max(ceil(len(ids) / most), fewest) / TILE) * TILE
+        def blocks_of(ids: np.ndarray, cell: int | None) -> list[_PlannedBlock]:
+            if (name := (ids.tobytes(), cell)) not in groups:
+                ids = ids if cell is None else pair_set.in_key_order(ids)
+                count = max(ceil(len(ids) / most), fewest if cell is None else 4)
+                step = ceil(len(ids) / count / TILE) * TILE
                 groups[name] = [
-                    plan(ids[k : k + step], k // TILE) for k in range(0, len(ids), step)
+                    plan(ids[k : k + step], k // TILE, cell) for k in range(0, len(ids), step)
                 ]
             return groups[name]
 
-        def plan(ids: np.ndarray, first: int) -> _PlannedBlock:
-            built = task(candidates.build, records.codes(ids), points.view(ids), first, sort)
-            return _PlannedBlock(ids, first, built)
+        def plan(ordered: np.ndarray, first: int, cell: int | None) -> _PlannedBlock:
+            ids = ordered if cell is None else np.sort(ordered)
+            parts = records.codes(ids), points.view(ids), first
+            if cell is None:
+                built = task(candidates.build, *parts, sort)
+            else:
+                built = task(_build_in_order, candidates, *parts, ordered, cell)
+            return _PlannedBlock(ids, first, built, key_boxes(keys, ids) if len(keys) else None)
 
-        self.joins = [list(map(blocks_of, join)) for join in joins]
+        self.joins = []
+        for join, pairs in counted:
+            cell = None
+            if pairs < FEW_WANTED * count_pairs([join]):
+                cell = pairs // sum(map(len, join)) // (2 * TILE) * TILE
+                cell *= candidates.sorts and cell >= LEAST_CELL
+            self.joins.append([blocks_of(ids, cell) for ids in join])
+        self.test = shared(problem.pair_test)
+        if len(keys):  # These are large, so a cluster gets them once.
+            (self.test,) = executor.persist([self.test])
         self.blocks = [block for group in groups.values() for block in group]
         total = point_bytes(problem, encoder) * sum(len(block.ids) for block in self.blocks)
         self.resident, self.sending_cost = executor.fits(total), SEND * total
@@ -136,13 +163,38 @@ class Schedule:
         for groups in self.joins:
             tiles = sum(block.tiles for block in groups[-1])
             band = Band(ceil(start * tiles), ceil(stop * tiles), tiles)
-            job = shared(BandSearch(self.space, problem.pair_test, self.filter, band, *kept))
+            job = task(BandSearch, self.space, self.test, self.filter, band, *kept)
             within = [*((block,) for block in groups[0]), *combinations(groups[0], 2)]
             for blocks in product(*groups) if len(groups) > 1 else within:
                 left, right = blocks[0], blocks[-1]
+                if left.box is not None and right.box is not None and not meet(left.box, right.box):
+                    continue
                 lags = np.arange(1 - left.tiles if len(blocks) > 1 else 0, right.tiles)
                 if band.holds(lags + right.first_tile - left.first_tile).any():
                     yield job, list(blocks)
+
+
+def _build_in_order(
+    candidates: CandidateFilter,
+    pieces: list[Coded],
+    view: RowView,
+    first_tile: int,
+    ordered: np.ndarray,
+    cell: int,
+) -> Block:
+    """Build a block with the ids `ordered`. The filter may sort each `cell` of so many points."""
+    ids, words = map(np.concatenate, zip(*pieces, strict=True))
+
+    def build(order: np.ndarray, sort: bool) -> Block:
+        own = RowView(view.values, view.rows[order])
+        block = candidates.build([(ids[order], words[order])], own, first_tile, sort)
+        return replace(block, order=order[block.order])
+
+    order = np.searchsorted(ids, ordered)
+    if cell:
+        cells = np.split(order, range(cell, len(order), cell))
+        order = np.concatenate([build(each, True).order for each in cells])
+    return build(order, False)
 
 
 def _checksum(block: Block) -> int:

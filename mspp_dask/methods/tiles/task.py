@@ -7,6 +7,7 @@ import numpy as np
 from mspp_dask.methods.tiles.filters import Block, CandidateFilter
 from mspp_dask.methods.tiles.kernels import LEAVES, TILE, keep_least, list_visits, within_limits
 from mspp_dask.search.pair_sets.kernels import PairTest, wanted_keys
+from mspp_dask.search.pair_sets.restrictions import key_boxes, meet
 from mspp_dask.search.scored_pairs import BestPairs, NeighborTable, ScoredPairs
 from mspp_dask.simd.vectors import LEAF
 from mspp_dask.spaces.base import Space
@@ -99,6 +100,9 @@ def _visits(job: BandSearch, blocks: list[Block], share: slice) -> np.ndarray:
         turns = nearest - (mine - start) % band.tiles
     lags = np.arange(1 - left.tiles if len(blocks) > 1 else 0, right.tiles)
     visits = list_visits(mine, turns, lags[band.holds(lags + start)], right.tiles)
+    if len(keys := job.test.keys):
+        meeting = meet(key_boxes(keys, left.ids, TILE), key_boxes(keys, right.ids, TILE))
+        visits = visits[meeting[visits[:, 0], visits[:, 1]]]
     return visits[share].copy() if few else visits
 
 

@@ -1,4 +1,4 @@
-"""The accumulator of each point's nearest `neighbors`."""
+"""The accumulator of each point's nearest `neighbors`, all within a `threshold` if one is set."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -20,18 +20,29 @@ class Neighbors(Accumulator):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.capacity = min(self.settings.neighbors or 0, self.pair_set.partners)
-        self.owners = self.pair_set.test.left_stop  # The ids below this have lists.
+        self.owners = self.pair_set.test.left_stop  # Only ids below this can have lists.
+        threshold = self.settings.threshold
+        self.most_loss = np.inf if threshold is None else float(self.space.loss(threshold))
+
+    @property
+    def known_radius(self) -> float:
+        return float(self.space.radius(self.most_loss))
 
     @property
     def neighbor_share(self) -> float:
-        return self.capacity / self.pair_set.partners
+        pair_set = self.pair_set
+        ends = pair_set.count * (1 if pair_set.test.offset else 2)
+        partners = min(ends / max(len(pair_set.owners), 1), pair_set.partners)
+        return min(self.capacity / partners, 1)
 
     def sample_radius(self, pilot: Pilot, pairs: float) -> float:
-        return pilot.neighbourhood
+        return min(pilot.neighbourhood, self.known_radius)
 
     def begin(self, rows: RowStatistics) -> None:
         super().begin(rows)
-        self.answer = NeighborTable(self.space, self.capacity, np.full(self.owners, np.inf))
+        bound = np.full(self.owners, -np.inf)  # Nothing enters the list of a point that has none.
+        bound[self.pair_set.owners] = self.most_loss
+        self.answer = NeighborTable(self.space, self.capacity, bound)
         self.answer.add(self.known.i, self.known.j, self.known.scores)
         self._expand(self.inner)
         self.table = NeighborTable(self.space, self.capacity, self.answer.bound)
@@ -40,8 +51,8 @@ class Neighbors(Accumulator):
         return np.where(ids < self.owners, self.table.bound.take(ids, mode="clip"), -np.inf)
 
     def radius(self, quantile: float = 0.5) -> float:
-        searched = self.rows.complete[self.rows.complete < self.owners]
-        losses = self.table.bound[searched] if len(searched) else self.table.bound
+        losses = self.bound(self.rows.complete)
+        losses = losses[losses > -np.inf] if np.any(losses > -np.inf) else self.table.bound
         return float(self.space.radius(np.quantile(losses, quantile, method="higher")))
 
     def add(self, pairs: ScoredPairs) -> None:

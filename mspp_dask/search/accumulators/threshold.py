@@ -29,6 +29,7 @@ class Threshold(Accumulator):
     def check_size(self, pilot: Pilot) -> None:
         expected = self.expected_pairs(pilot)
         sure = expected * pilot.pairs > LEAST_SAMPLED * self.pair_set.new_count
+        sure &= not self.pair_set.ranges  # The pairs of the sample may be unlike the wanted ones.
         if sure and not self.streams and expected * PAIR_BYTES > 2 * self.memory:
             raise too_large(expected, self.memory, CURE)
 

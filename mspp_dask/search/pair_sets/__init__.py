@@ -1,5 +1,5 @@
 """Pair sets: which pairs of points count.
 
-`sides.py` has the three that say where `i` and `j` come from. Any number of the restrictions in
-`restrictions.py` can narrow one of them.
+`sides.py` has the three that say where `i` and `j` come from. Any number of restrictions can narrow
+one of them: `restrictions.py` has the general ones, and `options.py` those that users ask for.
 """

@@ -12,7 +12,8 @@ class PairTest(NamedTuple):
 
     - an exclusion zone, `j - offset - i >= exclusion`, unless that is 0. A point that stands for
       its duplicates passes if one of them does, and `last` then holds each point's last duplicate.
-    - for each row c of `keys`, `ranges[c, 0] <= abs(keys[c, i] - keys[c, j]) <= ranges[c, 1]`.
+    - each table in `keys`, which gives every point a key, and the first and last key that a partner
+      may have. Of two points, the one with the lower key decides.
     """
 
     left_stop: int
@@ -20,8 +21,7 @@ class PairTest(NamedTuple):
     offset: int = 0  # The id of the first row of the set that j belongs to.
     exclusion: int = 0
     last: np.ndarray = np.empty(0, np.int32)
-    keys: np.ndarray = np.empty((0, 0))
-    ranges: np.ndarray = np.empty((0, 2))
+    keys: np.ndarray = np.empty((0, 0, 3), np.int32)
 
 
 @kernel(inline="always")
@@ -30,9 +30,10 @@ def is_wanted(i: int, j: int, test: PairTest) -> bool:
     if test.exclusion:
         apart = max(test.last[j] - i, test.last[i] - j) if len(test.last) else j - i
         wanted &= apart - test.offset >= test.exclusion
-    for c in range(len(test.ranges)):
-        difference = abs(test.keys[c, i] - test.keys[c, j])
-        wanted &= (test.ranges[c, 0] <= difference) & (difference <= test.ranges[c, 1])
+    keys = test.keys
+    for c in range(len(keys)):
+        low, key = i if keys[c, i, 0] <= keys[c, j, 0] else j, max(keys[c, i, 0], keys[c, j, 0])
+        wanted &= (keys[c, low, 1] <= key) & (key <= keys[c, low, 2])
     return wanted
 
 

@@ -1,7 +1,11 @@
 """Restrictions narrow a pair set. They combine, and every space and method honours them."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import combinations_with_replacement
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -12,10 +16,17 @@ from mspp_dask.settings import SearchSettings
 # A join is the ascending ids of one group of points, to be paired among themselves, or those of two
 # disjoint groups, to be paired with each other. A group never mixes points of two inputs.
 Join = tuple[np.ndarray, ...]
+Counter = Callable[[np.ndarray, np.ndarray], int]
+
+KEY, FIRST, LAST = range(3)
+ANY_KEY = 2**31 - 1
+MOST_PARTS, LEAST_PART = 16, 512  # Points that share a key are set apart if there are so many.
 
 
-def count_pairs(joins: list[Join]) -> float:
-    return sum(len(j[0]) * (len(j[1]) if len(j) > 1 else (len(j[0]) - 1) / 2) for j in joins)
+def count_pairs(joins: list[Join]) -> int:
+    """Count all the pairs in some joins, whether they are wanted or not."""
+    sizes = [list(map(len, join)) for join in joins]
+    return sum(n[0] * n[1] if len(n) > 1 else n[0] * (n[0] - 1) // 2 for n in sizes)
 
 
 class Restriction(ABC):
@@ -35,22 +46,93 @@ class Restriction(ABC):
         """
         return [join]
 
+    def with_lists(self, ids: np.ndarray) -> np.ndarray:
+        """Return those of `ids` whose neighbours are wanted."""
+        return ids
+
 
 @dataclass(frozen=True, eq=False)
 class KeyRange(Restriction):
-    """The pairs whose keys differ by at least `least` and at most `most`.
+    """Gives each point a key, and the range of keys that its partners may have.
 
-    There is a key for each point, counted on through the second set. A point whose key is NaN is in
-    no pair. Equal labels are the range from 0 to 0 of their codes, and unequal ones that from 1 up.
+    `table` has a row `(key, first, last)` for each id. A pair is wanted if the higher of its two
+    keys is in the range of the point with the lower. Keys are ranks and not the labels themselves,
+    so no test is rounded. A point with a negative key is in no pair, for the given `reason`.
     """
 
-    keys: np.ndarray
-    least: float = 0
-    most: float = np.inf
+    table: np.ndarray
+    reason: str = ""
+
+    gathers: ClassVar[bool] = True  # Whether sorting by key brings partners together.
+
+    @classmethod
+    def of(cls, keys: np.ndarray, first: Any, last: Any, reason: str = "") -> Self:
+        table = np.empty((len(keys), 3), np.int32)
+        table[:, KEY], table[:, FIRST], table[:, LAST] = keys, first, last
+        table[keys < 0] = -1, ANY_KEY, -1
+        return cls(table, reason)
+
+    @cached_property
+    def keys(self) -> np.ndarray:
+        return np.ascontiguousarray(self.table[:, KEY])
+
+    def take(self, ids: np.ndarray) -> Self:
+        """Return the restriction for a search of just these points, in this order."""
+        return replace(self, table=self.table[ids])
 
     def narrow(self, test: PairTest) -> PairTest:
-        keys = np.array([*test.keys, self.keys], np.float64)
-        return test._replace(keys=keys, ranges=np.vstack([test.ranges, [self.least, self.most]]))
+        tables = np.stack([*test.keys, self.table]) if len(test.keys) else self.table[None]
+        return test._replace(keys=tables)
+
+    def split(self, join: Join) -> list[Join]:
+        """Set apart the points of each common key, and join only the parts that may meet."""
+        sides = [self._parts(ids) for ids in join]
+        if len(sides) > 1:
+            return [(a, b) for a, mine in sides[0] for b, theirs in sides[1] if meet(mine, theirs)]
+        pairs = combinations_with_replacement(sides[0], 2)
+        return [
+            (a,) if a is b else (a, b) for (a, mine), (b, theirs) in pairs if meet(mine, theirs)
+        ]
+
+    def _parts(self, ids: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+        keys = self.keys[ids]
+        common = np.flatnonzero(np.bincount(keys + 1)[1:] >= max(len(ids) / MOST_PARTS, LEAST_PART))
+        parts = [ids[keys == key] for key in common] + [ids[(keys >= 0) & ~np.isin(keys, common)]]
+        return [(part, key_boxes(self.table[None], part)) for part in parts if len(part)]
+
+    def count(self, ids: np.ndarray, groups: np.ndarray, rest: Counter) -> int:
+        """Count the wanted pairs of `ids` that lie within one of their `groups`.
+
+        `rest` counts in the same way under the restrictions that follow. A general range cannot
+        call on it, so it comes last; of two such, the second is not taken off.
+        """
+        keys = groups << 32 | self.keys[ids]
+        order = np.argsort(keys)
+        keys, table, groups = keys[order], self.table[ids[order]], groups[order] << 32
+        starts = np.maximum(
+            np.searchsorted(keys, groups | table[:, FIRST]), np.arange(len(ids)) + 1
+        )
+        stops = np.searchsorted(keys, groups | table[:, LAST], "right")
+        return int(np.maximum(stops - starts, 0).sum())
+
+
+def key_boxes(tables: np.ndarray, ids: np.ndarray, run: int | None = None) -> np.ndarray:
+    """Sum up the keys of each `run` of some ids, or of all of them, for `meet`.
+
+    The axes are the table, then the least key, the most, the least first and the most last key of
+    a partner, and then the run.
+    """
+    rows, starts = tables.take(ids, axis=1), np.arange(0, len(ids), run or len(ids))
+    ends = (np.minimum, KEY), (np.maximum, KEY), (np.minimum, FIRST), (np.maximum, LAST)
+    return np.stack([end.reduceat(rows[..., column], starts, axis=1) for end, column in ends], 1)
+
+
+def meet(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Tell for each left run of `key_boxes` and each right one whether they may hold a pair."""
+    a, b = left[..., :, None], right[..., None, :]
+    upwards = (a[:, 2] <= b[:, 1]) & (a[:, 3] >= b[:, 0]) & (a[:, 0] <= b[:, 1])
+    downwards = (b[:, 2] <= a[:, 1]) & (b[:, 3] >= a[:, 0]) & (b[:, 0] <= a[:, 1])
+    return (upwards | downwards).all(axis=0)
 
 
 @dataclass(frozen=True)

@@ -3,29 +3,39 @@
 Points are known by *ids*, which count the rows of the first input and go on through the second.
 """
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 
 import numpy as np
 
 from mspp_dask.search.duplicates import DuplicateGroups
-from mspp_dask.search.pair_sets.kernels import PairTest
-from mspp_dask.search.pair_sets.restrictions import Join, Restriction
+from mspp_dask.search.pair_sets.kernels import PairTest, wanted_keys
+from mspp_dask.search.pair_sets.restrictions import (
+    FIRST,
+    KEY,
+    LAST,
+    Counter,
+    Join,
+    KeyRange,
+    Restriction,
+    count_pairs,
+)
+from mspp_dask.search.pair_sets.spans import Spans
+from mspp_dask.simd.scalars import LOW
 
 
 @dataclass(frozen=True)
-class PairSet(ABC):
+class PairSet:
     """Which pairs count: how many, which groups of points hold them, and a test for each."""
 
     points: int
     split: int = 0  # The least id that j can have.
     restrictions: tuple[Restriction, ...] = ()
 
-    @property
-    @abstractmethod
+    @cached_property
     def count(self) -> int:
-        """The number of pairs in the answer at most. Restrictions are not taken off."""
+        """The number of pairs in the answer at most. An exclusion zone is not taken off."""
+        return self.count_in([(np.arange(self.points),)])
 
     @property
     def new_count(self) -> int:
@@ -36,6 +46,66 @@ class PairSet(ABC):
     def partners(self) -> int:
         """The number of points that each `i` can be paired with, at most."""
         return self.points - 1
+
+    @cached_property
+    def ranges(self) -> list[KeyRange]:
+        return [each for each in self.restrictions if isinstance(each, KeyRange)]
+
+    @cached_property
+    def share(self) -> float:
+        """The share of the pairs to be searched that the restrictions leave."""
+        if not self.ranges:
+            return 1.0
+        return self.new_count / max(
+            count_pairs(self._joins(*self._sides(np.arange(self.points)))), 1
+        )
+
+    @cached_property
+    def owners(self) -> np.ndarray:
+        """The ids of the points whose neighbours are wanted, if any are."""
+        ids = np.arange(self.test.left_stop, dtype=np.int32)
+        return reduce(lambda ids, each: each.with_lists(ids), self.restrictions, ids)
+
+    @property
+    def left_out(self) -> dict[str, np.ndarray]:
+        """The ids that lack a label which the restrictions need, by reason."""
+        lacking = {each.reason: np.flatnonzero(each.keys < 0) for each in self.ranges}
+        return {reason: ids for reason, ids in lacking.items() if len(ids)}
+
+    def count_in(self, joins: list[Join]) -> int:
+        """Count the wanted pairs in some joins."""
+        if not self.ranges:
+            return count_pairs(joins)
+        count, joins = self._count_among, [join for join in joins if count_pairs([join])]
+        inner = sum(count(ids) for join in joins if len(join) > 1 for ids in join)
+        return sum(count(np.concatenate(join)) for join in joins) - inner
+
+    def _count_among(self, ids: np.ndarray) -> int:
+        count: Counter = _count_within_groups
+        for each in reversed(self.ranges):
+            ids, count = ids[each.keys[ids] >= 0], partial(each.count, rest=count)
+        return count(ids, np.zeros(len(ids), np.int64))
+
+    def spans(self, join: Join) -> Spans:
+        """Give each point of a join a run of the others that holds all its partners."""
+        return Spans.of([self.in_key_order(ids) for ids in join], self.ranges)
+
+    def draw(self, joins: list[Join], count: int, random: np.random.Generator) -> np.ndarray:
+        """Return the keys of up to `count` random wanted pairs of some joins, in order."""
+        spans = [self.spans(join) for join in self._restricted(joins) if count_pairs([join])]
+        keys, total = [np.empty(0, np.int64)], max(sum(each.pairs for each in spans), 1)
+        for each in spans:
+            size = 4 * count * each.pairs // total  # Not every pair of a run is wanted.
+            keys.append(wanted_keys(*each.draw(size, random), each.left, each.right, self.test)[2])
+        return np.sort(random.permutation(np.unique(np.concatenate(keys)))[:count])
+
+    def in_key_order(self, ids: np.ndarray) -> np.ndarray:
+        """Sort ascending `ids` so that each point's partners are near it, if the keys allow."""
+        for each in reversed(self.ranges):
+            if each.gathers and np.any((keys := each.keys[ids])[1:] < keys[:-1]):
+                # A sort of words that hold the place is stable, and quicker than `argsort`.
+                ids = ids[np.sort(keys.astype(np.int64) << 32 | np.arange(len(ids))) & LOW]
+        return ids
 
     @cached_property
     def test(self) -> PairTest:
@@ -53,10 +123,12 @@ class PairSet(ABC):
 
     def separate(self, ids: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """Refine the `labels` of equal points, until points with one label have the same pairs."""
-        labels = 2 * labels + (ids >= self.split)
-        for keys in self.test.keys:
-            labels = np.unique(labels, return_inverse=True)[1] * len(ids)
-            labels += np.unique(keys[ids], return_inverse=True)[1]
+        return self.separate_keys(ids, 2 * labels + (ids >= self.split))
+
+    def separate_keys(self, ids: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """Refine `labels` by the restrictions alone: equal rows in different groups differ."""
+        for each in self.ranges:
+            labels = np.unique(labels, return_inverse=True)[1] << 32 | each.keys[ids] + 1
         return labels
 
     @property
@@ -64,12 +136,17 @@ class PairSet(ABC):
         """Whether two equal points can be searched separately, and so be found at radius 0."""
         return bool(self.split or len(self.test.keys))
 
+    @property
+    def joins_keys(self) -> bool:
+        """Whether points with different keys can be a pair."""
+        return any(np.any(each.table[:, LAST] > each.keys) for each in self.ranges)
+
     def pairs_duplicates(self, firsts: np.ndarray) -> np.ndarray:
         """Tell, for the first member of each group of duplicates, whether its members pair up."""
         test = self.test
         wanted = (firsts >= test.right_start) & (firsts < test.left_stop)
-        for keys, (least, _) in zip(test.keys, test.ranges, strict=True):
-            wanted &= np.isfinite(keys[firsts]) & (least <= 0)
+        for rows in test.keys[:, firsts] if self.ranges else ():
+            wanted &= (rows[:, FIRST] <= rows[:, KEY]) & (rows[:, KEY] <= rows[:, LAST])
         return wanted
 
     def test_with(self, duplicates: DuplicateGroups) -> PairTest:
@@ -95,32 +172,34 @@ class PairSet(ABC):
 
     def _restricted(self, joins: list[Join]) -> list[Join]:
         for restriction in self.restrictions:
+            joins = [join for join in joins if count_pairs([join])]
             joins = [part for join in joins for part in restriction.split(join)]
         return joins
+
+
+def _count_within_groups(ids: np.ndarray, groups: np.ndarray) -> int:
+    sizes = np.bincount(groups)
+    return int(sizes @ (sizes - 1)) // 2
 
 
 class AllPairs(PairSet):
     """All pairs within one input."""
 
-    @property
-    def count(self) -> int:
-        return self.points * (self.points - 1) // 2
-
 
 class AppendedRows(AllPairs):
     """The same, where the answer for the rows before `split` is already known."""
 
-    @property
+    @cached_property
     def new_count(self) -> int:
-        return self.count - self.split * (self.split - 1) // 2
+        return self.count - self.count_in([(np.arange(self.split),)])
 
 
 class TwoSets(PairSet):
     """The pairs of a point of the first input, which has `split` rows, and one of the second."""
 
-    @property
+    @cached_property
     def count(self) -> int:
-        return self.split * self.partners
+        return self.count_in([(np.arange(self.split), np.arange(self.split, self.points))])
 
     @property
     def partners(self) -> int:
