@@ -127,7 +127,7 @@ class Call(Generic[Settings]):
     @cached_property
     def reading(self) -> ReadSettings:
         reading, named = self.settings.part(ReadSettings), getattr(self.settings, "label_names", ())
-        return reading.changed(labels=reading.labels + named)
+        return reading.changed(labels=(*(reading.labels or ()), *named)) if named else reading
 
     @cached_property
     def matrix(self) -> Matrix:

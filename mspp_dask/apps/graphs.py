@@ -67,7 +67,9 @@ class ThresholdGraph:
         if (pairs := pair_set.count_in([sides])) <= most:
             return 0.0
         keys = pair_set.draw([sides], ceil(SAMPLED_EDGES * pairs / most), self.random)
-        close = space.loss(rerank(self.points, keys).scores) <= space.loss(self.points.settings.threshold or 0)
+        close = space.loss(rerank(self.points, keys).scores) <= space.loss(
+            self.points.settings.threshold or 0
+        )
         return pairs * np.count_nonzero(close) / max(len(keys), 1)
 
 

@@ -19,7 +19,7 @@ from mspp_dask.apps.genes import (
     shared_samples,
 )
 from mspp_dask.apps.point_labels import CarrySettings, carried_labels
-from mspp_dask.apps.points import pairs_of, Edges, check_rows, collect, open_points, search_among
+from mspp_dask.apps.points import Edges, check_rows, collect, open_points, pairs_of, search_among
 from mspp_dask.apps.result import Columns, Table, counted, names_of
 from mspp_dask.apps.significance import q_values, sparse_p_values
 from mspp_dask.errors import InputError

@@ -100,11 +100,11 @@ def _array(given: Any, what: str) -> np.ndarray:
     if np.ndim(given[:1] if isinstance(given, list | tuple) else given) != 1:
         raise InputError(f"The {what} is not a list of values. Give one value for each point.")
     if isinstance(given, np.ma.MaskedArray):
-        given = np.where(np.ma.getmaskarray(given), None, given.data.astype(object))
+        given = given.tolist()
     if isinstance(dtype := getattr(given, "dtype", None), np.dtype) and dtype.kind in "biufmM":
         return np.asarray(given)
     if hasattr(given, "isna"):  # From pandas.
-        given = np.where(np.asarray(given.isna()), None, np.asarray(given.astype(object)))
+        given = [None if null else x for x, null in zip(given.tolist(), given.isna(), strict=True)]
     items = given.to_pylist() if hasattr(given, "to_pylist") else list(given)
     kinds = set(map(type, items))
     if kinds in ({int}, {float}) and (values := np.array(items)).dtype.kind == (

@@ -72,7 +72,12 @@ def search_among(
     restrictions = [each.take(np.concatenate(sides)) for each in pairs_of(points).ranges]
     checkpoint = call.checkpoint(digest.hexdigest()[:16])
     return Search(
-        matrix, settings, points.executor, *against, restrictions=restrictions, checkpoint=checkpoint
+        matrix,
+        settings,
+        points.executor,
+        *against,
+        restrictions=restrictions,
+        checkpoint=checkpoint,
     )
 
 

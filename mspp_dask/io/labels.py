@@ -34,7 +34,7 @@ def check_label(matrix: Matrix, name: str) -> None:
     if name in matrix.attribute_labels:
         cause = "belongs to the attributes, and not to the points. Check --points"
     elif matrix.attribute_names is not None and name in matrix.attribute_names.tolist():
-        cause = "was stored as a value. Ingest the table again with --skip-columns"
+        cause = "was stored as a value. Ingest the table again, and name it with --labels"
     elif not matrix.labels:
         cause = "is absent, as the points have no labels. Use a table with that column"
     else:
@@ -88,8 +88,9 @@ def _distinct(column: Any) -> tuple[np.ndarray, list[str]]:
     from mspp_dask.io.arrow import TextColumn
 
     coded = _to_arrow(column).dictionary_encode(null_encoding="encode")
-    places = np.from_dlpack(coded.indices) if len(coded) else np.empty(0, int)
-    return places, list(TextColumn(coded.dictionary))
+    return np.from_dlpack(coded.indices) if len(coded) else np.empty(0, int), list(
+        TextColumn(coded.dictionary)
+    )
 
 
 def _to_arrow(column: Any) -> Any:

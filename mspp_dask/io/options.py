@@ -81,11 +81,8 @@ class ReadSettings(TextSettings):
     array: str | None = option(
         None, str, "Which array, sheet or layer to read, where the input holds several."
     )
-    labels: tuple[str, ...] = option(
-        (),
-        object,
-        "Columns that are labels even if they hold numbers, besides those that other options name.",
-        accepts="sequence of str",
+    labels: str | tuple[str, ...] | None = option(
+        None, str, "Columns that are labels, and not values, wherever an input has them."
     )
     missing_values: str | float | tuple[str | float, ...] | None = option(
         None, str, "Values that mean missing, as 0 or -999,-9."
@@ -94,8 +91,9 @@ class ReadSettings(TextSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        labels = [self.labels] if isinstance(self.labels, str) else self.labels
-        object.__setattr__(self, "labels", tuple(labels))
+        if self.labels is not None:
+            labels = self.labels.split(",") if isinstance(self.labels, str) else self.labels
+            object.__setattr__(self, "labels", tuple(str(name).strip() for name in labels))
         if self.array is not None:
             object.__setattr__(self, "array", str(self.array))
         for name in ("columns", "skip_columns"):

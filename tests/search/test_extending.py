@@ -6,7 +6,7 @@ from samples import METHODS, SURE, structured
 from scipy.spatial.distance import cdist
 
 from mspp_dask import InputError, find_pairs, registry
-from mspp_dask.search import points, search
+from mspp_dask.search import points
 from mspp_dask.search.pair_sets.restrictions import KeyRange
 from mspp_dask.spaces.base import Space
 
@@ -40,7 +40,9 @@ def manhattan(monkeypatch):
     """Rows name classes within the package, so this one is looked up here instead."""
     row = registry.METRICS["euclidean"]._replace(spaces=("toy",))
     monkeypatch.setitem(registry.METRICS, "euclidean", row)
-    monkeypatch.setattr(points, "load", {"toy": Manhattan}.get)
+    monkeypatch.setattr(
+        points, "load", lambda name: Manhattan if name == "toy" else registry.load(name)
+    )
 
 
 @pytest.mark.parametrize("question", QUESTIONS, ids=str)

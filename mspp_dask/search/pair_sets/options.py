@@ -157,7 +157,8 @@ class Apart(KeyRange):
             last = np.searchsorted(places, region | _levels_within(levels, most, True)[level]) - 1
         table = np.full((3, len(values)), -1)
         table[:, known] = own, first[own], last[own]
-        return cls.of(*table, f"no chromosome or no {name}" if variants else f"no {name}")
+        reason = f"no chromosome or no {name}" if variants else f"no {name}"
+        return cls.of(table[0], table[1], table[2], reason)
 
 
 def _levels_within(levels: np.ndarray, amount: Fraction, inclusive: bool) -> np.ndarray:

@@ -132,7 +132,7 @@ def meet(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     a, b = left[..., :, None], right[..., None, :]
     upwards = (a[:, 2] <= b[:, 1]) & (a[:, 3] >= b[:, 0]) & (a[:, 0] <= b[:, 1])
     downwards = (b[:, 2] <= a[:, 1]) & (b[:, 3] >= a[:, 0]) & (b[:, 0] <= a[:, 1])
-    return (upwards | downwards).all(axis=0)
+    return np.logical_and.reduce(upwards | downwards)
 
 
 @dataclass(frozen=True)

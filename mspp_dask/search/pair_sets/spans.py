@@ -39,7 +39,9 @@ class Spans(NamedTuple):
     @property
     def firsts(self) -> np.ndarray:
         """The starts of runs that hold each pair just once."""
-        return np.maximum(self.starts, np.arange(1, len(self.left) + 1)) if self.same else self.starts
+        return (
+            np.maximum(self.starts, np.arange(1, len(self.left) + 1)) if self.same else self.starts
+        )
 
     @property
     def pairs(self) -> int:
