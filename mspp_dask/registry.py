@@ -34,16 +34,18 @@ class Metric(NamedTuple):
         return self.worst < 0
 
 
-_VECTORS = ("spaces.windows.space:WindowSpace", "spaces.dense.space:DenseSpace")
-_BITS = ("spaces.binary.space:BinarySpace",)
-_PRODUCTS = ("spaces.products.space:ProductSpace",)
+_SPARSE = "spaces.sparse.space:SparseSpace"
+_DENSE = ("spaces.windows.space:WindowSpace", "spaces.dense.space:DenseSpace")
+_VECTORS = (_SPARSE, *_DENSE)
+_BITS = ("spaces.binary.space:BinarySpace", _SPARSE)
+_PRODUCTS = (_SPARSE, "spaces.products.space:ProductSpace")
 _FOR_NUMBERS = ("min_overlap", "maf", "log1p", "normalize")
 _JACCARD = Metric("overlap", _BITS, worst=0.0, without=_FOR_NUMBERS)
 METRICS = {
     "euclidean": Metric("distance", _VECTORS, worst=inf, best=0.0),
     "pearson": Metric("correlation", _VECTORS),
     "cosine": Metric("angle", _VECTORS),
-    "spearman": Metric("ranks", _VECTORS, "ranks"),
+    "spearman": Metric("ranks", _DENSE, "ranks"),
     "dot": Metric("product", _PRODUCTS, worst=-inf, best=inf, without=("min_overlap",)),
     "jaccard": _JACCARD,
     "tanimoto": _JACCARD,
@@ -78,6 +80,7 @@ METHODS = [
     MethodRow("exact", "methods.products.method:ProductTiles", exact=True),
     MethodRow("exact", "methods.bit_slices.method:BitSlices", exact=True),
     MethodRow("exact", "methods.pigeonhole.method:Pigeonhole", exact=True),
+    MethodRow("exact", "methods.prefix.method:PrefixIndex", exact=True),
     MethodRow("scan", "methods.scan.method:Scan"),
     MethodRow("hash", "methods.hashing.method:Hashing"),
     MethodRow("paper", "methods.paper.method:Paper", automatic=False),

@@ -62,7 +62,7 @@ def open_matrix(data: Any, options: ReadSettings | None = None, **keywords: Any)
     if options.packed:
         matrix = unpacked(matrix)
     points, attributes = matrix.shape
-    check_limits(points, attributes, matrix.source)
+    check_limits(points, matrix.stored_width, matrix.source)
     if points and not attributes:
         raise InputError(f"Cannot use {matrix.source}: its points have no attributes. Add some.")
     return matrix

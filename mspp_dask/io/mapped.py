@@ -9,7 +9,7 @@ from uuid import uuid4
 import numpy as np
 
 from mspp_dask.io.matrix import Matrix, RowSource, is_a, read_rows
-from mspp_dask.io.sources import Source
+from mspp_dask.io.sources import CsrBlocks, Selected, Source, Sparse
 
 RowFunction = Callable[[np.ndarray], np.ndarray]
 
@@ -45,6 +45,7 @@ class TakenRows(Source):
         self.shape, self.dtype = (len(rows), source.shape[1]), source.dtype.newbyteorder("=")
         self.path = getattr(source, "path", Source.path)
         self.is_sparse = getattr(source, "is_sparse", False)
+        self.stored = getattr(source, "stored", 0) * len(rows) // max(1, source.shape[0])
 
     def _runs(self, span: slice) -> Iterator[tuple[int, int, np.ndarray]]:
         rows = self.rows[span]
@@ -87,6 +88,7 @@ def take_points(matrix: Matrix, rows: np.ndarray, height: int | None = None) -> 
     if len(rows) == matrix.shape[0]:
         return matrix
     values: Any = matrix.values
+    values = values.source if isinstance(values, CsrBlocks) else values
     indexable = type(values) is np.ndarray or is_a(values, "dask.array", "Array")
     return replace(
         matrix,
@@ -113,8 +115,14 @@ def take_attributes(matrix: Matrix, positions: np.ndarray) -> Matrix:
     if np.array_equal(positions, np.arange(matrix.shape[1])):
         return matrix
     take, names = partial(np.take, indices=positions, axis=1), matrix.attribute_names
+    if isinstance(matrix.values, Source) and matrix.is_sparse and not matrix.in_memory:
+        taken = replace(matrix, values=Selected(matrix.values, positions.tolist()))
+    elif isinstance(matrix.values, Sparse):
+        taken = replace(matrix, values=Sparse(matrix.values.matrix[:, positions]))
+    else:
+        taken = map_rows(matrix, take, len(positions), matrix.values.dtype)
     return replace(
-        map_rows(matrix, take, len(positions), matrix.values.dtype),
+        taken,
         attribute_names=None if names is None else names[positions],
         attribute_labels={key: each[positions] for key, each in matrix.attribute_labels.items()},
     )

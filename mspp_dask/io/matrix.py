@@ -11,7 +11,7 @@ from uuid import uuid4
 import numpy as np
 
 from mspp_dask.errors import InputError
-from mspp_dask.io.sources import BLOCK_VALUES
+from mspp_dask.io.sources import BLOCK_VALUES, CsrBlocks, Sparse
 from mspp_dask.io.staging import staged
 
 if TYPE_CHECKING:
@@ -36,9 +36,10 @@ class RowSource(Protocol):
     def __getitem__(self, rows: slice, /) -> Any: ...
 
 
-def read_rows(source: RowSource, start: int, stop: int) -> np.ndarray:
-    """Read a range of rows as a NumPy array in native byte order."""
-    rows = np.asarray(source[start:stop])
+def read_rows(source: RowSource, start: int, stop: int) -> Any:
+    """Read a range of rows as a NumPy array in native byte order, or as a `CsrBlocks` gives it."""
+    rows = source[start:stop]
+    rows = rows if isinstance(source, CsrBlocks) else np.asarray(rows)
     return rows if rows.dtype.isnative else rows.astype(rows.dtype.newbyteorder("="))
 
 
@@ -48,7 +49,10 @@ def is_a(data: object, module: str, name: str) -> bool:
 
 
 def check_limits(points: int, attributes: int, source: str) -> None:
-    """Refuse a shape that no search supports. With two sets, `points` counts both."""
+    """Refuse a shape that no search supports. With two sets, `points` counts both.
+
+    For a sparse matrix, `attributes` is the number that a row stores.
+    """
     if points > MOST_POINTS:
         raise InputError(
             f"{source} has {points:,} points, and the limit is {MOST_POINTS:,}. Split it."
@@ -80,12 +84,32 @@ class Matrix:
     genotypes: bool = False  # The values count alleles: 0, 1, 2 or NaN.
     flat: bool = False  # The input had one axis, which is given here as one column.
     missing_codes: tuple[float, ...] = ()  # Set by a format; `open_matrix` reads them as NaN.
+    mean_stored: int | None = None  # Per row, where `values` is a Dask array of CSR arrays.
     snapshot: Snapshot | None = field(default=None, repr=False)  # Of its files, when opened.
     token: str = field(default_factory=lambda: uuid4().hex, init=False)
 
     @property
     def shape(self) -> tuple[int, int]:
         return self.values.shape[0], self.values.shape[1]
+
+    @property
+    def has_sparse_blocks(self) -> bool:
+        """Whether rows are read as CSR arrays. `io/sparse.py` switches this on and off."""
+        meta = getattr(self.values, "_meta", None)
+        return isinstance(self.values, CsrBlocks) or is_a(meta, "scipy.sparse", "sparray")
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether the values are stored sparse."""
+        return self.has_sparse_blocks or getattr(self.values, "is_sparse", False)
+
+    @property
+    def stored_width(self) -> int:
+        """The number of values that a row stores on average, rounded up."""
+        if not self.is_sparse:
+            return self.shape[1]
+        stored = getattr(self.values, "stored", 0)
+        return self.mean_stored or max(1, -(-stored // max(1, self.shape[0])))
 
     def with_values(self, values: Any, **changes: Any) -> Matrix:
         """Return a copy with other values, and with any other fields changed."""
@@ -106,8 +130,9 @@ class Matrix:
 
     def part(self, start: int, stop: int) -> Matrix:
         """Read a range of points into memory, with their names and labels."""
+        rows = read_rows(self.values, start, stop)
         return self.with_values(
-            read_rows(self.values, start, stop),
+            Sparse(rows) if self.has_sparse_blocks else rows,
             names=None if self.names is None else self.names[start:stop],
             labels={key: column[start:stop] for key, column in self.labels.items()},
             in_memory=True,
@@ -124,7 +149,8 @@ class Matrix:
 
         Blocks are whole chunks, unless a chunk is more than four times too large.
         """
-        rows = max(1, most_values // max(1, self.shape[1]))
+        width = self.stored_width if self.has_sparse_blocks else self.shape[1]
+        rows = max(1, most_values // max(1, width))
         if self.chunk_rows > 4 * rows:
             parts = -(-self.chunk_rows // (4 * rows))
             return -(-self.chunk_rows // parts)

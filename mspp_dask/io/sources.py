@@ -25,6 +25,7 @@ class Source:
     chunksize: tuple[int, int] = (1, 1)  # Reading part of a chunk costs as much as reading it all.
     sealed: tuple[int, int] = (0, 0)  # How many rows and columns lie in files that appends keep.
     is_sparse = False  # Whether the values are stored sparse, so that `read_sparse` is cheap.
+    stored: int = 0  # If so, about how many values are stored.
 
     def read(self, rows: slice, columns: slice) -> np.ndarray:
         """Return the dense values in two non-empty ranges that lie within the shape."""
@@ -118,6 +119,13 @@ def read_csr(arrays: Any, rows: slice, width: int) -> Any:
     return matrix
 
 
+def _sparse_bands(source: Source, rows: slice, columns: slice) -> Iterator[Tile]:
+    """Yield tiles of whole rows, each with a bounded number of stored values."""
+    height = max(1, 2 * BLOCK_VALUES * source.shape[0] // max(1, source.stored))
+    for band in cut(rows, height):
+        yield band.start, columns.start, source.read_sparse(band, columns)
+
+
 class Sliced(Source):
     """Any array that can be sliced on both axes."""
 
@@ -133,15 +141,12 @@ class SparseRows(Source):
     """A sparse matrix that is stored by rows. Subclasses define `read_sparse`."""
 
     is_sparse = True
-    stored: int  # The number of stored values.
 
     def read(self, rows: slice, columns: slice) -> np.ndarray:
         return self.read_sparse(rows, columns).toarray()
 
     def tiles(self, rows: slice, columns: slice) -> Iterator[Tile]:
-        height = max(1, 2 * BLOCK_VALUES * self.shape[0] // max(1, self.stored))
-        for band in cut(rows, height):
-            yield band.start, columns.start, self.read_sparse(band, columns)
+        return _sparse_bands(self, rows, columns)
 
 
 class Sparse(SparseRows):
@@ -152,7 +157,13 @@ class Sparse(SparseRows):
         self.shape, self.dtype, self.stored = matrix.shape, matrix.dtype, self.matrix.nnz
 
     def read_sparse(self, rows: slice, columns: slice) -> Any:
-        return self.matrix[rows, columns]
+        from scipy.sparse import csr_array
+
+        if length(columns) < self.shape[1]:
+            return csr_array(self.matrix[rows, columns])
+        bounds = self.matrix.indptr[rows.start : rows.stop + 1]
+        stored = (each[bounds[0] : bounds[-1]] for each in (self.matrix.data, self.matrix.indices))
+        return csr_array((*stored, bounds - bounds[0]), (length(rows), self.shape[1]))
 
     def part(self, start: int, stop: int) -> Sparse:
         """Return some rows, still sparse, to send to a worker."""
@@ -169,10 +180,32 @@ class View(Source):
     def __init__(self, source: Source) -> None:
         self.source, self.path, self.is_sparse = source, source.path, source.is_sparse
         self.shape, self.dtype = source.shape, source.dtype
-        self.chunksize, self.sealed = source.chunksize, source.sealed
+        self.chunksize, self.sealed, self.stored = source.chunksize, source.sealed, source.stored
 
     def stamp(self, rows: slice, columns: slice) -> Any:
         return self.source.stamp(rows, columns)
+
+
+class CsrBlocks(View):
+    """A sparse source that gives CSR arrays for `source[start:stop]`, where others are dense."""
+
+    def read_sparse(self, rows: slice, columns: slice) -> Any:
+        return self.source.read_sparse(rows, columns)
+
+    def __getitem__(self, rows: slice, /) -> Any:
+        from scipy.sparse import csr_array
+
+        start, stop, _ = rows.indices(self.shape[0])
+        if start >= stop or not self.shape[1]:
+            return csr_array((max(0, stop - start), self.shape[1]), dtype=self.dtype)
+        with reading(self.path):
+            return self.read_sparse(slice(start, stop), slice(0, self.shape[1]))
+
+    def part(self, start: int, stop: int) -> CsrBlocks:
+        """Return some rows to send to a worker."""
+        if hasattr(self.source, "part"):
+            return CsrBlocks(self.source.part(start, stop))
+        return CsrBlocks(Sparse(self[start:stop]))
 
 
 class Transposed(View):
@@ -203,7 +236,8 @@ class Selected(View):
 
     def __init__(self, source: Source, chosen: list[int]) -> None:
         super().__init__(source)
-        self.chosen, self.is_sparse = np.array(chosen), False
+        self.chosen = np.array(chosen)
+        self.stored = source.stored * len(chosen) // max(1, source.shape[1])
         self.shape, self.sealed = (source.shape[0], len(chosen)), (source.sealed[0], 0)
         self.chunksize = source.chunksize[0], min(source.chunksize[1], len(chosen))
 
@@ -217,6 +251,13 @@ class Selected(View):
             band = values[first : first + tile.shape[0]]
             band[:, here if len(here) < len(chosen) else slice(None)] = _dense(part)
         return values
+
+    def read_sparse(self, rows: slice, columns: slice) -> Any:
+        whole = self.source.read_sparse(rows, slice(0, self.source.shape[1]))
+        return whole[:, self.chosen[columns]]
+
+    def tiles(self, rows: slice, columns: slice) -> Iterator[Tile]:
+        return (_sparse_bands if self.is_sparse else Source.tiles)(self, rows, columns)
 
     def stamp(self, rows: slice, columns: slice) -> Any:
         stamp = self.source.stamp(rows, slice(0, self.source.shape[1]))

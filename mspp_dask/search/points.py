@@ -66,6 +66,7 @@ class Points:
     ) -> None:
         spaces = (load(name).of(matrices, settings) for name in METRICS[settings.metric].spaces)
         self.space: Space = space or next(filter(None, spaces))
+        matrices = list(map(self.space.reading, matrices))
         self.inputs, self.settings, self.executor = matrices, settings, executor
         self.code_cache = code_cache if len(matrices) == 1 else None
         self.starts = list(accumulate((matrix.shape[0] for matrix in matrices), initial=0))
@@ -240,11 +241,15 @@ class Points:
         # Data in the graph survives the loss of a worker, which scattered data does not.
         with self.executor.stage("send"):
             parts = self.executor.persist([shared(cut(*span)) for span in spans])
+        meta = read_rows(values, 0, 0) if matrix.has_sparse_blocks else None
         blocks = [
-            da.from_delayed(task(getitem, part, slice(None)), (stop - start, width), values.dtype)
+            da.from_delayed(
+                task(getitem, part, slice(None)), (stop - start, width), values.dtype, meta
+            )
             for part, (start, stop) in zip(parts, spans, strict=True)
         ]
-        return matrix.with_values(da.concatenate(blocks), in_memory=False)
+        stored = None if meta is None else matrix.stored_width
+        return matrix.with_values(da.concatenate(blocks), in_memory=False, mean_stored=stored)
 
 
 def _concatenate_each(parts: list[list[np.ndarray]]) -> list[np.ndarray]:
@@ -265,7 +270,8 @@ def _runs(ids: np.ndarray, edges: list[int]) -> Iterator[tuple[int, np.ndarray]]
 
 
 def _pick_rows(block: Any, rows: Rows, space: Space) -> Any:
-    return space.prepare(block[rows])
+    whole = isinstance(rows, slice) and rows.stop - rows.start == block.shape[0]
+    return space.prepare(block if whole else block[rows])
 
 
 def _pick_codes(blocks: list[np.ndarray], start: int, rows: Rows, first: int) -> Coded:

@@ -194,7 +194,7 @@ class Search:
 def _check_shapes(matrices: list[Matrix], settings: SearchSettings) -> None:
     first = matrices[0]
     rows, attributes = first.shape
-    check_limits(sum(matrix.shape[0] for matrix in matrices), attributes, first.source)
+    check_limits(sum(matrix.shape[0] for matrix in matrices), first.stored_width, first.source)
     if rows and not attributes:
         raise InputError(f"The points of {first.source} have no attributes. Give them some.")
     if rows and (settings.min_overlap or 0) > attributes:

@@ -19,6 +19,7 @@ import numpy as np
 from dask.delayed import Delayed
 
 from mspp_dask.io.matrix import Matrix
+from mspp_dask.io.sparse import dense_rows
 from mspp_dask.registry import METRICS
 from mspp_dask.settings import PointSettings
 from mspp_dask.simd.arrays import read_only
@@ -130,6 +131,10 @@ class Space(ABC):
     def row_bytes(self) -> int:
         """The most memory that a prepared row takes."""
         return self.row_values * (8 if self.transforms else self.dtype.itemsize)
+
+    def reading(self, matrix: Matrix) -> Matrix:
+        """Return an input with the blocks of raw rows that `prepare` takes."""
+        return dense_rows(matrix)
 
     def prepare(self, block: Any) -> Any:
         """Turn a block of raw rows into the form in which they are scored."""

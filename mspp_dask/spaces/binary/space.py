@@ -34,7 +34,7 @@ class BinarySpace(Space):
 
     @classmethod
     def of(cls, matrices: list[Matrix], settings: PointSettings) -> Space | None:
-        sparse = all(getattr(matrix.values, "is_sparse", False) for matrix in matrices)
+        sparse = any(matrix.is_sparse for matrix in matrices)
         if sparse and matrices[0].shape[1] > MOST_SPARSE_COLUMNS:
             return None
         return super().of(matrices, settings)

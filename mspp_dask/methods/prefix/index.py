@@ -1,0 +1,190 @@
+"""The tasks that build the index of a block of sparse rows, and that look rows up in it."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from mspp_dask.methods.prefix import layout
+from mspp_dask.methods.prefix.bounds import Extent
+from mspp_dask.methods.prefix.kernels import BATCH, Found, Lists, Question, Room, Side, search_index
+from mspp_dask.methods.prefix.masks import LINE, WORD
+from mspp_dask.search.scored_pairs import ScoredPairs
+from mspp_dask.simd.arrays import aligned, read_only
+from mspp_dask.spaces.base import RowView
+from mspp_dask.spaces.sparse.kernels import COSINE, DOT, OFFSET, PEARSON, Rows
+from mspp_dask.spaces.sparse.scores import scoring_room
+from mspp_dask.spaces.sparse.space import SparseSpace
+
+SLAB = 2**13  # Entries are sorted about this many at a time.
+BITS_PER_ENTRY, MOST_PLANES = 8, 256
+LOW_FLOOR = 0.4  # Below it, prefixes are most of a row anyway.
+WHOLE_PAYS = 300  # Entries of candidates for each entry of the index, from which stage 2 may pay.
+
+
+@dataclass(frozen=True)
+class Index:
+    side: Side
+    ranks: np.ndarray  # Of each bucket.
+    lists: Lists
+
+    def __sizeof__(self) -> int:
+        """Let Dask see the memory of the arrays."""
+        parts = *self.side, *self.side.rows, self.ranks, *self.lists
+        return sum(getattr(part, "nbytes", 0) for part in parts)
+
+
+def build_index(
+    space: SparseSpace, view: RowView, ids: np.ndarray, bound: float, alone: bool
+) -> Index:
+    """Index rows for queries whose loss is at most `bound`. If `alone`, no others will come."""
+    rows = space.arrays(view.values)
+    stored = len(rows.data)
+    counts = np.zeros(min(space.attributes, stored + 1, 2**layout.RANK_BITS), np.int32)
+    layout.count_buckets(rows.indices, space.attributes, counts)
+    # The order only affects speed, so large counts may be coarse, for the sake of a radix sort.
+    coarse = np.minimum(counts, 2**15 + (counts >> 7)).clip(max=2**16 - 1).astype(np.uint16)
+    ranks = np.empty(len(counts), np.int32)
+    ranks[np.argsort(coarse, kind="stable")] = np.arange(len(counts), dtype=np.int32)
+    side = _weigh(space, rows, ids, ranks)
+
+    ranges = side.sizes, rows.moments[:, OFFSET]
+    extent = Extent(*(float(end(each)) for each in ranges for end in (np.min, np.max)))
+    floors = np.zeros(len(ids))
+    if alone or space.kind not in (DOT, PEARSON):  # Their floors depend on the other rows' sizes.
+        others = extent if alone else Extent()
+        floors = layout.row_floors(space.measure, bound, side.sizes, rows.moments, others)
+    orders = _disjoint_orders(space, rows) if floors.min() == 0 else np.empty((2, 2, 0), np.int32)
+
+    planes = int(np.clip(_power_of_two(BITS_PER_ENTRY * stored // len(ids)), WORD, MOST_PLANES))
+    whole = bool(np.median(floors[:: 1 + len(ids) // 1000]) < LOW_FLOOR)
+    arrays = _post(side, floors * (not whole), len(ranks), planes)
+    if not whole and planes == MOST_PLANES:  # Long rows fill their masks, which then reject little.
+        lengths = np.diff(arrays[0]).astype(float)
+        if whole := bool(lengths @ lengths > WHOLE_PAYS * len(ids)):
+            arrays = _post(side, floors * 0, len(ranks), planes)
+    return Index(side, ranks, Lists(*arrays, planes, whole, extent, *orders))
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """What the tasks that search one index share. Without a shared list, `most` caps a result."""
+
+    space: SparseSpace
+    question: Question
+    most: int
+
+
+def look_up(
+    job: Lookup,
+    index: Index,
+    view: RowView | None,
+    ids: np.ndarray,
+    bounds: np.ndarray,
+    start: int,
+) -> tuple[ScoredPairs, int]:
+    """Find the pairs of the rows `ids`, from position `start` on, and say where to go on from.
+
+    `view` has those rows. If it is None, they are a run of the index's own. `bounds` has one value,
+    or one for each row from `start` on.
+    """
+    indexed, question = _frozen(index.side), job.question
+    if view is None:
+        queries, first = indexed, int(np.searchsorted(indexed.ids, ids[0]))
+    else:
+        queries = _frozen(_weigh(job.space, job.space.arrays(view.values), ids, index.ranks))
+        first = 0
+    count, most = len(indexed.ids), job.most
+    if question.capacity and not question.per_point:
+        question = question._replace(capacity=min(question.capacity, count * len(ids)))
+        size, most = question.capacity, question.capacity + 1
+    else:
+        size = min(most, (len(ids) - start - 1) * (question.capacity or count)) + count
+    found = Found(np.empty(size, np.int64), np.empty(size), np.empty(size), np.zeros(2, np.int64))
+    span = first + start, first + len(ids)
+    search = indexed, _frozen(index.lists), _frozen(question), most, _room(queries, indexed), found
+    stop = search_index(queries, *span, read_only(bounds), *search)
+    kept = found.span[1]
+    return ScoredPairs(found.keys[:kept].copy(), found.scores[:kept].copy()), stop - first
+
+
+def _weigh(space: SparseSpace, rows: Rows, ids: np.ndarray, ranks: np.ndarray) -> Side:
+    """Turn rows into weights, with each row's entries rarest first."""
+    zooms, squares, offsets = rows.moments.T
+    sizes = divisors = np.sqrt(squares) / zooms
+    if space.kind == COSINE:
+        sizes = np.ones(len(ids))
+    elif space.kind == PEARSON:
+        sizes = np.full(len(ids), np.hypot(1, np.abs(offsets).max()))
+        divisors = divisors * sizes
+    elif space.kind == DOT:
+        sizes = divisors = np.full(len(ids), sizes.max())
+    entries = np.empty(len(rows.data), np.int64)
+    layout.write_entries(rows, divisors, space.measure, read_only(ranks), entries)
+    edges = rows.indptr[np.searchsorted(rows.indptr, np.arange(0, len(entries), SLAB))]
+    for start, stop in pairwise([*edges.tolist(), len(entries)]):
+        entries[start:stop].view(np.uint64).sort()
+    if len(ranks) < space.attributes:
+        layout.merge_entries(entries)
+    return Side(ids.astype(np.int32), rows, sizes, entries)
+
+
+def _post(
+    side: Side, floors: np.ndarray, buckets: int, planes: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Return the first four fields of `Lists`."""
+    postings = np.empty(len(side.entries), np.int64)
+    signatures = np.zeros((len(floors), planes // WORD), np.int64)
+    count = layout.write_postings(side.rows.indptr, side.entries, floors, postings, signatures)
+    postings.resize(count, refcheck=False)
+    postings.view(np.uint64).sort()
+    starts = np.empty(buckets + 1, np.int32)
+    masks = aligned(((count // (LINE * WORD) + 1) * planes * LINE,), np.uint64)
+    layout.lay_out(postings, signatures, starts, masks)
+    return starts, postings, np.append(postings[::WORD], 0), masks
+
+
+def _disjoint_orders(space: SparseSpace, rows: Rows) -> np.ndarray:
+    """Return the `orders` and the `run_ends` of `Lists`. Rows that score alike stay in order."""
+    zooms, squares, offsets = rows.moments.T
+    ways: list[tuple[np.ndarray, ...]] = [(offsets,)]
+    if space.settings.is_distance:
+        ways = [(squares, -zooms)]
+    elif space.kind == PEARSON:
+        ways = [(-np.abs(offsets),)] if space.absolute else [(offsets,), (-offsets,)]
+    table = np.empty((2, 2, len(offsets)), np.int32)
+    for way, keys in enumerate(ways):
+        order = np.lexsort(keys)
+        changes = np.any([np.diff(key[order]) != 0 for key in keys], axis=0)
+        ends = np.r_[np.flatnonzero(changes) + 1, len(order)]
+        table[0, way:], table[1, way:] = order, np.repeat(ends, np.diff(ends, prepend=0))
+    return table
+
+
+def _room(queries: Side, indexed: Side) -> Room:
+    scoring, count = scoring_room(queries.rows, indexed.rows), len(indexed.ids)
+    longest, usual = scoring.shape[1], len(queries.entries) // len(queries.ids)
+    return Room(
+        tails=np.empty(longest),
+        places=np.empty(longest, np.int64),
+        shares=np.empty(longest, np.uint8),
+        lacking=np.empty(WORD, np.uint8),
+        weights=np.zeros(_power_of_two(64 * usual + 1024), np.float32),
+        met=np.full(count, -1, np.int32),
+        sums=np.zeros(count, np.float32),
+        candidates=np.empty(count + BATCH + WORD, np.int32),
+        uppers=np.empty(count + BATCH + WORD),
+        scoring=scoring,
+    )
+
+
+def _frozen(value: Any) -> Any:
+    """Make all arrays in nested named tuples read-only, as those from another worker may be."""
+    if isinstance(value, tuple):
+        return type(value)(*map(_frozen, value))
+    return read_only(value) if isinstance(value, np.ndarray) else value
+
+
+def _power_of_two(least: int) -> int:
+    return 1 << max(least - 1, 0).bit_length()
