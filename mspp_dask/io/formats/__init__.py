@@ -152,7 +152,7 @@ def format_of(path: str) -> Format:
         rows = [row for row in FORMATS if any(_holds(path, name) for name in row.folder.split())]
         if not rows:
             known = ", ".join(
-                (row.suffixes or row.folder).split()[0] for row in FORMATS if row.folder
+                row.suffixes.split()[0] for row in FORMATS if row.folder and row.suffixes
             )
             raise InputError(
                 f"{path} is a folder, but of no known format ({known}, or Cell Ranger's). "
