@@ -1,10 +1,10 @@
 """The pairs whose correlation differs most between two groups of samples.
 
 With z a row standardised within each group, the product of [z₁, z₂] and another row's [z₁, −z₂] is
-the difference of their two correlations, so this is one absolute join.
+the difference of their two correlations, so this is one absolute join. A row with missing values
+has no such form, and its pairs are searched in a `DifferenceSpace`.
 """
 
-import logging
 import math
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
@@ -26,18 +26,16 @@ from mspp_dask.apps.genes import (
 )
 from mspp_dask.apps.groups import match_groups
 from mspp_dask.apps.numerics import euclidean_rows
-from mspp_dask.apps.points import check_rows
+from mspp_dask.apps.points import EXACT, Edges, check_rows, collect, search_among
 from mspp_dask.apps.result import Outcome, Table, counted, names_of
 from mspp_dask.apps.significance import q_values, sparse_p_values
 from mspp_dask.errors import InputError, unknown
-from mspp_dask.execution.blas import one_blas_thread
 from mspp_dask.execution.executor import Executor
-from mspp_dask.execution.tasks import task
 from mspp_dask.io.mapped import map_rows, take_attributes
 from mspp_dask.io.matrix import Matrix
 from mspp_dask.preparation import prepare
 from mspp_dask.preparation.variants import variants_are_attributes
-from mspp_dask.search.memory import PAIR_BYTES, check_budget, too_large
+from mspp_dask.search.memory import check_budget
 from mspp_dask.search.pair_sets.restrictions import ExclusionZone
 from mspp_dask.search.points import Points
 from mspp_dask.search.rerank import scores_of
@@ -49,19 +47,14 @@ from mspp_dask.settings import (
     argument,
     option,
 )
-from mspp_dask.spaces.base import RowView, Space
-from mspp_dask.spaces.dense.projection import normalised_rows
+from mspp_dask.spaces.base import Space
+from mspp_dask.spaces.dense.difference import LEAST_GROUP, DifferenceSpace
 from mspp_dask.spaces.dense.space import DenseSpace
 from mspp_dask.spaces.row_states import INCOMPLETE
 
-logger = logging.getLogger("mspp_dask")
-
 DEFAULT_MAF = 0.05
-LEAST_GROUP = 4  # Fisher's z has a variance of 1 / (n - 3).
 NO_GROUP = ("", "nan", "None", "NA", "<NA>", "?")
-SLACK = 1e-9  # More than rounding moves a difference between the join and the final score.
-TILE_ROWS, STRIP_ROWS = 1024, 48  # A task's, and those whose tables fit the cache.
-SLOW_PRODUCTS = 2 * 10**10  # Pairs times samples that take a core some seconds.
+SLACK = 1e-9  # More than rounding moves a difference between a search and the final score.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,7 +94,7 @@ class DifferentialSettings(AppSettings, EngineSettings):
 
     def implied(self) -> dict[str, Any]:
         """The cosine of the joined rows is half the difference."""
-        half = None if self.threshold is None else self.threshold / 2
+        half = None if self.threshold is None else max(0, self.threshold / 2 - SLACK)
         return {"metric": "cosine", "absolute": True, "threshold": half, "maf": 0, "log1p": False}
 
 
@@ -141,13 +134,13 @@ def find_differential(call: Call[DifferentialSettings]) -> Table:
     if maf and variants_are_attributes(matrix):
         matrix, columns = _without_rare_variants(matrix, columns, replace(plain, maf=maf), executor)
         whole, maf = _dense(matrix, plain, executor), 0
-    groups = [take_attributes(whole.matrices[0], own) for own in columns.values()]
+    groups = _groups(whole, columns)
     by_group = [Values.of(_dense(each, plain, executor)) for each in groups]
     matrix, normalize = choose_normalize(matrix, values, settings.normalize)
     prepared = prepare([matrix], replace(plain, normalize=normalize, maf=maf), executor)
     whole = _dense(prepared.matrix, replace(prepared.settings, maf=0), executor)
     if normalize == "counts":
-        groups = [take_attributes(whole.matrices[0], own) for own in columns.values()]
+        groups = _groups(whole, columns)
     sides = [_dense(each, prepared.settings, executor) for each in groups]
     report = Outcome.begin(prepared.matrix, settings, executor)
     sizes = [f"{name} ({len(own):,} samples)" for name, own in columns.items()]
@@ -160,11 +153,10 @@ def find_differential(call: Call[DifferentialSettings]) -> Table:
     rows = [check_rows(points, replace(report, left_out={})) for points in sides]
     usable = _usable(report, rows, [each.seen for each in by_group], needed)
     missing = np.any([each.states == INCOMPLETE for each in rows], axis=0)
-    found = [_join(whole, list(columns.values()), usable & ~missing, asked, report)]
-    if np.any(usable & missing):
-        incomplete = np.flatnonzero(usable & missing)
-        found += _incomplete_pairs(sides, incomplete, np.flatnonzero(usable), asked, report)
-    i, j = np.concatenate(found, axis=1)
+    complete, incomplete = np.flatnonzero(usable & ~missing), np.flatnonzero(usable & missing)
+    found = _join(call, whole, list(columns.values()), complete, report)
+    found += _incomplete_pairs(call, whole, list(columns.values()), (incomplete, complete), report)
+    i, j = np.sort(np.hstack([np.empty((2, 0), int), *(edges[:2] for edges in found)]), axis=0)
 
     r_1, r_2 = (scores_of(points, i, j) for points in sides)
     order = np.lexsort((j, i, -np.abs(r_1 - r_2)))
@@ -255,6 +247,11 @@ def _dense(matrix: Matrix, settings: SearchSettings, executor: Executor) -> Poin
     return Points([matrix], settings, executor, space=DenseSpace.of([matrix], settings))
 
 
+def _groups(whole: Points, columns: dict[str, np.ndarray]) -> list[Matrix]:
+    parts = (take_attributes(whole.matrices[0], own) for own in columns.values())
+    return [_loaded(part, whole.executor) for part in parts]
+
+
 def _usable(
     report: Outcome, groups: list[RowStatistics], seen: list[np.ndarray], needed: list[int]
 ) -> np.ndarray:
@@ -283,123 +280,56 @@ def _standardised(
 
 
 def _join(
-    whole: Points,
-    columns: list[np.ndarray],
-    chosen: np.ndarray,
-    asked: SearchSettings,
-    report: Outcome,
-) -> np.ndarray:
-    """The best pairs among rows that have every value, as two rows of positions."""
-    rows = np.flatnonzero(chosen)
+    call: Call, whole: Points, columns: list[np.ndarray], rows: np.ndarray, report: Outcome
+) -> list[Edges]:
+    """Search the pairs of `rows` that have every value."""
     if len(rows) < 2:
-        return np.empty((2, 0), np.int64)
+        return []
     mapping, width = partial(_standardised, whole.space, columns), sum(map(len, columns))
     left, right = (
-        map_rows(whole.take(rows), partial(mapping, sign), width, float) for sign in (1, -1)
+        _loaded(map_rows(whole.take(rows), partial(mapping, sign), width, float), call.executor)
+        for sign in (1, -1)
     )
-    if asked.threshold is not None:
-        asked = replace(asked, threshold=max(0, asked.threshold - SLACK))
-    pairs = Search(left, asked, whole.executor, right, restrictions=[ExclusionZone(1)]).collect()
-    report.absorb(pairs.report)
-    return rows[np.array([pairs.i, pairs.j])]
+    asked, zone = call.settings.search(), [ExclusionZone(1)]
+    search = Search(
+        left, asked, call.executor, right, restrictions=zone, checkpoint=call.checkpoint("complete")
+    )
+    return [collect(search, report, rows)]
 
 
 def _incomplete_pairs(
-    sides: list[Points],
-    incomplete: np.ndarray,
-    usable: np.ndarray,
-    asked: SearchSettings,
+    call: Call,
+    whole: Points,
+    columns: list[np.ndarray],
+    sides: tuple[np.ndarray, np.ndarray],
     report: Outcome,
-) -> list[np.ndarray]:
-    """The best pairs in which a row has missing values. No join gives them, so all are compared."""
-    executor, spaces = sides[0].executor, tuple(points.space for points in sides)
-    step = max(
-        1,
-        min(
-            TILE_ROWS,
-            executor.task_memory // (256 * sum(points.space.attributes for points in sides)),
-        ),
+) -> list[Edges]:
+    """Search the pairs among the incomplete rows of `sides`, and between them and the complete."""
+    incomplete, complete = sides
+    if not len(incomplete):
+        return []
+    matrix = _loaded(take_attributes(whole.matrices[0], np.concatenate(columns)), call.executor)
+    asked = replace(call.settings.search(), metric="pearson", log1p=whole.settings.log1p, **EXACT)
+    space = DifferenceSpace(asked, matrix.shape[1], whole.space.dtype, len(columns[0]))
+    points, found = Points([matrix], asked, call.executor, space=space), []
+    for others in [None, complete] if len(complete) else [None]:
+        search = search_among(call, points, incomplete, others, space)
+        found.append(collect(search, report, incomplete, others))
+    report.notes.append(
+        f"{len(incomplete):,} points have missing values, so all their pairs were compared. "
+        "Setting missing to skip leaves them out."
     )
-
-    def cut(rows: np.ndarray) -> list[tuple[np.ndarray, list[Any]]]:
-        parts = [rows[start : start + step] for start in range(0, len(rows), step)]
-        return [(part, [points.view(part) for points in sides]) for part in parts]
-
-    pairs = len(incomplete) * (2 * len(usable) - len(incomplete) - 1) // 2
-    note = (
-        f"{len(incomplete):,} points have missing values, so their {pairs:,} pairs are all "
-        "compared. Setting missing to skip leaves them out."
-    )
-    report.notes.append(note)
-    slow = pairs * sum(points.space.attributes for points in sides) > SLOW_PRODUCTS * executor.slots
-    logger.log(logging.WARNING if slow else logging.INFO, note)
-    with executor.stage("missing values"), one_blas_thread():
-        own, others = cut(incomplete), cut(np.setdiff1d(usable, incomplete))
-        tasks = [
-            task(_tile, spaces, asked, *own[a], *right)
-            for a in range(len(own))
-            for right in own[a:] + others
-        ]
-        return [
-            executor.reduce(tasks, partial(_best, asked=asked, memory=executor.memory))[:2].astype(
-                int
-            )
-        ]
+    return found
 
 
-def _tile(
-    spaces: tuple[Space, ...],
-    asked: SearchSettings,
-    rows: np.ndarray,
-    left: list[RowView],
-    others: np.ndarray,
-    right: list[RowView],
-) -> np.ndarray:
-    """Rows of i, j and the size of the difference."""
-    sides = [(_terms(m, x), _terms(m, y), m) for m, x, y in zip(spaces, left, right, strict=True)]
-    parts, least = [], 2 * (asked.threshold or 0)
-    for start in range(0, len(rows), STRIP_ROWS):
-        strip = slice(start, start + STRIP_ROWS)
-        first, second = (_masked_correlations(x[:, strip], y, m.min_overlap) for x, y, m in sides)
-        sizes = np.abs(first - second)
-        if rows[0] == others[0]:
-            sizes[others <= rows[strip, None]] = np.nan
-        a, b = np.nonzero(sizes >= least - SLACK)
-        parts.append(np.vstack([np.sort([rows[strip][a], others[b]], axis=0), sizes[a, b]]))
-        if asked.top and sum(part.shape[1] for part in parts) > 2 * asked.top:
-            table = np.hstack(parts)
-            least = np.partition(table[2], -asked.top)[-asked.top]
-            parts = [table[:, table[2] >= least - SLACK]]
-    return np.hstack(parts)
-
-
-def _terms(space: Space, view: RowView) -> np.ndarray:
-    """The values to the powers 0, 1 and 2, with 0 for those that are missing."""
-    values = normalised_rows(taken := view.take(), space.describe(taken)[1])
-    filled = np.nan_to_num(values)
-    return np.array([values == values, filled, filled**2])
-
-
-def _masked_correlations(left: np.ndarray, right: np.ndarray, min_overlap: int) -> np.ndarray:
-    """Each pair's correlation on the samples that it shares; NaN if it has none."""
-    shared, sum_x, squares_x = left @ right[0].T
-    (sum_y, products), squares_y = left[:2] @ right[1].T, left[0] @ right[2].T
-    with np.errstate(invalid="ignore", divide="ignore"):
-        mean_x = sum_x / shared
-        spread_x, spread_y = squares_x - mean_x * sum_x, squares_y - sum_y**2 / shared
-        r = (products - mean_x * sum_y) / np.sqrt(spread_x * spread_y)
-    flat = (spread_x <= 1e-12 * squares_x) | (spread_y <= 1e-12 * squares_y)
-    r[flat | (shared < max(min_overlap, LEAST_GROUP))] = np.nan
-    return r
-
-
-def _best(tables: list[np.ndarray], asked: SearchSettings, memory: int) -> np.ndarray:
-    table = np.hstack(tables)
-    if asked.top:
-        return table[:, np.lexsort((table[1], table[0], -table[2].round(12)))[: asked.top]]
-    if table.shape[1] * PAIR_BYTES > memory:
-        raise too_large(table.shape[1], memory, "Raise the threshold")
-    return table
+def _loaded(matrix: Matrix, executor: Executor) -> Matrix:
+    """Compute a lazy matrix once, if it is small and there is no cluster."""
+    size = math.prod(matrix.shape) * matrix.values.dtype.itemsize
+    if executor.client is not None or not 0 < 16 * size < executor.memory:
+        return matrix
+    blocks = matrix.blocks(matrix.height(2**19)).to_delayed().ravel()
+    with executor.stage("encode"):
+        return matrix.with_values(np.concatenate(executor.compute(list(blocks))), in_memory=True)
 
 
 def _p_values(r_1: np.ndarray, r_2: np.ndarray, n_1: np.ndarray, n_2: np.ndarray) -> np.ndarray:

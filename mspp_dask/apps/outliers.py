@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mspp_dask.apps.base import AppSettings, Call, application, plan_shape
-from mspp_dask.apps.points import check_rows, collect, draw, open_points, search_among
+from mspp_dask.apps.points import EXACT, check_rows, collect, draw, open_points, search_among
 from mspp_dask.apps.result import Outcome, Table, counted, names_of
 from mspp_dask.errors import InputError
 from mspp_dask.search.memory import PAIR_BYTES
@@ -18,9 +18,6 @@ FIRST_SAMPLE, GROWTH = 256, 8
 FEW_FINALISTS = 256
 FEW_PRODUCTS = 2 * 10**9  # Up to this many multiplications, comparing all pairs is quickest.
 MOST_PAIRS = 2**20  # The limit for one search, although only each k-th pair is kept.
-EXACT: dict[str, Any] = {"recall": 1, "method": "auto"} | dict.fromkeys(
-    ["bits", "rounds", "levels"]
-)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -20,6 +20,10 @@ from mspp_dask.settings import PairChoice
 from mspp_dask.spaces.base import Space
 
 Edges = tuple[np.ndarray, np.ndarray, np.ndarray]  # i, j and score.
+# The changes to the settings that make a search exact.
+EXACT: dict[str, Any] = {"recall": 1, "method": "auto"} | dict.fromkeys(
+    ["bits", "rounds", "levels"]
+)
 
 
 def open_points(
@@ -56,12 +60,18 @@ def check_rows(points: Points, report: Outcome, extra_bytes: int = 0) -> RowStat
 
 
 def search_among(
-    call: Call, points: Points, rows: np.ndarray, others: np.ndarray | None = None, **changes: Any
+    call: Call,
+    points: Points,
+    rows: np.ndarray,
+    others: np.ndarray | None = None,
+    space: Space | None = None,
+    **changes: Any,
 ) -> Search:
     """Return the search among ascending `rows`, or between them and `others`.
 
-    Its `i` and `j` are places in those arrays. Its checkpoint is named after its rows and its
-    `changes` to the settings, so a job that starts again finds each search where it stopped.
+    Its `i` and `j` are places in those arrays. It chooses its own space, unless one is given.
+    Its checkpoint is named after its rows and its `changes` to the settings, so a job that starts
+    again finds each search where it stopped.
     """
     sides = [rows] if others is None else [rows, others]
     digest = sha256(repr([changes, *map(len, sides)]).encode())
@@ -78,6 +88,7 @@ def search_among(
         *against,
         restrictions=restrictions,
         checkpoint=checkpoint,
+        space=space,
     )
 
 

@@ -5,7 +5,6 @@ import pytest
 from scipy.stats import norm
 
 from mspp_dask import InputError, find_differential
-from mspp_dask.apps import differential
 
 FIRST = np.random.default_rng(0).permutation(40) < 17
 GROUPS = np.where(FIRST, "case", "control")
@@ -27,9 +26,7 @@ def test_the_largest_differences_come_first(method):
 
 
 @pytest.mark.parametrize("share", [0.01, 0.1])
-def test_missing_values_are_handled_pair_by_pair(share, monkeypatch):
-    monkeypatch.setattr(differential, "TILE_ROWS", 16)
-    monkeypatch.setattr(differential, "STRIP_ROWS", 5)
+def test_missing_values_are_handled_pair_by_pair(share):
     rows = np.where(np.random.default_rng(1).random(GENES.shape) < share, np.nan, GENES)
     for top in 3, 80:
         check(find_differential(rows, GROUPS, top=top), rows, top)
@@ -37,8 +34,10 @@ def test_missing_values_are_handled_pair_by_pair(share, monkeypatch):
     check(find_differential(rows, GROUPS, threshold=0.7), rows, np.sum(abs(r_1 - r_2) >= 0.7))
 
 
-def test_equal_and_opposite_rows_are_each_paired():
+@pytest.mark.parametrize("first", [0, np.nan])
+def test_equal_and_opposite_rows_are_each_paired(first):
     rows = np.vstack([GENES[:20], GENES[:10], -GENES[5:15]])
+    rows[:, 0] += first
     found, (*_, r_1, r_2) = (
         find_differential(rows, GROUPS, top=200),
         oracle.differences(rows, FIRST),

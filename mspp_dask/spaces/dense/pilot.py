@@ -8,9 +8,10 @@ from mspp_dask.execution.blas import one_blas_thread
 from mspp_dask.simd.arrays import read_only
 from mspp_dask.simd.vectors import LEAF, ROUNDING
 from mspp_dask.spaces.base import RowView, Space
+from mspp_dask.spaces.dense.incomplete import IncompletePilot
 from mspp_dask.spaces.dense.kernels import TIGHT, filter_rounding
 from mspp_dask.spaces.dense.pca_bound import LEADING, PcaBound
-from mspp_dask.spaces.dense.projection import Centring, normalised_rows
+from mspp_dask.spaces.dense.projection import Centring, column_medians, normalised_rows
 from mspp_dask.spaces.pilot import PROBES, TINY, Distribution, Pilot, neighbourhoods
 from mspp_dask.spaces.row_states import COMPLETE, INCOMPLETE
 
@@ -34,18 +35,17 @@ class DensePilot(Pilot):
     norm: float  # That of a long row, measured from the centre.
     trials: list[Trial]  # By depth. Those that keep all the attributes come last.
     tight: float  # The share of pairs that are too close for float32 products to tell apart.
+    incomplete: IncompletePilot | None = None  # If the sample has missing values.
 
 
-def _centring(space: Space, values: np.ndarray, normalisations: np.ndarray) -> Centring:
+def median_centring(space: Space, values: np.ndarray, normalisations: np.ndarray) -> Centring:
     """Centre and scale by medians, so that one wild row can do no harm."""
     centre, sizes = np.zeros(space.attributes), np.zeros(len(values))
     for start in range(0, space.attributes, MEDIAN_COLUMNS):
         columns = slice(start, start + MEDIAN_COLUMNS)
         rows = normalised_rows(values[:, columns], normalisations)
-        ordered = np.sort(np.vstack([rows, np.full(rows.shape[1], np.nan)]), axis=0)
-        middle = np.count_nonzero(ordered == ordered, axis=0) // 2
         if not space.absolute:
-            centre[columns] = np.nan_to_num(ordered[middle, np.arange(len(middle))])
+            centre[columns] = column_medians(rows)
         sizes = np.maximum(sizes, np.abs(np.nan_to_num(rows - centre[columns])).max(axis=1))
     size = np.median(sizes[sizes > 0]) if sizes.any() else 1
     return Centring(centre, 2.0 ** -np.clip(np.frexp(size)[1], -1000, 1000))
@@ -138,7 +138,9 @@ def run_pilot(
         kept = np.sort(np.unique(hashes[:, 0], return_index=True)[1])
         kept = kept[states[kept] <= INCOMPLETE]
         described.append((values[kept], normalisations[kept], states[kept] == COMPLETE))
-    centring = _centring(space, *(np.vstack([side[k][:32] for side in described]) for k in (0, 1)))
+    centring = median_centring(
+        space, *(np.vstack([side[k][:32] for side in described]) for k in (0, 1))
+    )
     sides = []
     for values, normalisations, complete in described:
         sides.append(np.empty((np.count_nonzero(complete), space.attributes), np.float32))

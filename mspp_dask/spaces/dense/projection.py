@@ -21,6 +21,13 @@ def normalised_rows(values: np.ndarray, normalisations: np.ndarray) -> np.ndarra
         return ((values - shift) - mean) * scale
 
 
+def column_medians(rows: np.ndarray) -> np.ndarray:
+    """Return a middle value of each column, apart from NaN, or 0 if it has none."""
+    ordered = np.sort(np.vstack([rows, np.full(rows.shape[1], np.nan)]), axis=0)
+    middle = np.count_nonzero(ordered == ordered, axis=0) // 2
+    return np.nan_to_num(ordered[middle, np.arange(len(middle))])
+
+
 def projected_columns(wanted: int) -> int:
     """Return how many projections the kernel computes when `wanted` are needed."""
     return HALF_LEAF if 0 < wanted <= HALF_LEAF else -(-wanted // LEAF) * LEAF

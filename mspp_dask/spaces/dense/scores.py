@@ -79,6 +79,17 @@ def _rank_again(ranks: np.ndarray, counts: np.ndarray) -> None:
 
 
 @kernel
+def _copy_shared(mine: np.ndarray, theirs: np.ndarray, x: np.ndarray, y: np.ndarray) -> int:
+    """Copy the values that both rows have to the start of `x` and `y`, and count them."""
+    shared = np.uint64(0)
+    for k in range(len(mine)):
+        one, other = mine[k], theirs[k]
+        x[shared], y[shared] = one, other
+        shared += np.uint64((one == one) & (other == other))
+    return int(np.int64(shared))
+
+
+@kernel
 def _score_shared(x: np.ndarray, y: np.ndarray, width: int, kind: int) -> float:
     """Score the values that two rows of `width` attributes have in common."""
     if kind == EUCLIDEAN:
@@ -170,10 +181,7 @@ def score_pairs(
                 continue
             score = _correlation(mine, theirs, of_x, of_y, most < -0.995)
         if score != score:
-            shared = 0
-            for k in range(width):
-                x[shared], y[shared] = mine[k], theirs[k]
-                shared += x[shared] == x[shared] and y[shared] == y[shared]
+            shared = _copy_shared(mine, theirs, x, y)
             if shared >= min_overlap:
                 score = _score_shared(x[:shared], y[:shared], width, kind)
         scores[p] = score + 0.0

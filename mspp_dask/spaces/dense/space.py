@@ -6,7 +6,7 @@ row. So the same bounds and hash codes serve all four metrics.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,9 +16,15 @@ from mspp_dask.simd.arrays import read_only
 from mspp_dask.spaces import row_kernels, row_states
 from mspp_dask.spaces.base import RowView, Scorer, Space, salts
 from mspp_dask.spaces.dense.gaussian_code import parity_codes, sign_code
+from mspp_dask.spaces.dense.incomplete import (
+    SAMPLE_VALUES,
+    IncompletePilot,
+    Segment,
+    common_profile,
+)
 from mspp_dask.spaces.dense.pca_bound import PcaBound
-from mspp_dask.spaces.dense.pilot import DEPTHS, DensePilot, run_pilot
-from mspp_dask.spaces.dense.projection import projection_cost
+from mspp_dask.spaces.dense.pilot import DEPTHS, DensePilot, median_centring, run_pilot
+from mspp_dask.spaces.dense.projection import Centring, projection_cost
 from mspp_dask.spaces.dense.scores import score_pairs
 from mspp_dask.spaces.encoders import HashCode
 from mspp_dask.spaces.pilot import PROBES, Pilot
@@ -45,11 +51,19 @@ class DenseSpace(Space):
         return self.kind != row_kernels.EUCLIDEAN
 
     def scorer(self, left: RowView, right: RowView) -> Scorer:
+        return self.segment_scorer(left, right, Segment(0, self.attributes, self.min_overlap))
+
+    def segment_scorer(self, left: RowView, right: RowView, segment: Segment) -> Scorer:
+        """Return a scorer that looks at only one segment of the attributes."""
         mine = np.zeros((len(left.values) * self.unit, 3))
         theirs = np.zeros((len(right.values) * self.unit, 3))
         normalisations = mine, mine if left.values is right.values else theirs
-        rows = *_flattened(left.values), *_flattened(right.values), self.attributes
-        metric = self.kind, self.absolute, self.min_overlap
+        rows = (
+            *_flattened(left.values, segment.start),
+            *_flattened(right.values, segment.start),
+            segment.width,
+        )
+        metric = self.kind, self.absolute, segment.min_overlap
 
         def score(a: np.ndarray, b: np.ndarray, bound: np.ndarray) -> np.ndarray:
             return score_pairs(*rows, *normalisations, left.rows[a], right.rows[b], *metric, bound)
@@ -87,7 +101,13 @@ class DenseSpace(Space):
         two_sets: bool,
         deep: bool,
     ) -> Pilot:
-        return run_pilot(samples, self, points, DEEPEST[deep], neighbor_share, two_sets)
+        pilot = run_pilot(samples, self, points, DEEPEST[deep], neighbor_share, two_sets)
+        if self.settings.missing != "pairwise" or not any(map(_lacks_values, samples)):
+            return pilot
+        space = IncompleteSpace(self.settings, self.attributes, self.dtype)
+        return replace(
+            pilot, incomplete=space.pilot(samples, points, neighbor_share, two_sets, deep)
+        )
 
     def hash_codes(
         self, pilot: Pilot, length: int, radius: float, seed: tuple[int, ...]
@@ -112,14 +132,68 @@ class IncompleteSpace(DenseSpace):
     nor the hash codes hold here. `methods/masked` has the bound that does.
     """
 
+    @property
+    def segments(self) -> tuple[Segment, ...]:
+        return (Segment(0, self.attributes, self.min_overlap),)
+
+    def with_missing_values(self) -> Space:
+        return self
+
+    @property
+    def score_cost(self) -> float:
+        ranking = 5 * (self.kind == row_kernels.SPEARMAN)
+        return 100 + self.attributes * (1.2 + self.unit + ranking)
+
+    def pilot_rows(self, deep: bool) -> int:
+        return PROBES // 4
+
+    def pilot(
+        self,
+        samples: list[RowView],
+        points: int,
+        neighbor_share: float | None,
+        two_sets: bool,
+        deep: bool,
+    ) -> IncompletePilot:
+        # Scoring is slow here, so a small input gets a small sample.
+        size = max(4, min(points // 40, self.pilot_rows(deep), SAMPLE_VALUES // self.attributes))
+        random = np.random.default_rng(0)
+        few = [RowView.of(view.take(random.permutation(len(view.rows))[:size])) for view in samples]
+        radii = Space.pilot(self, few, points, neighbor_share, two_sets, deep)
+        values = read_only(np.vstack([view.values[:32] for view in few]))
+        states, normalisations, _ = self.describe(values)
+        values, normalisations = (
+            a[states <= row_states.INCOMPLETE] for a in (values, normalisations)
+        )
+        missing = np.count_nonzero(values != values) / (values.size + 1)
+        if self.unit:
+            centred = self.kind != row_kernels.COSINE
+            profiles = [
+                common_profile(
+                    values[:, each.columns], normalisations[:, 3 * k : 3 * k + 3], centred
+                )
+                for k, each in enumerate(self.segments)
+            ]
+            centring = Centring(np.concatenate([centre for centre, _ in profiles]))
+            spread = max(spread for _, spread in profiles)
+        else:
+            centring = median_centring(self, values, normalisations)
+            spread = radii.distribution.quantile(0.5) / 2**0.5
+        fields = radii.pairs, radii.distribution, radii.neighbourhood
+        return IncompletePilot(*fields, centring, spread, missing)
+
     def hash_codes(
         self, pilot: Pilot, length: int, radius: float, seed: tuple[int, ...]
     ) -> Iterator[tuple[HashCode, float]]:
         return iter(())
 
 
-def _flattened(values: Any) -> tuple[np.ndarray, int]:
-    """Return all values on one axis, and the step from the start of one row to the next."""
+def _lacks_values(view: RowView) -> bool:
+    return view.values.dtype.kind == "f" and bool(np.isnan(view.take()).any())
+
+
+def _flattened(values: Any, start: int) -> tuple[np.ndarray, int]:
+    """Return the values from `start` on as one axis, and the step from one row to the next."""
     if isinstance(values, np.ndarray):
-        return read_only(values.reshape(-1)), values.shape[1]
-    return read_only(values.series), 1  # The windows of a series overlap.
+        return read_only(values.reshape(-1)[start:]), values.shape[1]
+    return read_only(values.series[start:]), 1  # The windows of a series overlap.
