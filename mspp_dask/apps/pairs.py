@@ -25,7 +25,7 @@ class PairSettings(AppSettings, CarrySettings, SearchSettings):
         None,
         Path,
         "A second set: i is from the input, and j from this.",
-        accepts="path, URL, array or table",
+        accepts="path, URL, list of paths, array or table",
     )
     r2: float | None = option(
         None,

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from mspp_dask import __version__, settings
-from mspp_dask.jobs.commands import COMMANDS, GROUPS, Command
+from mspp_dask.jobs.commands import COMMANDS, GROUPS, Command, takes_paths
 from mspp_dask.jobs.job import Job
 from mspp_dask.jobs.options import JobOptions
 
@@ -35,10 +35,24 @@ class LazyCommand(click.Command):
     def get_params(self, ctx: click.Context) -> list[click.Parameter]:
         if not self.params:
             self.params = [
-                click.Argument([key]) if each.metadata["required"] else _option(each)
+                click.Argument([key], required=True, nargs=-1 if takes_paths(each) else 1)
+                if each.metadata["required"]
+                else _option(each)
                 for key, each in self.row.fields.items()
             ]
         return super().get_params(ctx)
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """A shell turns `--against test/*` into words that would pass for more of the input."""
+        words, rest = list(args), super().parse_args(ctx, args)
+        paths = ctx.params.get("input")
+        if isinstance(paths, tuple) and len(paths) > 1 and tuple(words[: len(paths)]) != paths:
+            raise click.UsageError(
+                f"Got an extra argument ({paths[-1]}). Give all the files of the input before any "
+                "option, and put quotes around a pattern that follows an option.",
+                ctx,
+            )
+        return rest
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         """Show an example, and then the options in their groups, the usual ones first."""

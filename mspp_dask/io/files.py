@@ -25,11 +25,13 @@ FILESETS = ((".bed", ".bim", ".fam"), (".pgen", ".pvar", ".psam"))  # Any one st
 EXTRAS = {
     "anndata": "anndata h5py",
     "excel": "python-calamine",
+    "hdf5": "h5py",
     "http": "aiohttp",
     "pgen": "pgenlib",
     "plink": "bed-reader",
     "plot": "matplotlib",
     "s3": "s3fs",
+    "safetensors": "safetensors ml_dtypes",
     "vcf": "cyvcf2",
 }
 
@@ -257,4 +259,5 @@ def writing(path: str) -> Iterator[None]:
 
 def is_stream(path: str) -> bool:
     """Whether `path` is a pipe or a device, which can be written to but not replaced."""
-    return Path(path).is_fifo() or Path(path).is_char_device()
+    there = os.path.exists(path)  # noqa: PTH110 (pathlib raises for a long pattern)
+    return there and (Path(path).is_fifo() or Path(path).is_char_device())

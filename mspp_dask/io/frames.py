@@ -1,4 +1,4 @@
-"""Tables that a program hands over: pandas, Dask, Arrow and polars."""
+"""Tables that a program hands over: pandas, Arrow and polars."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -24,12 +24,10 @@ _NOT_CONVERTIBLE = (pa.ArrowException, TypeError, ValueError, OverflowError)
 
 
 def from_frame(frame: Any, options: ReadSettings) -> Matrix:
-    """Read a pandas or Dask frame or series, or anything with Arrow's stream or array interface.
+    """Read a pandas frame or series, or anything with Arrow's stream or array interface.
 
     A series or a single Arrow column has one axis, unless its cells are vectors.
     """
-    if hasattr(type(frame), "compute"):  # A Dask frame.
-        frame = frame.compute()
     if isinstance(frame, pd.DataFrame):
         matrix = read_table(PandasTable(frame), options)
         numbered = isinstance(frame.columns, pd.RangeIndex) and matrix.shape[1] == frame.shape[1]
@@ -55,9 +53,12 @@ def frame_column(column: Any) -> np.ndarray:
 
 
 class PandasTable(Table):
-    """A pandas frame. Its columns are converted to Arrow only when they are read."""
+    """A pandas frame. Its columns are converted to Arrow only when they are read.
 
-    def __init__(self, frame: Any) -> None:
+    An index that merely counts the rows is left out, unless `indexed` is set.
+    """
+
+    def __init__(self, frame: Any, indexed: bool = False) -> None:
         if not all(getattr(each, "isnative", True) for each in set(frame.dtypes)):  # As from FITS.
             swapped = {k: of for k, of in frame.dtypes.items() if isinstance(of, np.dtype)}
             frame = frame.astype({k: of.newbyteorder("=") for k, of in swapped.items()})
@@ -72,7 +73,7 @@ class PandasTable(Table):
         header = [_title(name) for name in frame.columns]
         super().__init__(Schema(header, types), len(frame), "a frame")
         index = frame.index
-        if any(index.names) or not index.equals(pd.RangeIndex(len(frame))):
+        if indexed or any(index.names) or not index.equals(pd.RangeIndex(len(frame))):
             for k, name in enumerate(index.names):
                 cells = pd.Series(index.get_level_values(k))
                 level = _to_arrow(cells)
@@ -98,8 +99,10 @@ class PandasTable(Table):
         numbers = sum(isinstance(cell, Number) for cell in head)
         return pa.float64() if 2 * numbers > len(head) else of
 
-    def batches(self, rows: slice, columns: Sequence[int], height: int) -> Iterator[Batch]:
-        for slab in cut(slice(0, len(columns)), SLAB_COLUMNS):
+    def batches(
+        self, rows: slice, columns: Sequence[int], height: int, width: int = SLAB_COLUMNS
+    ) -> Iterator[Batch]:
+        for slab in cut(slice(0, len(columns)), width):
             for band in cut(rows, height):
                 arrays = self._arrays(band, columns[slab])
                 names = [self.header[k] for k in columns[slab]]

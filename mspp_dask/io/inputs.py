@@ -13,11 +13,14 @@ import numpy as np
 
 from mspp_dask.errors import InputError
 from mspp_dask.io.bits import unpacked
-from mspp_dask.io.columns import find_columns, listed, without
+from mspp_dask.io.columns import find_column, find_columns, listed, without
 from mspp_dask.io.files import Where, absolute, reading
+from mspp_dask.io.folders import Found, find_files
 from mspp_dask.io.formats import Format, ObjectKind, format_of, kind_of, load
+from mspp_dask.io.joining import read_shards
 from mspp_dask.io.matrix import Matrix, check_limits, is_a, read_rows
 from mspp_dask.io.options import MatrixInput, ReadSettings
+from mspp_dask.io.shards import path_of, shown
 from mspp_dask.io.sources import Selected, Sliced, Source, Sparse
 from mspp_dask.io.staging import Staged
 from mspp_dask.io.stamps import blaming_changes, check_all, snapshots_of
@@ -87,12 +90,17 @@ def read_text_column(
     path: Where, column: str | int, options: ReadSettings | None = None
 ) -> list[str | None]:
     """Read one column of a table, by name or position, as text. Empty cells are None."""
-    where = absolute(path)
-    with reading(where):
-        row = format_of(where)
-        if not row.cells:
-            raise InputError(f"{path} has no columns of text. Give CSV, TSV, Parquet or xlsx.")
-        return load(row.cells)(where, column, options or _DEFAULTS)
+    with reading(where := absolute(str(path_of(path)))):
+        found = find_files(where, options or _DEFAULTS)
+        if found.format.arrow:
+            table = _open_table(found)
+            return [cell or None for cell in table.label(find_column(table.header, column))]
+        paths = found.shards.paths if found.shards else [where]
+        if not (row := format_of(paths[0], as_table=True)).cells:
+            raise InputError(
+                f"{path} has no columns of text. Give CSV, TSV, xlsx, Parquet, Arrow or JSON Lines."
+            )
+        return [cell for each in paths for cell in load(row.cells)(each, column, found.options)]
 
 
 def stream_matrix(data: Any, options: ReadSettings | None = None) -> Iterator[Matrix]:
@@ -100,8 +108,8 @@ def stream_matrix(data: Any, options: ReadSettings | None = None) -> Iterator[Ma
     options = options or _DEFAULTS
     if isinstance(data, str | os.PathLike) and options.points != "columns" and not options.packed:
         with reading(path := absolute(data)):
-            if (row := format_of(path)).stream:
-                for piece in load(row.stream)(path, options):
+            if (found := find_files(path, options)).format.stream and not found.shards:
+                for piece in load(found.format.stream)(path, options):
                     piece = replace(piece, source=os.fspath(data))
                     yield clean_values(piece, options.missing_numbers)
                 return
@@ -124,10 +132,10 @@ def _read(data: Any, options: ReadSettings) -> Matrix:
     if isinstance(data, Matrix):
         return _select_columns(data, options)
     row: Format | ObjectKind
-    if isinstance(data, str | os.PathLike):
-        with reading(path := absolute(data)):
-            row = format_of(path)
-            matrix = replace(load(row.read)(path, options), source=os.fspath(data))
+    if (given := path_of(data)) is not None:
+        with reading(path := absolute(given)):
+            row, matrix = (found := find_files(path, options)).format, _read_files(found)
+        matrix = replace(matrix, source=shown(given))
     else:
         row = kind_of(data)
         matrix = load(row.read)(data, options)
@@ -138,6 +146,33 @@ def _read(data: Any, options: ReadSettings) -> Matrix:
         )
     matrix = matrix.with_values(matrix.values)  # This sets `chunk_rows`, and stages tall chunks.
     return matrix if row.table else _select_columns(matrix, options)
+
+
+def _read_files(found: Found) -> Matrix:
+    path, row, shards, options = found
+    if row.arrow:
+        from mspp_dask.io.tabular import read_table
+
+        with (table := _open_table(found)).sampling():
+            matrix = read_table(table, options)
+    elif shards:
+        matrix = read_shards(shards, options, _read_file, row.table)
+    else:
+        return load(row.read)(path, options)
+    if shards is None:
+        return matrix
+    note = f"Read {len(shards.names):,} file{'s' * (len(shards.names) > 1)}."
+    return replace(matrix, notes=(note, *matrix.notes))
+
+
+def _open_table(found: Found) -> Any:
+    return load(found.format.arrow)(found.path, found.shards, found.options)
+
+
+def _read_file(path: str, options: ReadSettings) -> Matrix:
+    with reading(path):
+        row = format_of(path, options.describe_table)
+        return replace(load(row.read)(path, options), source=path)
 
 
 def _header(matrix: Matrix) -> list[str]:

@@ -96,6 +96,8 @@ def take_points(matrix: Matrix, rows: np.ndarray, height: int | None = None) -> 
         names=None if matrix.names is None else matrix.names[rows],
         labels=TakenLabels(matrix.labels, rows),
         chunk_rows=1,
+        shards=None,
+        table=None,
     )
 
 

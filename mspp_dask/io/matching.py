@@ -62,7 +62,7 @@ def match_attributes(first: Matrix, second: Matrix, shared_only: bool = False) -
 
     If either set has no names for its attributes, they are taken in order.
     """
-    if (names := _attribute_keys(first, second)) is None:
+    if (names := attribute_keys(first, second)) is None:
         if shared_only:
             raise InputError(
                 f"shared_only matches attributes by name, but {first.source} and {second.source} "
@@ -96,7 +96,7 @@ def match_attributes(first: Matrix, second: Matrix, shared_only: bool = False) -
     return [take_attributes(first, shared), take_attributes(second, places[shared])]
 
 
-def _attribute_keys(first: Matrix, second: Matrix) -> tuple[list, list] | None:
+def attribute_keys(first: Matrix, second: Matrix) -> tuple[list, list] | None:
     """What identifies the attributes of each set, or None if they go by position."""
     if (mine := sample_keys(first)) and (theirs := sample_keys(second)):
         return mine, theirs

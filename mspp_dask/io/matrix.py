@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     import dask.array as da
     from dask.delayed import Delayed
 
+    from mspp_dask.io.shards import Shards
     from mspp_dask.io.stamps import Snapshot
 
 MOST_POINTS = 2**31 - 1
@@ -86,6 +87,8 @@ class Matrix:
     missing_codes: tuple[float, ...] = ()  # Set by a format; `open_matrix` reads them as NaN.
     mean_stored: int | None = None  # Per row, where `values` is a Dask array of CSR arrays.
     snapshot: Snapshot | None = field(default=None, repr=False)  # Of its files, when opened.
+    shards: Shards | None = field(default=None, repr=False)  # If the points are in several files.
+    table: Any = field(default=None, repr=False)  # The `tabular.Table` whose rows the points are.
     token: str = field(default_factory=lambda: uuid4().hex, init=False)
 
     @property
@@ -125,6 +128,8 @@ class Matrix:
             attribute_names=self.names,
             labels=self.attribute_labels,
             attribute_labels=self.labels,
+            shards=None,
+            table=None,
             genes=self.genes and ("attributes" if self.genes == "points" else "points"),
         )
 
@@ -136,6 +141,8 @@ class Matrix:
             names=None if self.names is None else self.names[start:stop],
             labels={key: column[start:stop] for key, column in self.labels.items()},
             in_memory=True,
+            shards=None,
+            table=None,
         )
 
     def parts(self) -> Iterator[Matrix]:

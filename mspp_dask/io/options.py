@@ -79,7 +79,7 @@ class ReadSettings(TextSettings):
     )
     name_column: str | int | None = option(None, str, "The column that names the rows.")
     array: str | None = option(
-        None, str, "Which array, sheet or layer to read, where the input holds several."
+        None, str, "Which array, sheet, layer or split to read, where the input holds several."
     )
     labels: str | tuple[str, ...] | None = option(
         None, str, "Columns that are labels, and not values, wherever an input has them."
@@ -107,6 +107,12 @@ class ReadSettings(TextSettings):
             object.__setattr__(self, "missing_values", tuple(str(item).strip() for item in items))
 
     @property
+    def describe_table(self) -> bool:
+        """Whether any option is given that says how to read the cells or columns of a table."""
+        given = self.header, self.separator, self.quotes, self.decimal, self.name_column
+        return any(each is not None for each in (*given, self.columns, self.skip_columns))
+
+    @property
     def missing_numbers(self) -> tuple[float, ...]:
         """The numbers among `missing_values`."""
         return tuple(code for code in self._missing_codes() if not isinstance(code, str))
@@ -131,9 +137,9 @@ class MatrixInput(Options):
     data: Any = field(
         metadata=argument(
             Path,
-            "The matrix, with a point in each row: a file, a store or a URL, or in Python a NumPy, "
-            "Dask, Zarr, xarray, SciPy sparse, pandas, Arrow or AnnData object.",
-            accepts="path, URL, array or table of shape (n_points, n_attributes)",
+            "The matrix, with a point in each row: a file, a store, a URL, or several files as a "
+            "folder, a glob or a list. In Python also an array, a tensor, a frame or a dataset.",
+            accepts="path, URL, list of paths, array or table of shape (n_points, n_attributes)",
             key="input",
         )
     )

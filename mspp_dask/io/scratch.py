@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from functools import cached_property
 from itertools import chain
 from mmap import ACCESS_READ, mmap
 from tempfile import SpooledTemporaryFile, TemporaryFile, gettempdir
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -58,6 +60,45 @@ def gather(pieces: Iterable[Matrix]) -> Matrix:
     return replace(last, values=joined, names=names, labels=labels)
 
 
+class TableSpool:
+    """Holds Arrow tables, which any thread may add. Add them all before asking for any."""
+
+    def __init__(self) -> None:
+        self.file = SpooledTemporaryFile(MOST_GATHERED)  # noqa: SIM115
+        self.lock = Lock()
+
+    def add(self, table: Any) -> slice:
+        """Store a table, and return its place."""
+        import pyarrow as pa
+
+        with self.lock, _writing_scratch():
+            start = self.file.tell()
+            with pa.ipc.new_stream(self.file, table.schema) as writer:
+                writer.write(table)
+            return slice(start, self.file.tell())
+
+    def tables(self, places: Iterable[slice]) -> list[Any]:
+        import pyarrow as pa
+
+        return [pa.ipc.open_stream(self._content[place]).read_all() for place in places]
+
+    @cached_property
+    def _content(self) -> Any:
+        with self.file:
+            return _content_of(self.file, MOST_GATHERED)
+
+
+def _content_of(file: Any, most_bytes: int) -> Any:
+    """Return a spooled file as an Arrow buffer, which maps the file if it has gone to disk."""
+    import pyarrow as pa
+
+    with _writing_scratch():
+        file.flush()
+    short = file.tell() <= most_bytes
+    file.seek(0)
+    return pa.py_buffer(file.read() if short else mmap(file.fileno(), 0, access=ACCESS_READ))
+
+
 class _TextSpool:
     """Columns of text that grow together, in Arrow's stream format."""
 
@@ -85,11 +126,8 @@ class _TextSpool:
 
         with _writing_scratch():
             self.writer.close()
-            self.file.flush()
         short = self.file.tell() <= MOST_TEXT
-        self.file.seek(0)
-        stream = self.file.read() if short else mmap(self.file.fileno(), 0, access=ACCESS_READ)
-        columns = pa.ipc.open_stream(pa.py_buffer(stream)).read_all().columns
+        columns = pa.ipc.open_stream(_content_of(self.file, MOST_TEXT)).read_all().columns
         return [np.array(x.to_pylist(), object) if short else TextColumn(x) for x in columns]
 
 

@@ -1,6 +1,5 @@
 """Notices that files have changed, from what their file system or web server says of them."""
 
-import os
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -25,6 +24,7 @@ from mspp_dask.io.files import (
     split,
     suffixes,
 )
+from mspp_dask.io.shards import Shards, expand, is_pattern, path_of, shown
 
 ZARR_METADATA = ("zarr.json", ".zarray", ".zgroup")
 REMOTE_MARKS = ("ETag", "etag", "Last-Modified", "Content-MD5", "Digest", "mtime", "created")
@@ -105,6 +105,7 @@ class Snapshot:
     path: str
     folder: str
     stamps: dict[str, Stamp]
+    is_folder: bool = False  # Or a pattern: it may gain files.
 
     @classmethod
     def take(cls, path: Where) -> "Snapshot":
@@ -112,23 +113,25 @@ class Snapshot:
         where = absolute(path)
         with reading(where):
             folder = split(where)[0]
+            if is_pattern(where):
+                matched = expand(where)
+                folder, names = matched.folder, _all_files(matched)
+                stamps = dict(zip(names, file_stamps(folder, names), strict=True))
+                return cls(where, folder, stamps, is_folder=True)
             if is_web(where) and suffixes(where)[0] == ".zarr":
                 # A web server lists no files, so the chunks are not covered.
                 folder, names = where, list(ZARR_METADATA)
                 stamps = dict(zip(names, file_stamps(where, names), strict=True))
             elif is_folder(where):
                 names = sorted(listing(where))
-                return cls(where, where, dict(zip(names, file_stamps(where, names), strict=True)))
+                stamps = dict(zip(names, file_stamps(where, names), strict=True))
+                return cls(where, where, stamps, is_folder=True)
             else:
                 names = [split(each)[1] for each in fileset(where)]
                 stamps = {each: file_stamps(folder, [each])[0] for each in names}
             if not any(stamps.values()):
                 raise FileNotFoundError(2, "", where)
-        return cls(where, folder, stamps)
-
-    @property
-    def is_folder(self) -> bool:
-        return self.path == self.folder
+        return cls(where, folder, stamps, is_folder=folder == where)
 
     def is_current(self) -> bool:
         """Whether the files are still as they were, apart from their owners and permissions."""
@@ -146,9 +149,21 @@ class Snapshot:
         """Raise `InputChanged` unless the files are still as they were."""
         if not self.is_current():
             raise InputChanged(
-                f"{self.path} changed while it was being read, so there is no answer. "
+                f"{shown(self.path)} changed while it was being read, so there is no answer. "
                 "Run the job again once it is complete."
             )
+
+
+def _all_files(matched: Shards) -> list[str]:
+    """The names of the files that a pattern matches, or that lie in the folders that it does."""
+    names = []
+    for name, path in zip(matched.names, matched.paths, strict=True):
+        inner = sorted(listing(path)) if is_folder(path) else None
+        if inner is None:
+            names += [child(split(name)[0], split(each)[1]) for each in fileset(path)]
+        else:
+            names += [child(name, each) for each in inner]
+    return list(dict.fromkeys(names))
 
 
 def _is_same(old: Stamp, new: Stamp) -> bool:
@@ -181,8 +196,8 @@ def checked(batches: Iterable[Batch], check: Callable[[], None]) -> Iterator[Bat
 
 
 def _path_of(data: Any) -> Where | None:
-    if isinstance(data, str | os.PathLike):
-        return data
+    if (path := path_of(data)) is not None:
+        return path
     library = type(data).__module__.partition(".")[0]
     if library == "zarr" and hasattr(getattr(data, "store", None), "root"):
         return data.store.root / data.path

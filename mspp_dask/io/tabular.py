@@ -6,6 +6,7 @@ A kind of table, such as a pandas frame or a folder of Parquet files, subclasses
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ from mspp_dask.io.cells import kind_of_column
 from mspp_dask.io.matrix import Matrix
 from mspp_dask.io.options import ReadSettings
 from mspp_dask.io.roles import SAMPLE_ROWS, TEXT, Roles, Schema, find_roles, kind_of_type
+from mspp_dask.io.scratch import MOST_IN_MEMORY, join
+from mspp_dask.io.shards import Shards
 from mspp_dask.io.sources import BLOCK_VALUES, Source, Tile, assemble, cut, length
 from mspp_dask.io.tables.conventions import MAXQUANT_NOTE, maxquant_intensities
 
@@ -36,11 +39,13 @@ class Table:
     in_memory = True
     chunk_rows = 1  # Reading any row of a chunk costs as much as reading them all.
     sealed_rows = 0  # The rows whose files an append leaves alone.
+    shards: Shards | None = None  # If it is in several files.
 
     def __init__(self, schema: Any, height: int, source: str) -> None:
         self.height, self.source = height, source
         self.header: list[str] = schema.names
         self.types: list[Any] = schema.types
+        self.metadata = schema.metadata
         self.stored = len(self.header)  # `batches` gives these columns. Later ones are `added`.
         self.added: list[Any] = []
         self.index: list[int] = []  # The columns that name the rows.
@@ -48,13 +53,23 @@ class Table:
         if schema.metadata:
             self._read_metadata(schema)
 
-    def batches(self, rows: slice, columns: Sequence[int], height: int) -> Iterator[Batch]:
-        """Yield batches that cover `rows`, of up to `height` rows and `SLAB_COLUMNS` columns."""
+    def batches(
+        self, rows: slice, columns: Sequence[int], height: int, width: int = SLAB_COLUMNS
+    ) -> Iterator[Batch]:
+        """Yield batches that cover `rows`, of up to `height` rows and about `width` columns."""
         raise NotImplementedError
 
     def stamp(self, rows: slice, columns: Sequence[int]) -> Any:
         """Return plain data that changes whenever these sealed values do."""
         return None
+
+    def place(self, row: int) -> tuple[int, str]:
+        """Return where a row is, for a message: its number in a file, and that file."""
+        return row, self.source
+
+    def sampling(self) -> AbstractContextManager[None]:
+        """A context in which one thread reads the first rows, several times over."""
+        return nullcontext()
 
     def add_column(self, title: str, column: Any) -> int:
         """Add a label that is not stored with the other columns, and return its position."""
@@ -88,7 +103,12 @@ class Table:
     def values(self, roles: Roles, options: ReadSettings) -> Any:
         """Return the values of the matrix: an array, or a source that workers read."""
         source = TableValues(self, roles, options.missing_words)
-        return source[:] if self.in_memory else source
+        if not self.in_memory:
+            return source
+        if source.shape[0] * source.shape[1] * source.dtype.itemsize <= MOST_IN_MEMORY:
+            return source[:]
+        bands = cut(slice(0, self.height), max(1, BLOCK_VALUES // source.shape[1]))
+        return join(source[band] for band in bands)
 
     def holds_numbers(self, k: int, cells: list[str]) -> bool:
         """Whether a column of text is meant as numbers. Digits alone are codes, kept on purpose."""
@@ -139,8 +159,10 @@ class ArrowTable(Table):
         super().__init__(table.schema, table.num_rows, source)
         self.table = table
 
-    def batches(self, rows: slice, columns: Sequence[int], height: int) -> Iterator[Batch]:
-        for slab in cut(slice(0, len(columns)), SLAB_COLUMNS):
+    def batches(
+        self, rows: slice, columns: Sequence[int], height: int, width: int = SLAB_COLUMNS
+    ) -> Iterator[Batch]:
+        for slab in cut(slice(0, len(columns)), width):
             top = rows.start
             for batch in self.table.select(columns[slab])[rows].to_batches(height):
                 yield top, slab.start, batch
@@ -174,6 +196,8 @@ def read_table(table: Table, options: ReadSettings) -> Matrix:
         in_memory=in_memory,
         labels=Labels(table, roles.labels),
         genes=roles.genes,
+        shards=table.shards,
+        table=table,
     )
 
 
@@ -274,6 +298,6 @@ class TableValues(Source):
             height = BLOCK_VALUES // min(length(columns), SLAB_COLUMNS)
         for top, left, batch in self.table.batches(rows, wanted, max(1, height)):
             values = arrow.to_values(
-                batch, self.width, top, self.path, self.dtype, self.missing_words
+                batch, self.width, *self.table.place(top), self.dtype, self.missing_words
             )
             yield top, columns.start + left, values[:, kept]

@@ -14,6 +14,7 @@ import numpy as np
 from mspp_dask.errors import InputError
 from mspp_dask.io.atomic import atomic_file, check_writable
 from mspp_dask.io.files import Where, absolute, is_stream, suffixes
+from mspp_dask.io.shards import includes
 
 Batch = Mapping[str, np.ndarray]
 
@@ -29,11 +30,11 @@ def check_output(path: Where | None, inputs: Iterable[object] = (), table: bool 
     target = absolute(path)
     suffix = output_format(target) if table else None
     for each in inputs:
-        if (
-            isinstance(each, str | Path)
-            and Path(absolute(each)).resolve() == Path(target).resolve()
-        ):
-            raise InputError(f"The output {path} is also an input. Choose another name for it.")
+        if includes(each, target):
+            raise InputError(
+                f"The output {path} is also an input, or would become part of one. "
+                "Choose another name for it."
+            )
     if suffix == ".zarr":
         from mspp_dask.io.stores import check_replaceable
 

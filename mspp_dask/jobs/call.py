@@ -12,6 +12,7 @@ from mspp_dask.io.files import absolute, is_stream
 from mspp_dask.io.fingerprints import Fingerprint, compare, fingerprint, with_rows
 from mspp_dask.io.matrix import Matrix
 from mspp_dask.io.options import ReadSettings
+from mspp_dask.io.shards import expand, is_pattern
 from mspp_dask.io.stamps import Snapshot
 from mspp_dask.io.writers import Batch
 from mspp_dask.jobs import clusters, compiling
@@ -56,7 +57,9 @@ class JobCall(Call[Any]):
         """Also make sure that the workers of a running cluster can read the matrix."""
         matrix = super().open(data)
         if self.job.options.scheduler is not None and not matrix.in_memory:
-            clusters.check_reading(self.client, absolute(data), matrix)
+            path = absolute(data)
+            path = expand(path).paths[-1] if is_pattern(path) else path
+            clusters.check_reading(self.client, path, matrix)
         return matrix
 
     @cached_property

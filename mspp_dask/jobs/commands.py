@@ -37,6 +37,11 @@ class Command:
         return found
 
 
+def takes_paths(each: Field[Any]) -> bool:
+    """Whether an argument or option is a matrix that may be given as several files."""
+    return "list of paths" in (each.metadata["accepts"] or "")
+
+
 GROUPS = {"seq": "Score, search and pair sequences by contextual similarity."}
 
 _TABLE = [

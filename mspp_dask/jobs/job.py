@@ -94,6 +94,10 @@ class Job:
 
 def _parse(kind: type, text: Any) -> Any:
     """Read typed text as `kind`. What cannot be read is left for `Options` to refuse."""
+    if kind is Path and isinstance(text, list | tuple):
+        from mspp_dask.io.shards import path_of  # `mspp --help` does not load NumPy.
+
+        return _parse(kind, text[0] if len(text) == 1 else path_of(text) or "")
     if not isinstance(text, str):
         return text
     if kind is Path:

@@ -4,13 +4,14 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import date
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from mspp_dask.errors import InputError, unknown
-from mspp_dask.jobs.commands import COMMANDS
+from mspp_dask.jobs.commands import COMMANDS, takes_paths
 from mspp_dask.jobs.job import Job
 from mspp_dask.jobs.options import Cluster
 
@@ -35,13 +36,16 @@ def load_job(path: str, overrides: Mapping[str, Any], day: date) -> Job:
                 raise unknown("key", key, ("command", *command.fields))
         given = {key: value for key, value in given.items() if value is not None}
         for key, value in given.items():
-            if isinstance(value, list) and "tuple" not in str(command.fields[key].type):
+            each = command.fields[key]
+            if isinstance(value, list) and "tuple" not in str(each.type) and not takes_paths(each):
                 raise InputError(f"{key} is a list. Give one value.")
         paths = [key for key, each in command.fields.items() if each.metadata["kind"] is Path]
         if Cluster(scheduler=str(given.get("scheduler", ""))).scheduler_file:
             paths.append("scheduler")
         for key in given.keys() & paths:
-            given[key] = _locate(key, given[key], Path(path).parent, day)
+            place = partial(_locate, key, folder=Path(path).parent, day=day)
+            value = given[key]
+            given[key] = list(map(place, value)) if isinstance(value, list) else place(value)
         return replace(Job.build(command, given | dict(overrides)), file=path)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None

@@ -1,7 +1,6 @@
 """The files that a job writes: checked before the work, and recognised by the next run."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from itertools import chain, product
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from mspp_dask.io.atomic import atomic_file, check_writable
 from mspp_dask.io.drafts import copy_access
 from mspp_dask.io.files import child, fileset, is_stream, is_url, writing
 from mspp_dask.io.fingerprints import Fingerprint, compare, fingerprint, with_checksums
+from mspp_dask.io.shards import includes, shown
 from mspp_dask.io.writers import check_output, output_format
 from mspp_dask.jobs.job import Job
 from mspp_dask.jobs.options import STATE_FILES
@@ -30,19 +30,11 @@ def refuse_overwriting(job: Job) -> None:
     if (state := job.options.state) is not None:
         written += [("state", child(state, name)) for name in STATE_FILES.values()]
     for (one, path), (other, place) in product(written, chain(read, written)):
-        if one != other and path and place and _overlap(path, place):
+        if one != other and path and place and includes(place, path):
             raise InputError(
-                f"Writing {one} {path} would damage {other} {place}. Give each a path of its own."
+                f"Writing {one} {path} would damage {other} {shown(place)}. "
+                "Give each a path of its own."
             )
-
-
-def _overlap(one: str, other: str) -> bool:
-    """Whether two paths are one file, by any link, or one lies inside the other."""
-    with suppress(OSError):
-        if Path(one).samefile(other):
-            return not is_stream(one)
-    a, b = (Path(path) if is_url(path) else Path(path).resolve() for path in (one, other))
-    return a.is_relative_to(b) or b.is_relative_to(a)
 
 
 def check(job: Job) -> None:

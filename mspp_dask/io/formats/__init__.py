@@ -4,8 +4,10 @@ Rows name their functions as "module:function" within the parent package, so tha
 libraries are imported only when it is read. Where several rows fit an input, the first one wins.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from itertools import islice
 from pkgutil import resolve_name
 from typing import Any
 
@@ -19,8 +21,9 @@ class Format:
     """How to recognise and read one kind of file or folder."""
 
     suffixes: str  # Separated by spaces.
-    read: str  # (path, options) -> Matrix, with the file's rows as points.
-    folder: str = ""  # Names or patterns of files, any of which marks a folder of this format.
+    read: str = ""  # (path, options) -> Matrix, with the file's rows as points.
+    arrow: str = ""  # In place of `read`: (path, shards, options) -> `tabular.Table`.
+    folder: str = ""  # Names or patterns, any of which marks a folder as one store of this format.
     detect: str = ""  # (path) -> bool, for a format that shares its suffix with a later row.
     table: bool = False  # Whether `read` applies `columns` and `skip_columns` itself.
     cells: str = ""  # (path, column, options) -> one column as text.
@@ -35,8 +38,6 @@ class ObjectKind:
     read: str  # (object, options) -> Matrix.
     table: bool = False  # As in `Format`.
 
-
-PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
 
 FORMATS = (
     Format(".zarr .vcz", "formats.zarr:read_zarr", folder="zarr.json .zarray .zgroup"),
@@ -61,19 +62,19 @@ FORMATS = (
         cells="formats.text:read_text_cells",
     ),
     Format(
+        ".txt", "formats.word_vectors:read_word_vectors", detect="formats.word_vectors:is_listing"
+    ),
+    Format(".vec .w2v .glove", "formats.word_vectors:read_word_vectors"),
+    Format(
         ".csv .tsv .txt .tab .gct .dat .data",
         "formats.text:read_text",
         table=True,
         cells="formats.text:read_text_cells",
         stream="formats.text:stream_text",
     ),
-    Format(
-        " ".join(PARQUET_SUFFIXES),
-        "formats.parquet:read_parquet",
-        folder=" ".join(f"*{suffix}" for suffix in PARQUET_SUFFIXES),
-        table=True,
-        cells="formats.parquet:read_parquet_cells",
-    ),
+    Format(".parquet .parq .pq", arrow="formats.parquet:ParquetTable", table=True),
+    Format(".arrow .arrows .feather .ipc", arrow="formats.feather:open_arrow", table=True),
+    Format(".jsonl .ndjson .json", arrow="formats.json_lines:JsonLinesTable", table=True),
     Format(
         ".xlsx .xlsm .xls .ods",
         "formats.sheets:read_sheet",
@@ -81,9 +82,13 @@ FORMATS = (
         cells="formats.sheets:read_sheet_cells",
     ),
     Format(".arff", "formats.arff:read_arff", table=True),
+    Format(".safetensors", "formats.safetensors:read_safetensors"),
+    Format(".fvecs .ivecs .bvecs", "formats.vecs:read_vecs"),
+    Format(".h5 .hdf5", "formats.anndata:read_h5ad", detect="formats.hdf5:is_anndata"),
     Format(".h5ad", "formats.anndata:read_h5ad"),
     Format(".fps", "formats.fps:read_fps"),
     Format(".h5 .hdf5", "formats.cell_ranger:read_h5", detect="formats.cell_ranger:is_h5"),
+    Format(".h5 .hdf5", "formats.hdf5:read_hdf5"),
     Format(".loom", "formats.loom:read_loom"),
     Format(".bed .bim .fam", "formats.plink:read_plink"),
     Format(".pgen .pvar .psam", "formats.pgen:read_pgen"),
@@ -112,8 +117,19 @@ OBJECTS = (
     ObjectKind("anndata.AnnData", "formats.anndata:from_anndata"),
     ObjectKind("xarray.DataArray xarray.Dataset", "formats.xarray:from_xarray"),
     ObjectKind("h5py.Dataset", "formats.xarray:from_hdf5"),
+    ObjectKind("torch.Tensor", "formats.torch:from_tensor"),
     ObjectKind(
-        "pandas.DataFrame pandas.Series dask.dataframe.DataFrame pyarrow.Array __arrow_c_stream__",
+        "dask.dataframe.DataFrame dask.dataframe.Series", "lazy_frames:from_dask", table=True
+    ),
+    ObjectKind("polars.LazyFrame", "lazy_frames:from_polars", table=True),
+    ObjectKind(
+        "datasets.Dataset datasets.DatasetDict datasets.IterableDataset "
+        "datasets.IterableDatasetDict",
+        "lazy_frames:from_dataset",
+        table=True,
+    ),
+    ObjectKind(
+        "pandas.DataFrame pandas.Series pyarrow.Array __arrow_c_stream__",
         "frames:from_frame",
         table=True,
     ),
@@ -139,8 +155,8 @@ def kind_of(data: object) -> ObjectKind:
     return next(row for row in OBJECTS if any(map(has, row.marks.split())))
 
 
-def format_of(path: str) -> Format:
-    """Find the row for an absolute path or URL: by its suffix, or by the files in a folder."""
+def format_of(path: str, as_table: bool = False) -> Format:
+    """Find the row for one file or store, preferring a table if the user described one."""
     system, inner = locate(path)
     rows = [row for row in FORMATS if suffixes(path)[0] in row.suffixes.split()]
     # A web server need not answer for a folder whose files it serves.
@@ -149,16 +165,8 @@ def format_of(path: str) -> Format:
     if is_stream(path):
         raise InputError(f"{path} is a pipe, which can be read only once. Save it to a file.")
     if not rows and is_folder(path):
-        rows = [row for row in FORMATS if any(_holds(path, name) for name in row.folder.split())]
-        if not rows:
-            known = ", ".join(
-                row.suffixes.split()[0] for row in FORMATS if row.folder and row.suffixes
-            )
-            raise InputError(
-                f"{path} is a folder, but of no known format ({known}, or Cell Ranger's). "
-                "Give a file in it."
-            )
-    for row in rows:
+        rows = list(islice(_store_rows(path), 1))
+    for row in sorted(rows, key=lambda row: as_table and not row.table):
         if not row.detect or load(row.detect)(path):
             return row
     for refused, advice in ADVICE.items():
@@ -168,6 +176,16 @@ def format_of(path: str) -> Format:
         f"The suffix of {path} names no known format. Convert the file, or if it is one of these, "
         f"end its name so: {', '.join(BY_SUFFIX)}."
     )
+
+
+def is_store(folder: str) -> bool:
+    """Whether a folder is one input of a format of its own, and not a folder of shards."""
+    named = BY_SUFFIX.get(suffixes(folder)[0])
+    return bool((named and named.folder) or any(_store_rows(folder)))
+
+
+def _store_rows(folder: str) -> Iterator[Format]:
+    return (row for row in FORMATS if any(_holds(folder, name) for name in row.folder.split()))
 
 
 def _holds(folder: str, name: str) -> bool:
