@@ -123,7 +123,8 @@ def carried_labels(
 ) -> dict[str, tuple[Any, Any]]:
     """Return each label that the table carries, for all points i and for all points j.
 
-    A label that only one of two sets has is empty for the other.
+    A label that only one of two sets has is empty for the other. `file` and `row` come first, and
+    are None for a set that is not in several files.
     """
     names = settings.carried_names
     if settings.carry is None and labels.are_variants([left, right]):
@@ -134,7 +135,8 @@ def carried_labels(
             return labels.label_column(matrix, name)
         return np.full(matrix.shape[0], "", object)
 
-    return {
+    origins = left.origins, right.origins
+    return {key: (origins[0].get(key), origins[1].get(key)) for key in origins[0] | origins[1]} | {
         name: (own := column(left, name), own if right is left else column(right, name))
         for name in names
     }

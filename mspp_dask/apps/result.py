@@ -83,10 +83,16 @@ class Table(Result):
 
 
 def names_of(matrix: Matrix, **positions: np.ndarray) -> Columns:
-    """A column of names for each column of positions, if the points have names."""
-    if matrix.names is None:
-        return {}
-    return {column: matrix.names[rows] for column, rows in positions.items()}
+    """The columns that identify the points at each column of positions, such as `name_i`.
+
+    They are the names, if there are any, and `file_i` and `row_i` if there are several files.
+    """
+    known = ({} if matrix.names is None else {"name": matrix.names}) | matrix.origins
+    return {
+        title.replace("name", key): column[rows]
+        for key, column in known.items()
+        for title, rows in positions.items()
+    }
 
 
 def counted(count: int | np.integer, noun: str) -> str:

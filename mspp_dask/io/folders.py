@@ -13,7 +13,7 @@ from mspp_dask.errors import InputError, unknown
 from mspp_dask.io.files import FILESETS, child, is_folder, listing, locate, open_binary, suffixes
 from mspp_dask.io.formats import BY_SUFFIX, Format, format_of, is_store
 from mspp_dask.io.options import ReadSettings
-from mspp_dask.io.shards import Shards, expand, is_hidden, is_list, is_pattern, shown
+from mspp_dask.io.shards import Shards, expand, is_hidden, is_list, is_pattern, saved_files, shown
 
 # Table formats that keep a log of which files are live, by a pattern that matches the log.
 # The other files hold deleted rows, earlier versions of rows, and writes that were never committed.
@@ -76,18 +76,6 @@ def find_files(path: str, options: ReadSettings) -> Found:
     if twice := [name for name, times in Counter(shards.names).items() if times > 1]:
         raise InputError(f"{twice[0]} is among the files twice. Give each file once.")
     return Found(shown(path), next(iter(rows)), shards, options)
-
-
-def saved_files(folder: str, key: str) -> list[str] | None:
-    """The files that Hugging Face's `save_to_disk` lists under `key`, if it wrote this folder."""
-    system, inner = locate(folder)
-    if not system.isfile(child(inner, "state.json")):
-        return None
-    with open_binary(child(folder, "state.json")) as file:
-        state = json.load(file)
-    if not isinstance(state, dict) or "_data_files" not in state:
-        return None
-    return [each["filename"] for each in state.get(key) or ()]
 
 
 def _expand_folders(matched: Shards) -> Shards:

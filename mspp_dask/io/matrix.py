@@ -114,6 +114,11 @@ class Matrix:
         stored = getattr(self.values, "stored", 0)
         return self.mean_stored or max(1, -(-stored // max(1, self.shape[0])))
 
+    @property
+    def origins(self) -> dict[str, Any]:
+        """For an input of several files, the columns `file` and `row`, to index by positions."""
+        return self.shards.columns() if self.shards else {}
+
     def with_values(self, values: Any, **changes: Any) -> Matrix:
         """Return a copy with other values, and with any other fields changed."""
         values = staged(values)

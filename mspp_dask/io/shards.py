@@ -5,6 +5,7 @@ Every input is thus one string, which a job, a report and a state folder can hol
 """
 
 import glob
+import json
 import os
 import posixpath
 import re
@@ -17,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from mspp_dask.errors import InputError
-from mspp_dask.io.files import absolute, child, is_folder, is_url, is_web, locate, split
+from mspp_dask.io.files import absolute, child, is_folder, is_url, is_web, locate, open_binary, split
 
 _ALTERNATIVES = re.compile(r"(.*?)/@\((.*)\)", re.DOTALL)
 
@@ -145,6 +146,18 @@ def expand(pattern: str) -> Shards:
         parents = {str(each) for name in found for each in PurePosixPath(name).parents}
         names += sorted(set(found) - parents)
     return Shards(folder, tuple(names))
+
+
+def saved_files(folder: str, key: str) -> list[str] | None:
+    """The files that Hugging Face's `save_to_disk` lists under `key`, if it wrote this folder."""
+    system, inner = locate(folder)
+    if not system.isfile(child(inner, "state.json")):
+        return None
+    with open_binary(child(folder, "state.json")) as file:
+        state = json.load(file)
+    if not isinstance(state, dict) or "_data_files" not in state:
+        return None
+    return [each["filename"] for each in state.get(key) or ()]
 
 
 def includes(data: Any, target: str) -> bool:

@@ -158,8 +158,10 @@ class Pairs(Result):
             table["name_i"] = self.names_i[self.i]
         if self.names_j is not None:
             table["name_j"] = self.names_j[self.j]
-        for label, (of_i, of_j) in self.carried.items():
-            table |= {f"{label}_i": of_i[self.i], f"{label}_j": of_j[self.j]}
+        for label, sides in self.carried.items():
+            for side, column in zip("ij", sides, strict=True):
+                if column is not None:
+                    table[f"{label}_{side}"] = column[table[side]]
         return table
 
     def _take(self, rows: Any) -> Self:

@@ -8,7 +8,7 @@ import pytest
 import zarr
 from scipy import sparse
 
-from mspp_dask import InputChanged, InputError, open_matrix
+from mspp_dask import InputChanged, InputError, find_duplicates, find_pairs, open_matrix
 from mspp_dask.io.shards import includes
 
 VALUES = np.random.default_rng(0).normal(size=(40, 3)).round(3)
@@ -65,6 +65,17 @@ def test_a_shard_that_disagrees_is_named(suffix, other):
     SAVERS[suffix](other, f"data/b{suffix}")
     with pytest.raises(InputError, match=f"b{suffix} has"):
         open_matrix("data")
+
+
+def test_tables_say_where_each_point_is():
+    np.save("data/a.npy", VALUES[:25])
+    np.save("data/b.npy", np.vstack([VALUES[25:], VALUES[3]]))
+    pair = find_pairs("data", top=1).to_frame().iloc[0, 3:].to_dict()
+    assert pair == {"file_i": "a.npy", "file_j": "b.npy", "row_i": 3, "row_j": 15}
+    pair = find_pairs(VALUES[26:27], against="data/*", top=1).to_frame().iloc[0, 3:].to_dict()
+    assert pair == {"file_j": "b.npy", "row_j": 1}
+    last = find_duplicates("data").to_frame().iloc[-1, 5:].to_dict()
+    assert last == {"file": "b.npy", "kept_file": "a.npy", "row": 15, "kept_row": 3}
 
 
 def test_a_shard_with_longer_vectors_is_named():

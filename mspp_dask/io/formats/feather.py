@@ -10,9 +10,8 @@ import pyarrow as pa
 from mspp_dask.errors import InputError
 from mspp_dask.io.file_tables import About, FileTable, within
 from mspp_dask.io.files import child, is_url, open_binary, read_range, suffixes
-from mspp_dask.io.folders import saved_files
 from mspp_dask.io.options import ReadSettings
-from mspp_dask.io.shards import Shards
+from mspp_dask.io.shards import Shards, saved_files
 from mspp_dask.io.sources import cut, length, overlap
 from mspp_dask.io.tabular import ArrowTable, Batch, Table
 

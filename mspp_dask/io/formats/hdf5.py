@@ -94,7 +94,8 @@ def _names(dataset: Any) -> dict[str, Any]:
 class _DatasetRows(Source):
     def __init__(self, path: str, name: str, dataset: Any) -> None:
         self.path, self.name, self.dtype = path, name, dataset.dtype
-        self.shape, self.chunksize = (*dataset.shape, 1)[:2], (*(dataset.chunks or ()), 1, 1)[:2]
+        shape, chunks = (*dataset.shape, 1), (*(dataset.chunks or ()), 1, 1)
+        self.shape, self.chunksize = (shape[0], shape[1]), (chunks[0], chunks[1])
 
     def read(self, rows: slice, columns: slice) -> np.ndarray:
         with open_h5(self.path) as file:
