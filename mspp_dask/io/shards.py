@@ -18,7 +18,16 @@ from typing import Any
 import numpy as np
 
 from mspp_dask.errors import InputError
-from mspp_dask.io.files import absolute, child, is_folder, is_url, is_web, locate, open_binary, split
+from mspp_dask.io.files import (
+    absolute,
+    child,
+    is_folder,
+    is_url,
+    is_web,
+    locate,
+    open_binary,
+    split,
+)
 
 _ALTERNATIVES = re.compile(r"(.*?)/@\((.*)\)", re.DOTALL)
 
