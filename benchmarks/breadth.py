@@ -101,6 +101,18 @@ def genotypes(random, points, attributes):
     return np.where(changed, random.integers(3, size=x.shape), x).astype(np.uint8)
 
 
+def with_missing(make, share, offsets=0):
+    """Rows of `make` with column offsets of this size, and then a `share` of the values missing."""
+
+    def incomplete(random, points, attributes):
+        x = make(random, points, attributes) + offsets * gaussian(random, attributes)
+        x[uniform(random, *x.shape) < share] = np.nan
+        return x
+
+    incomplete.__name__ = f"{make.__name__}{' with offsets' * bool(offsets)}, {share:.0%} missing,"
+    return incomplete
+
+
 COSINE, PEARSON = {"metric": "cosine"}, {"metric": "pearson"}
 CASES = [
     (gaussian, 200, 20, {"top": 10}),
@@ -144,6 +156,13 @@ CASES = [
     (walks, 30_000, 1_000, {"top": 100, "metric": "spearman"}),
     (genotypes, 40_000, 100, {"top": 500_000}),
     (genotypes, 100_000, 500, {"threshold": 0.9, "absolute": True} | PEARSON),
+    (with_missing(gaussian, 0.05), 300, 30, {"top": 10} | PEARSON),
+    (with_missing(gaussian, 0.01), 2_000, 2_000, {"top": 100} | PEARSON),
+    (with_missing(gaussian, 0.01, offsets=100), 4_000, 200, {"top": 100} | PEARSON),
+    (with_missing(gaussian, 0.25), 4_000, 200, {"top": 100} | PEARSON),
+    (with_missing(clustered, 0.02), 10_000, 32, {"neighbors": 5}),
+    (with_missing(walks, 0.01), 4_000, 300, {"top": 100, "metric": "spearman"}),
+    (with_missing(genotypes, 0.01), 10_000, 500, {"threshold": 0.9, "absolute": True} | PEARSON),
 ]
 
 
@@ -163,6 +182,23 @@ def by_products(x, against, neighbors):
     return [np.argpartition(part, neighbors, axis=1)[:, :neighbors] for part in parts]
 
 
+def by_masks(x, metric):
+    """Score all pairs on their shared attributes by masked products, and keep each row's best."""
+    present, values = (x == x).astype(np.float32), np.nan_to_num(x).astype(np.float32)
+    squares, best = values**2, []
+    for k in range(0, len(x), 256):
+        mask, own, own_squares = (each[k : k + 256] for each in (present, values, squares))
+        count, xy = mask @ present[k:].T, own @ values[k:].T
+        xx, yy = own_squares @ present[k:].T, mask @ squares[k:].T
+        if metric == "euclidean":
+            best.append(np.argmin((xx + yy - 2 * xy) / count, axis=1))
+            continue
+        sx, sy = own @ present[k:].T, mask @ values[k:].T
+        spreads = (count * xx - sx**2) * (count * yy - sy**2)
+        best.append(np.argmax((count * xy - sx * sy) / np.sqrt(spreads), axis=1))
+    return best
+
+
 def time_peer(
     x, metric="euclidean", top=None, neighbors=None, threshold=None, absolute=False, against=None
 ):
@@ -170,7 +206,9 @@ def time_peer(
     if against is not None:
         return "NumPy", timed(partial(by_products, x, against, neighbors), 2)[0]
     if metric == "spearman":
-        x, metric = rankdata(x, axis=1), "pearson"
+        x, metric = rankdata(x, axis=1, nan_policy="omit"), "pearson"
+    if isinstance(x, np.ndarray) and np.isnan(x).any():
+        return "masked products", timed(partial(by_masks, x, metric), 2)[0]
     if x.shape[1] <= 8:
         return "cKDTree", timed(partial(by_tree, x, top, neighbors))[0]
     rows = min(x.shape[0], max(4096, int((2 * BASELINE_WORK / (x.shape[1] + 20)) ** 0.5)))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mspp_dask.methods.masked.intrinsics import MISSING, TOTALS
+from mspp_dask.methods.masked.intrinsics import AHEAD, MISSING, TOTALS
 from mspp_dask.methods.masked.kernels import filter_masked, store_rows
 from mspp_dask.methods.tiles.filters import Block, CandidateFilter, FilterKernel
 from mspp_dask.search.points import Coded
@@ -62,7 +62,7 @@ class MaskedRows(Encoder):
                 self.centring.centre[segment.columns],
                 normalisations[:, 3 * k : 3 * k + 3],
             )
-            means, added = maps[:, 0] + maps[:, 1], centre * (self.kind != EUCLIDEAN)
+            added = centre * (self.kind != EUCLIDEAN)
             maps = np.ascontiguousarray(fit_to_centre(own, maps, added, self.kind != COSINE))
             scales, (start, _, totals) = maps[:, 2].copy(), self.layout[k]
             for rows, differences, _ in Centring(centre, self.centring.gain, CLAMP).projections(
@@ -70,7 +70,7 @@ class MaskedRows(Encoder):
             ):
                 stored = np.empty((len(differences), totals + TOTALS - start), np.float32)
                 raw = own[rows].astype(np.float64)
-                store_rows(raw, means[rows], scales[rows], differences, added, self.kind, stored)
+                store_rows(raw, scales[rows], differences, added, self.kind, stored)
                 out[rows, start : totals + TOTALS] = stored.view(np.uint32)
 
 
@@ -101,7 +101,8 @@ class MaskedFilter(CandidateFilter):
         missing[:, encoder.layout[:, 2:] + np.arange(TOTALS)] = False
         places = np.flatnonzero(missing)
         edges = np.arange(len(leaves) * LEAF + 1)[:, None] * encoder.words + encoder.layout[:, 0]
-        lists = (places % encoder.words).astype(np.int32), np.searchsorted(places, edges.ravel())
+        lacking = np.pad((places % encoder.words).astype(np.int32), (0, AHEAD))
+        lists = lacking, np.searchsorted(places, edges.ravel())
         return MaskedBlock(np.arange(len(ids)), ids, view, leaves, first_tile, *lists)
 
     def kernel(self, left: Any, right: Any, space: Any, lower: np.ndarray) -> FilterKernel:

@@ -10,17 +10,19 @@ from numba import types
 from numba.core import cgutils
 
 from mspp_dask.simd.jit import intrinsic
+from mspp_dask.simd.scalars import fetch
 from mspp_dask.simd.vectors import F32, I32, I64, LANES, LEAF, ROUNDING, Vectors
 
 MISSING = 2**31  # The bits of -0.0.
 # The totals of a stored row. It is x = centre + u, and each lost sum has the place of its total.
 SUM, SQUARES, SPREAD, COUNT = range(4)  # The sums of x, x² and u², and the number of values.
 NORM, ERROR = 4, 5  # The norms of u, and of what rounding u to 7 bits changes.
-# The row's most ordinary value has so many OTHERS beside it. On more attributes than that, the row
-# is either constant or has squares of at least FLOOR. Ranking it anew without one attribute moves
-# it by at most SHIFT.
+# A value that the row repeats has so many OTHERS beside it. On more attributes than that, the row
+# is either constant or has centred squares of at least FLOOR. Ranking it anew without one attribute
+# moves it by at most SHIFT.
 OTHERS, FLOOR, SHIFT = 6, 7, 8
 TOTALS = 9
+AHEAD = 12  # Values are fetched so many places ahead in a list of missing positions.
 PLANE = LEAF * LEAF  # Each kind of lost sum has one value for every pair of two leaves.
 
 
@@ -85,6 +87,9 @@ def _sum_adder(counts: bool) -> Any:
 
                 def advance(step: Any, totals: list[Any]) -> list[Any]:
                     k = b.sext(v.scalar(lacking, start, step), I64)
+                    later = b.mul(b.sext(v.scalar(lacking, start, step, AHEAD), I64), I64(LEAF))
+                    for line in range(0, v.width, 16):
+                        fetch(b, v.at(points, leaf, later, column + line))
                     x = u = Floats(v, v.load(points, leaf, b.mul(k, I64(LEAF)), column))
                     missing = b.icmp_signed("==", b.bitcast(u.value, absent.type), absent)
                     if centred:

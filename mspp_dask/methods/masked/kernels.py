@@ -38,19 +38,17 @@ MARGIN = 1.001  # More than rounding takes off a norm.
 
 
 @kernel(inline="always")
-def _ordinary_value(x: np.ndarray, middle: float) -> float:
-    """Return the value that is nearest to `middle`. If nearly all are equal, it is theirs."""
-    nearest, least = middle, np.inf
-    for value in x:
-        if abs(value - middle) < least:
-            nearest, least = value, abs(value - middle)
-    return nearest
+def _repeated_value(x: np.ndarray) -> float:
+    """Return the first value that comes twice in a row, or 0. If most are equal, it is theirs."""
+    for k in range(len(x) - 1):
+        if x[k] == x[k + 1]:
+            return x[k]
+    return 0.0
 
 
 @kernel
 def store_rows(
     values: np.ndarray,
-    means: np.ndarray,
     scales: np.ndarray,
     differences: np.ndarray,
     centre: np.ndarray,
@@ -75,11 +73,17 @@ def store_rows(
         if out.shape[1] > width + TOTALS:
             totals[ERROR] = MARGIN * np.sqrt(quantise(u, out[r, width:-TOTALS])[1])
         if kind != EUCLIDEAN:
-            usual, others, step = 0.0 if kind == COSINE else _ordinary_value(x, means[r]), 0, np.inf
-            for value in x:
-                differs = abs(value - usual) > 0
-                others += differs
-                step = min(step, abs(value - usual) if differs else np.inf)
+            usual, others, bits = (
+                0.0 if kind == COSINE else _repeated_value(x),
+                0,
+                np.int64(2**63 - 1),
+            )
+            for k in range(width):
+                apart = abs(x[k] - usual)
+                others += apart > 0
+                # Positive floats sort as their bits do, and a minimum of integers is vectorised.
+                bits = min(bits, np.float64(apart if apart > 0 else np.inf).view(np.int64))
+            step = np.int64(bits).view(np.float64)
             totals[OTHERS], totals[FLOOR] = others, min((step * scales[r]) ** 2, 4) / 2 / MARGIN
             # Without q attributes, all ranks fall by 0 to q, and those that tie fall together.
             totals[SHIFT] = MARGIN * scales[r] * np.sqrt(min(count / 4, others))

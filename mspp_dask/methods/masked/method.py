@@ -17,10 +17,10 @@ from mspp_dask.spaces.dense.projection import MULTIPLY
 from mspp_dask.spaces.dense.space import IncompleteSpace
 from mspp_dask.spaces.row_kernels import SPEARMAN
 
-BOUND_PAIR = 1.0 * FLOAT_SLOWNESS  # The arithmetic on the sums of one segment.
-LOST_VALUE = 2.5 * MULTIPLY  # For each value that either row of a pair lacks.
+BOUND_PAIR = 1.2 * FLOAT_SLOWNESS  # The arithmetic on the sums of one segment.
+LOST_VALUE = 4 * MULTIPLY  # For each value that either row of a pair lacks.
 QUANTISED_SHARE = 0.3  # Of the cost of a product in float32.
-ENCODE_VALUE = 10
+ENCODE_VALUE = 25  # To read, encode and lay out.
 FIRST_PAIRS = 2**16  # So many are scored before a list of the best pairs gives a bound.
 LOOSENESS = 4  # Each point's own bound starts loose, which lets so many times more pairs pass.
 QUANTISED_ERROR = 0.11  # Of a squared radius, as a share of a row's squared norm.

@@ -74,7 +74,8 @@ class Schedule:
         sizes = {ids.tobytes(): len(ids) for join, _ in counted for ids in join}
         sort = part.pairs > FEW_PARTNERS * sum(sizes.values())
         # One block sorts best, but several are laid out at once.
-        fewest = 1 if sort and (encoder is None or encoder.words < 4096) else 4
+        quick = encoder is None or encoder.words < (4096 if candidates.sorts else 128)
+        fewest = 1 if sort and quick else 4
         groups: dict[tuple[bytes, int | None], list[_PlannedBlock]] = {}
 
         def blocks_of(ids: np.ndarray, cell: int | None) -> list[_PlannedBlock]:

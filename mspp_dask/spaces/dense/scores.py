@@ -8,7 +8,7 @@ from mspp_dask.simd.dots import rough_product, rough_squares
 from mspp_dask.simd.jit import kernel
 from mspp_dask.simd.scalars import add_product, prefetch
 from mspp_dask.simd.vectors import ROUGH_LANES, ROUNDING
-from mspp_dask.spaces.row_kernels import EUCLIDEAN, SPEARMAN, row_normalisation
+from mspp_dask.spaces.row_kernels import COSINE, EUCLIDEAN, SPEARMAN, row_normalisation
 
 Normalisation = tuple[float, float, float]
 
@@ -76,6 +76,33 @@ def _rank_again(ranks: np.ndarray, counts: np.ndarray) -> None:
     for k in range(len(ranks)):
         level = int(2 * ranks[k])
         ranks[k] = (counts[level - 1] + counts[level] + 1) / 2
+
+
+@kernel(inline="always")
+def _first_value(x: np.ndarray) -> float:
+    for value in x:
+        if value == value:
+            return float(value)
+    return 0.0
+
+
+@kernel
+def _score_in_one_pass(x: np.ndarray, y: np.ndarray, centred: bool, min_overlap: int) -> float:
+    """Return the correlation or cosine of the shared values, or NaN if sums would lose digits."""
+    x_shift, y_shift = (_first_value(x), _first_value(y)) if centred else (0.0, 0.0)
+    count = x_sum = y_sum = xx = yy = xy = 0.0
+    for k in range(len(x)):
+        u, v = x[k] - np.float64(x_shift), y[k] - np.float64(y_shift)
+        both = (u == u) & (v == v)
+        u, v = u if both else 0.0, v if both else 0.0
+        count = add_product(count, 1.0 if both else 0.0, 1.0)
+        x_sum, y_sum = add_product(x_sum, u, 1.0), add_product(y_sum, v, 1.0)
+        xy, xx, yy = add_product(xy, u, v), add_product(xx, u, u), add_product(yy, v, v)
+    x_spread, y_spread = count * xx - centred * x_sum**2, count * yy - centred * y_sum**2
+    score = (count * xy - centred * x_sum * y_sum) / np.sqrt(x_spread * y_spread)
+    varied = 32 * x_spread > count * xx and 32 * y_spread > count * yy
+    in_range = min(xx, yy) > 1e-100 and max(xx, yy) < 1e100
+    return score if count >= min_overlap and varied and in_range and abs(score) < 0.99 else np.nan
 
 
 @kernel
@@ -180,6 +207,8 @@ def score_pairs(
             if wide and _surely_below(mine, theirs, of_x, of_y, absolute, -most):
                 continue
             score = _correlation(mine, theirs, of_x, of_y, most < -0.995)
+            if score != score and kind != SPEARMAN:
+                score = _score_in_one_pass(mine, theirs, kind != COSINE, min_overlap)
         if score != score:
             shared = _copy_shared(mine, theirs, x, y)
             if shared >= min_overlap:

@@ -141,8 +141,7 @@ class IncompleteSpace(DenseSpace):
 
     @property
     def score_cost(self) -> float:
-        ranking = 5 * (self.kind == row_kernels.SPEARMAN)
-        return 100 + self.attributes * (1.2 + self.unit + ranking)
+        return 100 + self.attributes * (12 if self.kind == row_kernels.SPEARMAN else 1)
 
     def pilot_rows(self, deep: bool) -> int:
         return PROBES // 4
