@@ -81,6 +81,7 @@ class Points:
         may_hash = method != "exact" and (method != "auto" or self.count > 512)
         shape = self.count, self.space.row_values, self.space.row_bytes
         self.workload = Workload(*shape, executor.threads, executor.client is not None, 0, may_hash)
+        self.space = self.space.fitted(self.count, self._each_block)
 
     @cached_property
     def restrictions(self) -> tuple[Restriction, ...]:
@@ -167,6 +168,14 @@ class Points:
     def release(self) -> None:
         """Free the records that the workers keep."""
         self._records = None
+
+    def _each_block(self, function: Callable[[Any], Any], rows: int | None) -> list[Any]:
+        blocks: list[Delayed] = []
+        for matrix, height in zip(self.matrices, self.heights, strict=True):
+            count = min(matrix.shape[0], rows or matrix.shape[0])
+            blocks += [matrix.rows(k, min(k + height, count)) for k in range(0, count, height)]
+        with self.executor.stage("sample"):
+            return self.executor.compute([task(function, block) for block in blocks])
 
     def _encode(self, encoder: Encoder | None) -> Records:
         executor, keep = self.executor, self.can_keep(encoder)

@@ -36,6 +36,9 @@ READ_VALUE = 0.8  # Nanoseconds to read a value once.
 # pair, and a scorer may save time by returning NaN for pairs beyond it.
 Scorer = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
+# It calls a function on each raw block of every input, or on so many first rows of each.
+EachBlock = Callable[[Callable[[Any], Any], int | None], list[Any]]
+
 
 class RowView(NamedTuple):
     """Prepared points in a worker's memory. The point at position k is `values[rows[k]]`."""
@@ -75,6 +78,10 @@ class Space(ABC):
         """Return the space of these inputs, or None if they are not of this kind."""
         dtypes = (_kernel_dtype(matrix.values.dtype) for matrix in matrices)
         return cls(settings, matrices[0].shape[1], np.result_type(*dtypes))
+
+    def fitted(self, points: int, each_block: EachBlock) -> "Space":
+        """Return a space that holds rows in the same way, and suits the values of these better."""
+        return self
 
     # Scores
 

@@ -37,10 +37,19 @@ def table_of(x, y, metric):
     return both if metric == "dot" else total - 2 * both
 
 
-def expected(x, metric, against=None, absolute=False, top=None, threshold=None, neighbors=None):
+def expected(
+    x,
+    metric,
+    against=None,
+    absolute=False,
+    top=None,
+    threshold=None,
+    neighbors=None,
+    unwanted=False,
+):
     table = table_of(x, x if against is None else against, metric)
     sign = 1 if metric == "hamming" else -1
-    losses = sign * (np.abs(table) if absolute else table)
+    losses = np.where(unwanted, np.nan, sign * (np.abs(table) if absolute else table))
     if against is None:
         losses[np.eye(len(x), dtype=bool) if neighbors else np.tri(len(x), dtype=bool)] = np.nan
     losses[losses > (np.inf if threshold is None else sign * threshold)] = np.nan
@@ -167,19 +176,32 @@ def test_options_that_do_not_fit_are_refused(options, message):
 
 
 @pytest.mark.parametrize(
-    "options", [{"threshold": 4}, {"threshold": 3, "partitions": 3}, {"top": 900}]
+    "options",
+    [{"threshold": 4}, {"threshold": 3, "partitions": 3}, {"threshold": 2, "neighbors": 2}],
+    ids=str,
 )
 def test_pigeonhole_rounds_miss_nothing(monkeypatch, options):
+    monkeypatch.setattr(BitSlices, "estimate", lambda *known: None)  # It wins on so few points.
     x = fingerprints(1300, 60, 0.3)
-    options = options | {"method": "exact"} if "threshold" in options else options
-    if "threshold" in options:
-        monkeypatch.setattr(BitSlices, "estimate", lambda *known: None)
 
-    found = find_pairs(x, metric="hamming", **options)
+    found = find_pairs(x, metric="hamming", method="exact", **options)
 
-    assert "top" in options or found.report.plan["rounds"] > 1
-    question = {key: options[key] for key in ("top", "threshold") if key in options}
+    assert found.report.plan["rounds"] > 1
+    question = {key: options[key] for key in options.keys() - {"partitions"}}
     assert listed(found) == expected(x, "hamming", **question)
+
+
+@pytest.mark.parametrize("metric", CASES)
+@pytest.mark.parametrize("choice", ["within", "across"])
+def test_neighbors_within_a_threshold_and_a_pair_set(metric, choice):
+    x, threshold = CASES[metric]
+    labels = np.arange(len(x)) % 3
+    options = {"threshold": threshold, "neighbors": 3}
+
+    found = find_pairs(x, metric=metric, recall=1, **options, **{choice: labels})
+
+    unwanted = (labels[:, None] == labels) == (choice == "across")
+    assert listed(found) == expected(x, metric, unwanted=unwanted, **options)
 
 
 @pytest.mark.parametrize("method", ["scan", "hash"])
@@ -204,6 +226,26 @@ def test_products_of_any_sign_and_size(options, scale):
     options = {k: v * scale**2 if k == "threshold" else v for k, v in options.items()}
 
     assert listed(find_pairs(x, metric="dot", **options)) == expected(x, "dot", **options)
+
+
+@pytest.mark.parametrize("method", ["exact", "scan", "hash"])
+@pytest.mark.parametrize(
+    "options", [{"top": 300, "absolute": True}, {"threshold": 8e5}, {"neighbors": 2}], ids=str
+)
+def test_products_of_rows_of_about_one_length(options, method):
+    x = vectors(1100, 40)
+    x = np.rint(1000 * x / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), 1))
+
+    found = find_pairs(x, metric="dot", method=method, recall=SURE, **options)
+
+    assert listed(found) == expected(x, "dot", **options)
+
+
+def test_one_long_row_among_rows_of_one_length():
+    x = np.random.default_rng(0).choice([-1.0, 1.0], (1100, 40))
+    x[-1] *= 9
+
+    assert listed(find_pairs(x, metric="dot", top=50)) == expected(x, "dot", top=50)
 
 
 def test_float32_rounding_loses_no_product():

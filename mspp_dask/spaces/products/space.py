@@ -6,16 +6,18 @@ from typing import Any
 import numpy as np
 
 from mspp_dask.execution.blas import one_blas_thread
-from mspp_dask.simd.arrays import read_only
 from mspp_dask.spaces import row_states
-from mspp_dask.spaces.base import RowView, Scorer, Space
+from mspp_dask.spaces.base import EachBlock, RowView, Scorer, Space
 from mspp_dask.spaces.dense.pilot import leading_directions
 from mspp_dask.spaces.pilot import PROBES, Pilot
 from mspp_dask.spaces.products.bound import ProductBound
+from mspp_dask.spaces.products.even import EvenProductSpace, product_scorer
 from mspp_dask.spaces.products.kernels import inner_products
 
 LARGEST = 1e150  # Beyond it a sum of products could overflow.
 DEPTHS = (32, 64)
+EVEN = 0.98  # Rows have about one length if their squared norms are within this ratio.
+FEWEST_EVEN, FIRST_ROWS = 1000, 64
 
 
 @dataclass(frozen=True)
@@ -30,8 +32,29 @@ class ProductPilot(Pilot):
 @dataclass(frozen=True)
 class ProductSpace(Space):
     def scorer(self, left: RowView, right: RowView) -> Scorer:
-        rows = read_only(left.values), read_only(right.values)
-        return lambda a, b, bound: inner_products(*rows, left.rows[a], right.rows[b])
+        return product_scorer(left, right)
+
+    def fitted(self, points: int, each_block: EachBlock) -> Space:
+        """Hand over rows of about one length. The first few rows spare most inputs the pass."""
+        if points < FEWEST_EVEN or not self.attributes:
+            return self
+        for rows in FIRST_ROWS, None:
+            ranges = np.array(each_block(self._squared_norm_range, rows))
+            least, most = float(ranges[:, 0].min()), float(ranges[:, 1].max())
+            if not EVEN * most <= least:
+                return self
+        if not 1e-100 < most < 1e100:
+            return self
+        return EvenProductSpace(self.settings, self.attributes, self.dtype, least, most)
+
+    def _squared_norm_range(self, block: Any) -> tuple[float, float]:
+        """Return the least that is not 0, and the largest, which is NaN if a value is missing."""
+        values = self.prepare(block)
+        rows = np.arange(len(values), dtype=np.int32)
+        squares = inner_products(values, values, rows, rows)
+        zero = squares == 0
+        zero[zero] = ~values[zero].any(axis=1)  # The squares of tiny values are 0 too.
+        return squares[~zero].min(initial=np.inf), squares.max()
 
     @property
     def min_overlap(self) -> int:
