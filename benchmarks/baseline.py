@@ -11,8 +11,10 @@ THREADS = len(os.sched_getaffinity(0))
 
 
 def mapped(x, metric, dtype=np.float32):
-    """Rows whose Euclidean distances rank pairs as `metric` does."""
+    """Rows whose Euclidean distances rank pairs as `metric` does. For dot, the rows as they are."""
     x = np.asarray(x, dtype)
+    if metric == "dot":
+        return x
     if metric != "cosine":
         x = x - x.mean(axis=int(metric == "pearson"), keepdims=True)
     return x if metric == "euclidean" else x / np.sqrt(np.einsum("ij,ij->i", x, x))[:, None]
@@ -20,12 +22,13 @@ def mapped(x, metric, dtype=np.float32):
 
 def _each_band(x, metric, visit):
     """Call `visit(start, tiles)` for each band of rows. `tiles(first)` yields, from that column
-    on, a first column and a tile of minus half the squared distances, without a row's own."""
+    on, a first column and a tile of minus half the squared distances, without a row's own.
+    For dot, a tile holds the products."""
     x = mapped(x, metric)
     left = np.ones((len(x), x.shape[1] + 2), np.float32)
     left[:, 2:] = x
     right = left.copy()
-    left[:, 0] = right[:, 1] = np.einsum("ij,ij->i", x, x) / -2
+    left[:, 0] = right[:, 1] = 0 if metric == "dot" else np.einsum("ij,ij->i", x, x) / -2
 
     def band(start):
         def tiles(first):
@@ -97,13 +100,14 @@ def nearest(x, metric, neighbors):
 
 
 def distances(x, metric, i, j):
-    """In float64, between mapped rows."""
+    """In float64, between mapped rows. For dot, the negated products."""
     parts = [np.empty(0)]
     for start in range(0, len(i), SIDE):
         ends = [x[side[start : start + SIDE]].astype(float) for side in (i, j)]
         if metric != "euclidean":
             ends = [mapped(end, metric, float) for end in ends]
-        parts.append(np.linalg.norm(ends[0] - ends[1], axis=1))
+        products = np.einsum("ij,ij->i", *ends) if metric == "dot" else None
+        parts.append(np.linalg.norm(ends[0] - ends[1], axis=1) if products is None else -products)
     return np.concatenate(parts)
 
 
@@ -112,5 +116,6 @@ def recall(x, metric, found, candidates, top):
 
     Both are rescored in float64, so `candidates` must reach well beyond `top`.
     """
-    edge = np.sort(distances(x, metric, *candidates.T))[top - 1] * (1 + 1e-12) + 1e-12
+    edge = np.sort(distances(x, metric, *candidates.T))[top - 1]
+    edge += 1e-12 * (abs(edge) + 1)
     return np.count_nonzero(distances(x, metric, *found) <= edge) / top
