@@ -45,9 +45,9 @@ def cut_slices(rows: np.ndarray, order: np.ndarray, slices: np.ndarray) -> None:
 
 
 @kernel
-def _list_bits(tile: np.ndarray, rarest: np.ndarray, lists: np.ndarray, sizes: np.ndarray) -> None:
+def _list_bits(tile: np.ndarray, rarest: np.ndarray, lists: np.ndarray) -> None:
     """List, for each point of a tile, where the slices of its set bits start, rarest first."""
-    sizes[:] = 0
+    sizes = np.zeros(TILE, np.int64)
     for k in rarest:
         for leaf in range(LEAVES):
             points = ~tile[k, leaf]
@@ -60,6 +60,21 @@ def _list_bits(tile: np.ndarray, rarest: np.ndarray, lists: np.ndarray, sizes: n
     for r in range(TILE):
         for k in range(sizes[r], sizes[r] + GROUP):
             lists[r, k] = (len(tile) - 1) * MASK_WORDS
+
+
+@kernel
+def _slot_of(
+    a: int, left: np.ndarray, rarest: np.ndarray, lists: np.ndarray, listed: np.ndarray
+) -> int:
+    """Return where the lists of left tile `a` are. If need be, they replace the lowest tile's."""
+    lowest = 0
+    for slot in range(len(listed)):
+        if listed[slot] == a:
+            return slot
+        lowest = slot if listed[slot] < listed[lowest] else lowest
+    _list_bits(left[a], rarest, lists[lowest])
+    listed[lowest] = a
+    return lowest
 
 
 @kernel(inline="always")
@@ -148,6 +163,8 @@ def filter_slices(
     left_ones: np.ndarray,
     right_ones: np.ndarray,
     rarest: np.ndarray,
+    lists: np.ndarray,
+    listed: np.ndarray,
     relative: bool,
     left_limits: np.ndarray,
     right_limits: np.ndarray,
@@ -162,16 +179,17 @@ def filter_slices(
 
     A limit is a Hamming distance, which if `relative` is a share of the set bits of both rows. The
     numbers of those ascend on either side. Here a strip is one left leaf against the right tile.
+    `lists` keeps the output of `_list_bits` for the few left tiles in `listed`, between calls too.
     """
-    width, count, listed = min(left_ones[-1], MOST_LISTED) + GROUP, 0, -1
-    lists, sizes = np.empty((TILE, width), np.uint32), np.zeros(TILE, np.int64)
+    width, count = lists.shape[2], 0
     bits, theirs = lists.reshape(-1), np.zeros((MOST_PLANES, MASK_WORDS), np.int64)
     counters = np.zeros((2, MOST_PLANES, MASK_WORDS), np.int64)
-    # Each row fetches some slices of the next tile, which is too large to arrive on demand.
-    fetched = min(right.shape[1] // TILE, MOST_FETCHED) * MASK_WORDS
     while strip < len(visits) * LEAVES and count < enough:
         a, b = visits[strip // LEAVES, 0], visits[strip // LEAVES, 1]
-        ahead = visits[min(strip // LEAVES + 1, len(visits) - 1), 1] * right[0].size
+        # Each row fetches some slices of the next tile, which is too large to arrive on demand.
+        after = visits[min(strip // LEAVES + 1, len(visits) - 1), 1]
+        fetched = min(right.shape[1] // TILE, MOST_FETCHED) * MASK_WORDS * (after != b)
+        ahead, slot = after * right[0].size, -1
         tile, their_ones = right[b], right_ones[b * TILE : (b + 1) * TILE]
         their_limits = right_limits[b * TILE : (b + 1) * TILE]
         ones, limit, allowed, most, digits = -1, -1.0, -1, -1, 3
@@ -193,12 +211,12 @@ def filter_slices(
                 _start_counters(max(allowed, 0), theirs, digits, counters)
             if max(allowed, most) < 0:
                 continue
-            if listed != a:
-                _list_bits(left[a], rarest, lists, sizes)
-                listed = a
+            if slot < 0:
+                slot = _slot_of(a, left, rarest, lists, listed)
             for k in range(r * fetched, (r + 1) * fetched, MASK_WORDS):
                 prefetch(right, ahead + k)
-            if _count_lacking(tile, bits, r * width, r * width + sizes[r], counters, digits):
+            first = (slot * TILE + r) * width
+            if _count_lacking(tile, bits, first, first + min(ones, MOST_LISTED), counters, digits):
                 for leaf in range(LEAVES):
                     column = b * TILE + leaf * LEAF
                     if not (same and column + LEAF <= row):

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from mspp_dask.methods.bit_slices.kernels import cut_slices, filter_slices
+from mspp_dask.methods.bit_slices.kernels import GROUP, MOST_LISTED, cut_slices, filter_slices
 from mspp_dask.methods.tiles.filters import Block, CandidateFilter, FilterKernel
 from mspp_dask.methods.tiles.kernels import LEAVES, TILE
 from mspp_dask.methods.tiles.schedule import point_bytes
@@ -32,6 +32,11 @@ class SlicedBlock(Block):
     rarest: np.ndarray  # The attributes, with those first that most points lack.
 
 
+def _tiles_at_once(block: SlicedBlock) -> int:
+    """Return how many tiles' lists of set bits fit the cache together."""
+    return int(np.clip(512 // (block.ones[-1] + 1), 1, 8))
+
+
 @dataclass(frozen=True)
 class SliceFilter(CandidateFilter):
     space: BinarySpace
@@ -44,7 +49,16 @@ class SliceFilter(CandidateFilter):
 
     def kernel(self, left: Any, right: Any, space: Space, lower: np.ndarray) -> FilterKernel:
         blocks = left.leaves, right.leaves, left.ones, right.ones, right.rarest
-        return partial(filter_slices, *blocks, self.space.jaccard)
+        shape = _tiles_at_once(left), TILE, min(left.ones[-1], MOST_LISTED) + GROUP
+        lists, listed = np.empty(shape, np.uint32), np.full(shape[0], -1)
+        return partial(filter_slices, *blocks, lists, listed, self.space.jaccard)
+
+    def prune(
+        self, left: Any, right: Block, visits: np.ndarray, limits: list[np.ndarray], space: Space
+    ) -> np.ndarray:
+        """Let a few left tiles take turns at each right tile, while it is in the cache."""
+        ranks = np.cumsum(np.bincount(visits[:, 0]) > 0)[visits[:, 0]] - 1
+        return visits[np.argsort(ranks // _tiles_at_once(left) * right.tiles + visits[:, 1], kind="stable")]
 
     def build(self, pieces: list[Coded], view: RowView, first_tile: int, sort: bool) -> Block:
         ids, ones = self.join(pieces)[0], count_ones(view.values)[view.rows]
