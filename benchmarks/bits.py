@@ -81,7 +81,9 @@ def ours(x, repeats=1, **options):
 
 
 def share_found(pairs, i, j):
-    return np.isin(np.minimum(i, j) << 32 | np.maximum(i, j), pairs.i.astype(int) << 32 | pairs.j).mean()
+    return np.isin(
+        np.minimum(i, j) << 32 | np.maximum(i, j), pairs.i.astype(int) << 32 | pairs.j
+    ).mean()
 
 
 def fingerprints():

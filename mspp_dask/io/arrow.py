@@ -87,7 +87,7 @@ def to_values(
 
     If `width` is given, the batch is one column of vectors of that length. `first_row` and
     `source` say in messages where the batch comes from. With `exact`, integers and decimals that
-    float64 cannot tell apart are refused.
+    float64 cannot tell apart are refused. With a `dtype` of integers, the cells stay as they are.
     """
     wanted, per_row = pa.from_numpy_dtype(dtype), width or 1
 
@@ -100,6 +100,8 @@ def to_values(
 
     if not batch.num_rows:
         return np.empty((0, width or batch.num_columns), dtype)
+    if dtype.kind != "f":
+        return _integers(batch, width, first_row, source)
     if width is None:
         rows = range(batch.num_rows)
         return side_by_side(
@@ -123,6 +125,22 @@ def to_values(
     values = np.full((batch.num_rows, width), np.nan, dtype)
     values[present] = vectors
     return values
+
+
+def _integers(batch: Any, width: int | None, first_row: int, source: str) -> np.ndarray:
+    columns, rows = list(map(plain, batch.columns)), batch.num_rows
+    faulty = np.zeros(rows, bool)
+    if width is not None:
+        lengths, cells = split_vectors(columns[0], source)
+        columns, faulty = [cells], lengths != width
+    for cells in columns if not faulty.any() else ():
+        faulty |= cells.is_null().to_numpy(zero_copy_only=False).reshape(rows, -1).any(axis=1)
+    if faulty.any():
+        raise InputError(
+            f"In {source}, row {first_row + faulty.argmax()} has missing bits, or not as many as "
+            "the other rows. Correct or remove it."
+        )
+    return np.hstack([cells.to_numpy().reshape(rows, -1) for cells in columns])
 
 
 def side_by_side(arrays: Sequence[Any]) -> np.ndarray:

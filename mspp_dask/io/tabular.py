@@ -102,7 +102,7 @@ class Table:
 
     def values(self, roles: Roles, options: ReadSettings) -> Any:
         """Return the values of the matrix: an array, or a source that workers read."""
-        source = TableValues(self, roles, options.missing_words)
+        source = TableValues(self, roles, options)
         if not self.in_memory:
             return source
         if source.shape[0] * source.shape[1] * source.dtype.itemsize <= MOST_IN_MEMORY:
@@ -266,14 +266,16 @@ class Labels(Mapping[str, Any]):
 class TableValues(Source):
     """The numeric columns of a table, or its one column of vectors."""
 
-    def __init__(self, table: Table, roles: Roles, missing_words: Sequence[str]) -> None:
+    def __init__(self, table: Table, roles: Roles, options: ReadSettings) -> None:
         self.table, self.path, self.columns = table, table.source, roles.values
-        self.missing_words = missing_words
+        self.missing_words = options.missing_words
         self.width = self._first_width() if roles.width == 0 else roles.width
         types = {
             getattr(each, "value_type", each) for each in {table.types[k] for k in self.columns}
         }
         self.dtype = np.dtype(np.float32 if types <= _FITS_FLOAT32 else np.float64)
+        if options.packed and len(types) == 1 and pa.types.is_integer(only := types.pop()):
+            self.dtype = np.dtype(str(only))
         self.shape = table.height, self.width or len(self.columns)
         self.chunksize = table.chunk_rows, self.width or 1
         self.sealed = table.sealed_rows, 0

@@ -4,6 +4,7 @@ import gzip
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from mspp_dask import InputError, find_pairs, open_matrix
@@ -67,15 +68,23 @@ def test_chebi(real_data):
     assert {pair[:2] for pair in found if pair[1] < len(keys)} == wanted
 
 
-@pytest.mark.parametrize("name", ["a.npy", "a.parquet", "a.csv"])
+@pytest.mark.parametrize("name", ["a.npy", "a.parquet", "lists.parquet"])
 def test_hashes_of_64_bits_keep_every_bit(tmp_path, name):
     hashes = np.array([2**64 - 1, 2**64 - 2, 2**63 + 1], np.uint64)
     frame = pd.DataFrame({"file": ["a", "b", "c"], "hash": hashes})
     np.save(tmp_path / "a.npy", hashes)
     frame.to_parquet(tmp_path / "a.parquet")
-    frame.to_csv(tmp_path / "a.csv", index=False)
+    frame.assign(hash=list(hashes[:, None].view("u1"))).to_parquet(tmp_path / "lists.parquet")
 
     for data in tmp_path / name, frame:
         found = find_pairs(data, metric="hamming", packed=True)
 
         assert [pair[:3] for pair in found] == [(0, 1, 1), (0, 2, 62), (1, 2, 63)]
+
+
+@pytest.mark.parametrize("cells", [[[1, 2], [3]], [[1, 2], None], [[1, 2], [3, None]], [1, None]])
+def test_packed_rows_of_unequal_length_are_refused(cells):
+    of = pa.list_(pa.uint8()) if cells[0] != 1 else pa.uint64()
+
+    with pytest.raises(InputError, match="row 1 has missing bits"):
+        find_pairs(pa.table({"bits": pa.array(cells, of)}), metric="hamming", packed=True)

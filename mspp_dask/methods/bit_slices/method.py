@@ -58,7 +58,9 @@ class SliceFilter(CandidateFilter):
     ) -> np.ndarray:
         """Let a few left tiles take turns at each right tile, while it is in the cache."""
         ranks = np.cumsum(np.bincount(visits[:, 0]) > 0)[visits[:, 0]] - 1
-        return visits[np.argsort(ranks // _tiles_at_once(left) * right.tiles + visits[:, 1], kind="stable")]
+        return visits[
+            np.argsort(ranks // _tiles_at_once(left) * right.tiles + visits[:, 1], kind="stable")
+        ]
 
     def build(self, pieces: list[Coded], view: RowView, first_tile: int, sort: bool) -> Block:
         ids, ones = self.join(pieces)[0], count_ones(view.values)[view.rows]
