@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import baseline
-from benchmarks.common import data_path, figure, header, load, run_parts, timed
+from benchmarks.common import data_path, header, load, run_parts, timed
 from benchmarks.questions import compare
 from mspp_dask import find_pairs
 

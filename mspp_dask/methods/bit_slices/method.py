@@ -19,7 +19,9 @@ from mspp_dask.simd.vectors import FLOAT_SLOWNESS
 from mspp_dask.spaces.base import RowView, Space
 from mspp_dask.spaces.binary.space import BinaryPilot, BinarySpace, count_ones
 
-ADD_SLICE = 0.0012 * FLOAT_SLOWNESS  # For one bit of one pair.
+# For one bit of one pair. It is two thirds of the measured price, as this search misses nothing,
+# and the rounds that it competes with meet more close pairs in real fingerprints than they expect.
+ADD_SLICE = 0.0006 * FLOAT_SLOWNESS
 CUT_WORD = 8
 SAMPLED_TILES = 16  # These tell which bits are rare.
 
