@@ -19,7 +19,7 @@ from scipy.stats import rankdata
 
 from benchmarks import baseline
 from benchmarks.common import figure, header, row, timed
-from mspp_dask import find_pairs
+from mspp_dask import InputError, find_pairs
 from mspp_dask.execution.executor import active_client
 from mspp_dask.jobs.clusters import local_client
 
@@ -113,6 +113,25 @@ def with_missing(make, share, offsets=0):
     return incomplete
 
 
+def fingerprints(random, points, attributes):
+    """Packed. Families of 20 share most of some 40 bits, of which a few are far commoner."""
+    places = (attributes * random.random((points // 20, 40)) ** 3).astype(int).repeat(20, axis=0)
+    changed = random.random(places.shape) < random.uniform(0, 0.4, (len(places), 1))
+    places[changed] = random.integers(attributes, size=changed.sum())
+    x = np.zeros((len(places), attributes), bool)
+    np.put_along_axis(x, places, True, axis=1)
+    return np.packbits(random.permutation(x), axis=1)
+
+
+def hashes(random, points, attributes):
+    """Packed. One in a hundred is a copy with a twentieth of its bits flipped."""
+    x, copies = random.integers(256, size=(points, attributes // 8), dtype=np.uint8), points // 100
+    x[:copies] = x[-copies:] ^ np.packbits(random.random((copies, attributes)) < 0.05, axis=1)
+    return x
+
+
+JACCARD, HAMMING = ({"metric": metric, "packed": True} for metric in ("jaccard", "hamming"))
+DOT = {"metric": "dot"}
 COSINE, PEARSON = {"metric": "cosine"}, {"metric": "pearson"}
 CASES = [
     (gaussian, 200, 20, {"top": 10}),
@@ -163,6 +182,16 @@ CASES = [
     (with_missing(clustered, 0.02), 10_000, 32, {"neighbors": 5}),
     (with_missing(walks, 0.01), 4_000, 300, {"top": 100, "metric": "spearman"}),
     (with_missing(genotypes, 0.01), 10_000, 500, {"threshold": 0.9, "absolute": True} | PEARSON),
+    (fingerprints, 2_000, 1024, {"top": 100} | JACCARD),
+    (fingerprints, 100_000, 1024, {"threshold": 0.7} | JACCARD),
+    (fingerprints, 30_000, 1024, {"neighbors": 10} | JACCARD),
+    (hashes, 2_000, 64, {"threshold": 4} | HAMMING),
+    (hashes, 1_000_000, 64, {"top": 1000} | HAMMING),
+    (hashes, 200_000, 256, {"threshold": 31} | HAMMING),
+    (hashes, 30_000, 256, {"neighbors": 10} | HAMMING),
+    (embeddings, 2_000, 96, {"top": 100} | DOT),
+    (embeddings, 40_000, 96, {"top": 1000} | DOT),
+    (scaled, 30_000, 96, {"neighbors": 10} | DOT),
 ]
 
 
@@ -223,6 +252,11 @@ def time_peer(
     return "baseline" + ", scaled" * (scale > 1), scale * timed(work, 2 if scale == 1 else 1)[0]
 
 
+def time_peer_on_bits(x, metric, packed, threshold=None, **question):
+    """The baseline's Euclidean search multiplies rows as one by Hamming or Jaccard would."""
+    return time_peer(np.unpackbits(x, axis=1), **question or {"top": 1000})
+
+
 def time_method(x, method, limit, options):
     """Seconds, or infinity as soon as they pass `limit`."""
     deadline = time.perf_counter() + limit
@@ -235,7 +269,7 @@ def time_method(x, method, limit, options):
     with ThreadPoolExecutor(baseline.THREADS) as pool, dask.config.set(pool=pool):
         try:
             return timed(partial(find_pairs, x, method=method, progress=watch, **options))[0]
-        except TimeoutError:
+        except (TimeoutError, InputError):  # Not every method can search by every metric.
             pass
     while (client := active_client()) and any(client.run(busy).values()):
         time.sleep(0.05)
@@ -256,7 +290,7 @@ def compare(name, x, options):
     if forced < auto / 1.2:  # Time both again, lest the machine has changed its pace.
         auto = min(auto, timed(partial(find_pairs, x, **options))[0])
         forced = min(forced, time_method(x, best, auto, options))
-    peer, seconds = time_peer(x, **options)
+    peer, seconds = (time_peer_on_bits if "packed" in options else time_peer)(x, **options)
     rivals = {"forced": forced, "peer": seconds}
     row(
         name,

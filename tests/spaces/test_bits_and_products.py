@@ -4,8 +4,11 @@ import numpy as np
 import pytest
 import scipy.sparse
 
-from mspp_dask import InputError, find_duplicates, find_pairs
+from mspp_dask import InputError, find_duplicates, find_pairs, open_matrix
+from mspp_dask.execution.executor import Executor
 from mspp_dask.methods.bit_slices.method import BitSlices
+from mspp_dask.search.search import Search
+from mspp_dask.settings import SearchSettings
 
 SURE = 1 - 1e-9
 
@@ -276,3 +279,27 @@ def test_dedup_without_a_threshold():
         assert find_duplicates(x, metric=metric).kept_i.tolist() == [0, 1, 0]
     with pytest.raises(InputError, match="Give a threshold"):
         find_duplicates(x, metric="dot")
+
+
+class Saves(list):
+    """Keeps every checkpoint, and gives back the first."""
+
+    save = list.append
+
+    def load(self):
+        return self[0] if self else None
+
+
+@pytest.mark.parametrize(
+    ("metric", "method"),
+    [("jaccard", "exact"), ("jaccard", "hash"), ("hamming", "scan"), ("dot", "exact")],
+)
+def test_a_search_resumes(metric, method):
+    x, saves = CASES[metric][0], Saves()
+    settings = SearchSettings(metric=metric, method=method, top=300, recall=SURE)
+
+    for _ in range(2):
+        found = Search(open_matrix(x), settings, Executor(), checkpoint=saves).collect()
+
+    assert "Resumed after 1" in found.report.summary()
+    assert listed(found) == expected(x, metric, top=300)
