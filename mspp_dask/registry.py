@@ -43,7 +43,7 @@ _FOR_NUMBERS = ("min_overlap", "maf", "log1p", "normalize")
 _JACCARD = Metric("overlap", _BITS, worst=0.0, without=_FOR_NUMBERS)
 METRICS = {
     "euclidean": Metric("distance", _VECTORS, worst=inf, best=0.0),
-    "pearson": Metric("correlation", _VECTORS),
+    "pearson": Metric("correlation", ("spaces.genotypes.space:GenotypeSpace", *_VECTORS)),
     "cosine": Metric("angle", _VECTORS),
     "spearman": Metric("ranks", _DENSE, "ranks"),
     "dot": Metric("product", _PRODUCTS, worst=-inf, best=inf, without=("min_overlap",)),
@@ -74,6 +74,7 @@ class MethodRow(NamedTuple):
 
 # The planner asks for estimates in this order, and the earlier of two equal ones wins.
 METHODS = [
+    MethodRow("exact", "methods.direct.method:Direct", exact=True),
     MethodRow("exact", "methods.exact.method:ExactTiles", exact=True),
     MethodRow("exact", "methods.diagonals.method:Diagonals", exact=True),
     MethodRow("exact", "methods.masked.method:MaskedTiles", exact=True),

@@ -88,7 +88,7 @@ def search_among(
         *against,
         restrictions=restrictions,
         checkpoint=checkpoint,
-        space=space,
+        space=space or points.space.for_subset(settings),
     )
 
 

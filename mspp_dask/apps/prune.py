@@ -122,7 +122,9 @@ def prune_features(call: Call[PruneSettings]) -> Table:
     points, report = open_points(call, matrix)
     if call.settings.min_overlap is None:
         settings = replace(points.settings, min_overlap=_least_overlap(points.space.attributes))
-        points = Points(points.inputs, settings, call.executor)
+        points = Points(
+            points.inputs, settings, call.executor, space=points.space.for_subset(settings)
+        )
     priority = rank_priorities(priorities, matrix, "features", report, call.data)
     usable = check_rows(points, report).usable
     missing, variance, content, rare = points.per_row("encode", _describe, points.space)

@@ -14,7 +14,7 @@ def run(problem: Problem, planner: Planner, checkpoints: Checkpoints) -> State:
     `problem.accumulator`.
     """
     state = checkpoints.load() or planner.start()
-    problem.first_pass(state.plan.encoder if state.plan else None)
+    problem.first_pass(state.plan.encoder if state.plan else None, planner.merges_duplicates)
     checkpoints.restore(problem)
     planner.announce()
     while (state := planner.choose(state)).plan is not None:

@@ -6,7 +6,7 @@ and memory and workers never enter them, so that every run of a search makes the
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -55,6 +55,8 @@ class Method(ABC):
     encoder: Encoder | None = None
     status: str = RUNNING
 
+    merges_duplicates: ClassVar[bool] = True  # If not, the first pass before it hashes no rows.
+
     @classmethod
     @abstractmethod
     def estimate(cls, problem: Problem, outlook: Outlook) -> "Method | None":
@@ -63,6 +65,11 @@ class Method(ABC):
     @abstractmethod
     def step(self, problem: Problem, part: Part) -> Self:
         """Search some pairs, give them to the accumulator, and return the plan as it then is."""
+
+    @classmethod
+    def without_pilot(cls, problem: Problem, part: Part) -> "Method | None":
+        """Offer a plan that is so cheap, by its counts alone, that no pilot need be drawn."""
+        return None
 
     @classmethod
     def probe(cls, problem: Problem, outlook: Outlook, best: "Method") -> "Method | None":

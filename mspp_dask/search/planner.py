@@ -10,7 +10,6 @@ from mspp_dask.errors import InputError
 from mspp_dask.registry import METHODS, MethodRow, load
 from mspp_dask.search.method import DRAFT, FINISHED, RUNNING, Method, Outlook
 from mspp_dask.search.problem import Part, Problem
-from mspp_dask.search.sample import draw_sample, run_pilot
 
 logger = logging.getLogger("mspp_dask")
 
@@ -31,19 +30,22 @@ class State:
 
 
 class Planner:
-    """Making one draws the pilot sample. After that, planning runs no tasks."""
+    """Making one draws the pilot sample, if one is needed. After that, planning runs no tasks."""
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.accumulator = problem, problem.accumulator
-        points, share = problem.points, problem.accumulator.neighbor_share
+        points = problem.points
         self.whole = Part(points.space, points.count, problem.pair_set.new_count)
-        sample = draw_sample(points, problem.pair_set)
-        problem.pilot = run_pilot(points, sample, share, deep=False)
-        if self._gains_from_deep_pilot():
-            problem.pilot = run_pilot(points, sample, share, deep=True)
+        offers = (load(row.plan).without_pilot(problem, self.whole) for row in self._rows(None))
+        self.obvious: Method | None = next(filter(None, offers), None)
+        self.merges_duplicates = not self.obvious or self.obvious.merges_duplicates
+        if not self.obvious and self._gains_from_deep_pilot():
+            problem.pilot = problem.draw_pilot(deep=True)
 
     def draft(self) -> tuple[Method, Method | None]:
         """Return the best plan as the sample shows it, and any probe that would run before it."""
+        if self.obvious:
+            return self.obvious, None
         radius = min(self.accumulator.known_radius, self._provisional_radius(self.whole))
         cache = self.problem.points.code_cache
         outlook = self._outlook(self.whole, radius, encoder=cache.code if cache else None)
@@ -51,6 +53,9 @@ class Planner:
         return best, self._probe(outlook, best) if radius == np.inf else None
 
     def start(self) -> State:
+        if self.obvious:
+            return State(self.obvious)
+        self.accumulator.check_size(self.problem.pilot)
         best, probe = self.draft()
         return State((probe or best).with_status(DRAFT))
 

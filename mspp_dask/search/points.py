@@ -116,6 +116,32 @@ class Points:
             pieces.append(task(_pick_rows, block, _compact(own - own[0]), self.space))
         return task(self.space.stack, pieces)
 
+    def views(self, groups: list[np.ndarray]) -> list[Delayed]:
+        """Like `view` for each group of ids. A block is read once for all the groups."""
+        picks: dict[tuple[int, int], list[tuple[int, Rows]]] = {}
+        for number, ids in enumerate(groups):
+            side = int(np.searchsorted(self.starts, ids[0], "right")) - 1
+            if self._prepared[side] is None:
+                height, count = self.heights[side], self.inputs[side].shape[0]
+                for k, own in _runs(ids - self.starts[side], [*range(0, count, height), count]):
+                    picks.setdefault((side, k), []).append((number, _compact(own - k * height)))
+        pieces: list[list[Delayed]] = [[] for _ in groups]
+        for (side, k), wanted in sorted(picks.items()):
+            block = self.matrices[side].rows(k * self.heights[side], (k + 1) * self.heights[side])
+            picked = task(_pick_each, block, tuple(rows for _, rows in wanted), self.space)
+            for place, (number, _) in enumerate(wanted):
+                pieces[number].append(task(getitem, picked, place))
+        both = zip(pieces, groups, strict=True)
+        return [task(self.space.stack, own) if own else self.view(ids) for own, ids in both]
+
+    def states(self) -> np.ndarray:
+        """Check every row, and return its state."""
+        tasks = []
+        for matrix, height in zip(self.matrices, self.heights, strict=True):
+            starts = range(0, matrix.shape[0], height)
+            tasks += [task(self.space.states, matrix.rows(k, k + height)) for k in starts]
+        return np.concatenate(self.executor.compute(tasks))
+
     def gather(self, ids: np.ndarray) -> Any:
         """Bring the prepared rows of some ascending `ids` of one input to this process."""
         parts = np.array_split(ids, min(len(ids), self.executor.slots))
@@ -281,6 +307,10 @@ def _runs(ids: np.ndarray, edges: list[int]) -> Iterator[tuple[int, np.ndarray]]
 def _pick_rows(block: Any, rows: Rows, space: Space) -> Any:
     whole = isinstance(rows, slice) and rows.stop - rows.start == block.shape[0]
     return space.prepare(block if whole else block[rows])
+
+
+def _pick_each(block: Any, wanted: tuple[Rows, ...], space: Space) -> list[Any]:
+    return [_pick_rows(block, rows, space) for rows in wanted]
 
 
 def _pick_codes(blocks: list[np.ndarray], start: int, rows: Rows, first: int) -> Coded:

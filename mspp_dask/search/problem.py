@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,6 +15,7 @@ from mspp_dask.search.pair_sets.sides import PairSet
 from mspp_dask.search.points import Points
 from mspp_dask.search.recall_budget import RecallBudget
 from mspp_dask.search.row_statistics import RowStatistics, read_row_statistics
+from mspp_dask.search.sample import draw_sample, run_pilot
 from mspp_dask.settings import SearchSettings
 from mspp_dask.spaces.base import Space
 from mspp_dask.spaces.encoders import Encoder
@@ -52,8 +54,7 @@ class Problem:
     excluded: np.ndarray | None = None  # The ids of points that take no part.
     resumable: bool = False  # Whether checkpoints are saved.
     notes: list[str] = field(default_factory=list)  # Sentences for the report.
-    pilot: Pilot = field(init=False)  # The planner sets this, and `first_pass` the rest.
-    rows: RowStatistics = field(init=False)
+    rows: RowStatistics = field(init=False)  # `first_pass` sets these three.
     pair_test: PairTest = field(init=False)
     parts: list[Part] = field(init=False)
     _kept: tuple[str, Encoder | None, Any] | None = field(init=False, default=None)
@@ -62,18 +63,28 @@ class Problem:
     def executor(self) -> Executor:
         return self.points.executor
 
-    def first_pass(self, encoder: Encoder | None) -> None:
+    @cached_property
+    def pilot(self) -> Pilot:
+        """It is drawn when it is first needed. The planner may put a deep one in its place."""
+        return self.draw_pilot(deep=False)
+
+    def draw_pilot(self, deep: bool) -> Pilot:
+        sample = draw_sample(self.points, self.pair_set)
+        return run_pilot(self.points, sample, self.accumulator.neighbor_share, deep)
+
+    def first_pass(self, encoder: Encoder | None, merge: bool = True) -> None:
         """Check and encode every row, and divide the pairs into parts.
 
         The first part has the pairs of complete points, and the second all the others.
+        Duplicates are looked for only if they are to `merge`.
         """
         pair_set, space = self.pair_set, self.points.space
         self.points.check_budget(encoder)
-        self.rows = rows = read_row_statistics(self.points, pair_set, encoder, self.excluded)
+        self.rows = rows = read_row_statistics(self.points, pair_set, encoder, self.excluded, merge)
         self.pair_test = pair_set.test_with(rows.duplicates)
         self.accumulator.begin(rows)
         # Duplicates are merged, so usually no two points that are left have a radius of 0.
-        settled = self.accumulator.radius(1) == 0 and not pair_set.separates_duplicates
+        settled = merge and not pair_set.separates_duplicates and self.accumulator.radius(1) == 0
         complete = [] if settled else pair_set.joins(rows.complete)
         incomplete = pair_set.joins_with(rows.incomplete, rows.complete)
         self.parts = [

@@ -37,22 +37,22 @@ def read_row_statistics(
     pair_set: PairSet | None = None,
     encoder: Encoder | None = None,
     excluded: np.ndarray | None = None,
+    merge: bool = True,
 ) -> RowStatistics:
     """Read every row, and raise an error for the first that cannot be used.
 
-    The same pass encodes the rows with `encoder`. The ids in `excluded` take no part.
+    The same pass encodes the rows with `encoder`. The ids in `excluded` take no part. Unless
+    duplicates are to `merge`, the rows are only checked, which is several times quicker.
     """
     settings, pair_set = points.space.settings, pair_set or AllPairs(points.count)
     if not points.count:
         none = np.empty(0, np.int64)
         return RowStatistics(none, DuplicateGroups.from_labels(none, none), none, none, {})
     with points.executor.stage("encode"):
-        records = points.encode(encoder if points.can_keep(encoder) else None)
-        tasks = [[task(_states, group) for group in records.groups]]
-        hashes = [HASH, RAW_HASH] if settings.distinct else [HASH]
-        tasks += [_find_equal(points, records, columns) for columns in hashes]
-        results = iter(points.executor.compute([each for kind in tasks for each in kind]))
-    states, alike, *equal = (np.concatenate([next(results) for _ in kind]) for kind in tasks)
+        if merge or settings.distinct:
+            states, alike, *equal = _states_and_equals(points, encoder)
+        else:
+            states, alike, equal = points.states(), np.empty((0, 2), np.int64), []
     by_input = np.split(states, points.starts[1:-1])
     _refuse_faults(points, by_input)
 
@@ -81,6 +81,15 @@ def read_row_statistics(
         np.flatnonzero(searched == state).astype(np.int32) for state in (COMPLETE, INCOMPLETE)
     )
     return RowStatistics(states, duplicates, complete, incomplete, left_out)
+
+
+def _states_and_equals(points: Points, encoder: Encoder | None) -> list[np.ndarray]:
+    records = points.encode(encoder if points.can_keep(encoder) else None)
+    tasks = [[task(_states, group) for group in records.groups]]
+    hashes = [HASH, RAW_HASH] if points.settings.distinct else [HASH]
+    tasks += [_find_equal(points, records, columns) for columns in hashes]
+    results = iter(points.executor.compute([each for kind in tasks for each in kind]))
+    return [np.concatenate([next(results) for _ in kind]) for kind in tasks]
 
 
 def _refuse_faults(points: Points, states: list[np.ndarray]) -> None:

@@ -73,7 +73,7 @@ class Search:
         space: Space | None = None,
     ) -> None:
         matrices = [matrix] if against is None else [matrix, against]
-        _check_shapes(matrices, settings)
+        _check_shapes(matrices, settings, space)
         self.points = points = Points(matrices, settings, executor, code_cache, space)
         restrictions = (*points.restrictions, *restrictions)
         pair_set: PairSet = AllPairs(points.count, 0, restrictions)
@@ -174,7 +174,6 @@ class Search:
         problem, report = self.problem, self.report
         with problem.executor.stage("plan"):
             planner = Planner(problem)
-            problem.accumulator.check_size(problem.pilot)
             plan = driver.run(problem, planner, self.checkpoints).main_plan
         self.points.release()
         report.left_out, report.recall_ledger = problem.rows.left_out, problem.budget.ledger
@@ -191,9 +190,9 @@ class Search:
                 )
 
 
-def _check_shapes(matrices: list[Matrix], settings: SearchSettings) -> None:
+def _check_shapes(matrices: list[Matrix], settings: SearchSettings, space: Space | None) -> None:
     first = matrices[0]
-    rows, attributes = first.shape
+    rows, attributes = first.shape[0], space.attributes if space else first.shape[1]
     check_limits(sum(matrix.shape[0] for matrix in matrices), first.stored_width, first.source)
     if rows and not attributes:
         raise InputError(f"The points of {first.source} have no attributes. Give them some.")

@@ -83,6 +83,10 @@ class Space(ABC):
         """Return a space that holds rows in the same way, and suits the values of these better."""
         return self
 
+    def for_subset(self, settings: PointSettings) -> "Space | None":
+        """Return the space for some rows of what `reading` gave, if `of` could not tell it."""
+        return None
+
     # Scores
 
     @abstractmethod
@@ -231,6 +235,10 @@ class Space(ABC):
         if encoder is not None:
             encoder.encode(values, normalisations, records[:, start:])
         return records
+
+    def states(self, block: Any) -> np.ndarray:
+        """Return just the states of a block of raw rows."""
+        return self.encode(block, None)[:, STATE].astype(np.uint8)
 
     def encoding_shortcut(
         self, values: Delayed | None, count: int, encoder: Encoder | None, most_rows: int

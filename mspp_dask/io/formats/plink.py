@@ -22,6 +22,8 @@ def read_plink(path: str, options: ReadSettings) -> Matrix:
     genotypes = _Genotypes(fileset(path)[0])
     with genotypes.open() as bed:
         genotypes.shape = variants, samples = bed.sid_count, bed.iid_count
+        if bed.major != "SNP":
+            genotypes.read_bed = None  # type: ignore[assignment, method-assign]
         records, calls = (variants, samples) if bed.major == "SNP" else (samples, variants)
         if Path(bed.location).stat().st_size != 3 + records * -(-calls // 4):
             raise InputError(
@@ -76,6 +78,12 @@ class _Genotypes(Source):
     def open(self, **counts: int) -> Any:
         path = local_path(self.path, self.token)
         return need("bed_reader", "plink").open_bed(Path(path), num_threads=1, **counts)
+
+    def read_bed(self, start: int, stop: int) -> np.ndarray:
+        """Return some variants as the file has them, with four calls in a byte."""
+        width, path = -(-self.shape[1] // 4), local_path(self.path, self.token)
+        codes = np.fromfile(path, np.uint8, (stop - start) * width, offset=3 + start * width)
+        return codes.reshape(stop - start, width)
 
     def read(self, rows: slice, columns: slice) -> np.ndarray:
         with self.open(sid_count=self.shape[0], iid_count=self.shape[1]) as bed:

@@ -63,7 +63,8 @@ class KeyRange(Restriction):
     table: np.ndarray
     reason: str = ""
 
-    gathers: ClassVar[bool] = True  # Whether sorting by key brings partners together.
+    # Whether sorting by key brings partners together. If so, `last` must rise with the key.
+    gathers: ClassVar[bool] = True
 
     @classmethod
     def of(cls, keys: np.ndarray, first: Any, last: Any, reason: str = "") -> Self:

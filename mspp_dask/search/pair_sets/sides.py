@@ -90,6 +90,21 @@ class PairSet:
         """Give each point of a join a run of the others that holds all its partners."""
         return Spans.of([self.in_key_order(ids) for ids in join], self.ranges)
 
+    @cached_property
+    def spans_are_exact(self) -> bool:
+        """Whether every point in a run of `spans` is a partner, but for the point itself."""
+        plain = all(
+            r.gathers and np.all((r.table[:, FIRST] <= r.keys) | (r.keys < 0)) for r in self.ranges
+        )
+        return plain and len(self.ranges) < 2
+
+    def count_in_runs(self) -> int:
+        """Count the pairs to be searched, with the unwanted ones that their `spans` hold."""
+        if self.spans_are_exact:
+            return self.new_count
+        joins = self.joins(np.arange(self.points))
+        return sum(self.spans(join).pairs for join in joins if count_pairs([join]))
+
     def draw(self, joins: list[Join], count: int, random: np.random.Generator) -> np.ndarray:
         """Return the keys of up to `count` random wanted pairs of some joins, in order."""
         spans = [self.spans(join) for join in self._restricted(joins) if count_pairs([join])]

@@ -85,6 +85,21 @@ class DenseSpace(Space):
         words = salts(self.attributes)
         return row_kernels.describe_rows(values, self.kind, self.min_overlap, words)
 
+    def states(self, block: Any) -> np.ndarray:
+        """A row of ordinary length is complete, so only the others need a closer look."""
+        if self.transforms or block.dtype not in (np.float32, np.float64):
+            return super().states(block)
+        with np.errstate(all="ignore"):
+            squares = np.vecdot(block, block)
+        plain = (squares > 1e-30) & (squares < 1e30)
+        if self.kind == row_kernels.PEARSON:
+            plain &= (block[:, 0] != block[:, -1]) | (block[:, 0] != block[:, self.attributes // 2])
+        states, odd = np.zeros(len(block), np.uint8), np.flatnonzero(~plain)
+        if len(odd):
+            states[odd] = self.describe(self.prepare(block[odd]))[0]
+        self.apply_filters(block, states)
+        return states
+
     @property
     def reasons(self) -> dict[int, str]:
         flat = {row_states.FLAT: "all zero"} if self.kind == row_kernels.COSINE else {}
