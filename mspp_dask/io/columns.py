@@ -86,6 +86,8 @@ def as_text(values: Any) -> np.ndarray:
     if isinstance(values, np.ndarray):
         if values.dtype == object and set(map(type, values.tolist())) <= {str}:
             return values
+        if values.dtype.kind == "U":
+            return values.astype(object)
         values = (values.astype(str) if values.dtype.kind in "mM" else values).tolist()
     text = (item if type(item) is str else _as_text(item) for item in values)
     return np.fromiter(text, object, len(values))

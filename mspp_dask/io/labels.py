@@ -85,6 +85,10 @@ def _distinct(column: Any) -> tuple[np.ndarray, list[str]]:
         values, places = np.unique(column, return_inverse=True)
         values = values + 0.0 if values.dtype.kind == "f" else values  # Turns -0 into 0.
         return places, np.where(values == values, as_text(values), "").tolist()
+    if isinstance(column, np.ndarray):
+        texts = as_text(column).tolist()
+        numbers = {text: k for k, text in enumerate(dict.fromkeys(texts))}
+        return np.fromiter(map(numbers.__getitem__, texts), np.int32, len(texts)), list(numbers)
     from mspp_dask.io.arrow import TextColumn
 
     coded = _to_arrow(column).dictionary_encode(null_encoding="encode")
