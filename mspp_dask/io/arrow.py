@@ -68,9 +68,10 @@ def from_numpy(values: np.ndarray) -> Any:
 
 def from_text(cells: Sequence[str]) -> Any:
     """Copy strings into an Arrow array."""
-    encoded = [cell.encode() for cell in cells]
-    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
+    text, offsets = "".join(cells), np.zeros(len(cells) + 1, np.int64)
+    sizes = map(len, cells if text.isascii() else map(str.encode, cells))
+    np.cumsum(np.fromiter(sizes, np.int64, len(cells)), out=offsets[1:])
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(text.encode())]
     return pa.Array.from_buffers(pa.large_string(), len(cells), buffers)
 
 

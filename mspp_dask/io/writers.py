@@ -19,7 +19,6 @@ from mspp_dask.io.shards import includes
 Batch = Mapping[str, np.ndarray]
 
 PIECE_ROWS = 2**18
-FEW_ROWS = 2**16
 FORMULA = r"^([=+\-@\t\r])"
 
 
@@ -107,7 +106,7 @@ def _to_arrow(column: np.ndarray) -> Any:
     if column.dtype.kind not in "OUST":
         return pa.array(column)
     cells = column.tolist()
-    if len(cells) > FEW_ROWS or set(map(type, cells)) - {str}:
+    if set(map(type, cells)) - {str}:
         return pa.array(cells, pa.string())
     return from_text(cells).cast(pa.string())
 

@@ -32,7 +32,7 @@ def _dense(
     bound: float,
     lower: np.ndarray,
 ) -> Widths:
-    centre, placed = columns.values[columns.rows[0]].astype(np.float64), []
+    centre, placed = columns.values[columns.rows[0]].astype(np.float64), list[np.ndarray]()
     for view, padding in (rows, DOT_ROWS), (columns, PANEL):
         out = np.empty((len(view.rows) + padding, space.attributes), np.float32)
         out[len(view.rows) :] = 0

@@ -59,7 +59,7 @@ def _keep_least(
     return types.void(lower, at, width, widths, column, marks, least, place, lines), generate
 
 
-@kernel
+@kernel(_nrt=False)  # Counting references to the arrays would take most of its time.
 def choose_pairs(
     lower: np.ndarray,
     ranges: np.ndarray,
@@ -74,6 +74,7 @@ def choose_pairs(
     tests: bool,
     least: np.ndarray,
     tightens: bool,
+    marks: np.ndarray,
     out: np.ndarray,
 ) -> int:
     """Write the column, the row and the place in `lower` of each pair to score, and count them.
@@ -81,14 +82,14 @@ def choose_pairs(
     The partners of column c are the rows from its start to its stop, but for row `own + c`, which
     is the same point. If it `tests`, they must pass `test` too. `least[p, -1]` has the limits of
     panel p. If it `tightens`, `least[p]` keeps the least upper bounds of each column, so that no
-    more than the nearest few can pass.
+    more than the nearest few can pass. `marks` is scratch, with a word for each row.
     """
     count, at, lines = 0, 0, least.shape[1]
-    marks = np.empty(len(row_ids), np.int64)
     for panel in range(len(ranges)):
         first, stop, column = ranges[panel, 0], ranges[panel, 1], panel * PANEL
         limits, width = ((panel + 1) * lines - 1) * PANEL, min(PANEL, len(column_ids) - column)
-        marks[first:stop] = 0
+        for row in range(first, stop):
+            marks[row] = 0
         for c in range(width):  # A column's bit is switched on at its start, and off at its stop.
             if starts[column + c] < stops[column + c]:
                 marks[starts[column + c]] ^= 1 << c

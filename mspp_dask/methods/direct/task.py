@@ -26,6 +26,7 @@ class Runs:
     starts: np.ndarray
     stops: np.ndarray
     own: int = NO_ROW  # Row `own + c`, if there is one, is the same point as column c.
+    first: int = 0  # The place of column 0 in the runs that these are a part of.
 
     def part(self, columns: slice, rows: slice) -> "Runs":
         """Keep some columns, and those of some rows that they meet."""
@@ -35,8 +36,8 @@ class Runs:
         starts, stops = (
             np.minimum(np.maximum(ends - low, 0), high - low) for ends in (starts, stops)
         )
-        own = self.own + columns.start - low
-        return Runs(self.columns[columns], self.rows[low:high], starts, stops, own)
+        own, first = self.own + columns.start - low, self.first + columns.start
+        return Runs(self.columns[columns], self.rows[low:high], starts, stops, own, first)
 
     def cut(self, edges: list[int], most_rows: int) -> Iterator["Runs"]:
         """Cut between the columns at `edges`, and then into parts of at most so many rows."""
@@ -89,16 +90,21 @@ def search_runs(
     space, capacity, left, right = job.space, job.capacity, views[0], views[-1]
     places = _places(ids[0], runs.columns), _places(ids[-1], runs.rows)
     runs, score = Runs(*places, runs.starts, runs.stops, runs.own), space.scorer(left, right)
-    lists = NeighborTable(space, capacity or 0, bound) if job.per_point else None
+    # The lists are in the order of the columns, so that a batch works on consecutive ones.
+    lists = NeighborTable(space, capacity or 0, bound[runs.columns]) if job.per_point else None
     best = BestPairs(space, capacity, bound[0])
     most_rows = int(np.clip(BATCH_BYTES // space.row_bytes, 16 * PANEL, BATCH_LINES // 4))
     lower = np.empty((BATCH_LINES + 2 * most_rows + DOT_ROWS) * PANEL, np.float32)
-    out = np.empty((3, len(lower)), np.int32)
+    marks, out = np.empty(2 * most_rows, np.int64), np.empty((3, len(lower)), np.int32)
     for number, part in enumerate(islice(_batches(runs, most_rows), batch, None), batch):
         if capacity is None and best.count >= job.most:
             return best.pairs(), number
         ranges = part.ranges
-        losses = np.array([best.bound]) if lists is None else lists.bound.take(part.columns)
+        losses = (
+            np.array([best.bound])
+            if lists is None
+            else lists.bound[part.first :][: len(part.columns)]
+        )
         rows, columns = (
             RowView(v.values, v.rows[p]) for v, p in [(right, part.rows), (left, part.columns)]
         )
@@ -111,21 +117,21 @@ def search_runs(
         row_ids, column_ids = ids[-1].take(part.rows), ids[0].take(part.columns)
         count = choose_pairs(
             lower, ranges, *widths, row_ids, column_ids, part.starts, part.stops, part.own,
-            job.test, job.tests, least, job.per_point, out,
+            job.test, job.tests, least, job.per_point, marks, out,
         )  # fmt: skip
         c, r, at = out[:, :count]
         if lists is None and capacity and count > 2 * capacity:
             upper = np.nan_to_num(lower[at] + widths[0][r] + widths[1][c], nan=np.inf)
             near = np.flatnonzero(~(lower[at] > np.partition(upper, capacity - 1)[capacity - 1]))
             c, r = c[near], r[near]
-        a, j = part.columns.take(c), row_ids.take(r)
-        scores = score(a, part.rows.take(r), np.array([losses.max()]))
+        j = row_ids.take(r)
+        scores = score(part.columns.take(c), part.rows.take(r), np.array([losses.max()]))
         if lists is not None:
-            lists.add(a, j, scores)
+            lists.add(part.first + c, j, scores)
         else:
             i = column_ids.take(c).astype(np.int64)
             best.add(ScoredPairs(np.minimum(i, j) << 32 | np.maximum(i, j), scores))
-    return best.pairs() if lists is None else lists.pairs(ids[0]), None
+    return best.pairs() if lists is None else lists.pairs(ids[0].take(runs.columns)), None
 
 
 def _places(ids: np.ndarray, some: np.ndarray) -> np.ndarray:
