@@ -170,15 +170,24 @@ def _overlap_rule(points: Points, settings: DedupSettings) -> tuple[np.ndarray, 
 
     A score ignores the values that only one of two rows has, and those would be lost.
     """
-    (present,) = points.per_row("encode", _present)
-    counts = np.bitwise_count(present).sum(axis=1, dtype=np.int64)
+    # Only the attributes that some row lacks are listed, as sparse rows may have very many.
+    lacked = points.reduce("encode", _lacked_attributes, lambda parts: np.unique(np.hstack(parts)))
+    (present,) = points.per_row("encode", _present, lacked)
+    others = points.space.attributes - len(lacked)
+    counts = others + np.bitwise_count(present).sum(axis=1, dtype=np.int64)
     share = 1 if settings.threshold is None else LEAST_SHARED
 
     def accept(i: np.ndarray, j: np.ndarray) -> np.ndarray:
-        return shared_samples(present, i, j) >= share * np.maximum(counts[i], counts[j])
+        return others + shared_samples(present, i, j) >= share * np.maximum(counts[i], counts[j])
 
     return counts, None if settings.min_overlap and settings.threshold is not None else accept
 
 
-def _present(block: np.ndarray) -> tuple[np.ndarray]:
-    return (np.packbits(block == block, axis=1),)
+def _lacked_attributes(block: Any) -> np.ndarray:
+    return np.unique((block != block).nonzero()[1])
+
+
+def _present(block: Any, attributes: np.ndarray) -> tuple[np.ndarray]:
+    values = block[:, attributes]
+    values = values if isinstance(values, np.ndarray) else values.toarray()
+    return (np.packbits(values == values, axis=1),)

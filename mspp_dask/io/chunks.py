@@ -91,6 +91,19 @@ def _file_shape(array: Any) -> tuple[int, ...]:
     return array.shards or array.chunks
 
 
+class CheckedVector:
+    """One of our own arrays with one axis. A slice of it is refused if a chunk is lost."""
+
+    def __init__(self, array: Any, path: str | None) -> None:
+        self.array, self.path = array, path
+
+    def __getitem__(self, span: slice) -> np.ndarray:
+        values = self.array[span]
+        if self.path:
+            check_not_lost(self.array, self.path, span.start, values)
+        return values
+
+
 class Chunks(Sliced):
     """A Zarr array with two axes, at `path`.
 

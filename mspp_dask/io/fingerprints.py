@@ -21,6 +21,7 @@ from mspp_dask.io.inputs import open_matrix
 from mspp_dask.io.matrix import Matrix, read_rows
 from mspp_dask.io.options import ReadSettings
 from mspp_dask.io.sources import Source, cut
+from mspp_dask.io.sparse import canonical, sparse_rows
 from mspp_dask.io.stamps import LocalStamp, RemoteStamp, Snapshot, Stamp
 
 FORMAT_VERSION = 1
@@ -116,7 +117,7 @@ def reads_as_before(old: Fingerprint, new: Fingerprint, matrix: Matrix) -> bool:
     if old["hash"] == new["hash"] and matrix.shape[0] != rows:
         return False
     hashed = was["other_rows"]
-    return hashed is None or hashed == _hash_values(matrix, was["sealed_rows"], rows)
+    return hashed is None or hashed == _hash_values(matrix, was["sealed_rows"], rows, "sparse" in was)
 
 
 def _is_small(snapshot: Snapshot) -> bool:
@@ -170,17 +171,17 @@ def _checksum(path: Path, stamp: LocalStamp) -> int:
 
 
 def _describe(matrix: Matrix) -> dict[str, Any]:
-    rows, width = matrix.shape
+    rows, width, sparse = matrix.shape[0], matrix.stored_width, matrix.is_sparse
     sealed = getattr(matrix.values, "sealed", (0,))[0] * (rows * width > ALWAYS_HASHED)
     hashed = matrix.in_memory or (rows - sealed) * width <= MOST_HASHED
     return {
-        "shape": [rows, width],
+        "shape": list(matrix.shape),
         "dtype": str(matrix.values.dtype),
         "names": _hash_names(matrix, rows),
         "sealed_rows": sealed,
         "sealed_stamp": _stamp(matrix, sealed, {}),
-        "other_rows": _hash_values(matrix, sealed, rows) if hashed else None,
-    }
+        "other_rows": _hash_values(matrix, sealed, rows, sparse) if hashed else None,
+    } | ({"sparse": True} if sparse else {})
 
 
 def _difference(old: Mapping[str, Any], matrix: Matrix, same: Mapping[Stamp, Stamp]) -> str | None:
@@ -196,7 +197,7 @@ def _difference(old: Mapping[str, Any], matrix: Matrix, same: Mapping[Stamp, Sta
         return "its names or labels differ"
     if old["other_rows"] is None or _stamp(matrix, sealed, same) != old["sealed_stamp"]:
         return "files that hold earlier rows were written again"
-    if _hash_values(matrix, sealed, before) != old["other_rows"]:
+    if _hash_values(matrix, sealed, before, "sparse" in old) != old["other_rows"]:
         return "values in earlier rows differ"
     return None
 
@@ -232,7 +233,16 @@ def _hash_names(matrix: Matrix, rows: int) -> str:
     return _hash([points, attributes, matrix.genes, matrix.genotypes])
 
 
-def _hash_values(matrix: Matrix, start: int, stop: int) -> str:
+def _hash_values(matrix: Matrix, start: int, stop: int, sparse: bool) -> str:
+    """Hash some rows. Release 0.2.0 hashed `sparse` ones as dense, and so did not record it."""
+    if sparse:
+        matrix, digests = sparse_rows(matrix), [hashlib.sha256() for _ in range(3)]
+        for rows in cut(slice(start, stop), matrix.height()):
+            block = canonical(read_rows(matrix.values, rows.start, rows.stop))
+            places = (each.astype(np.int64) for each in (np.diff(block.indptr), block.indices))
+            for part, array in zip(digests, (*places, block.data), strict=True):
+                part.update(np.ascontiguousarray(array).data)
+        return _hash([part.hexdigest() for part in digests])
     digest = hashlib.sha256()
     for rows in cut(slice(start, stop), matrix.height()):
         digest.update(np.ascontiguousarray(read_rows(matrix.values, rows.start, rows.stop)).data)

@@ -22,6 +22,7 @@ from mspp_dask.io.matrix import Matrix, check_limits, is_a, read_rows
 from mspp_dask.io.options import MatrixInput, ReadSettings
 from mspp_dask.io.shards import path_of, shown
 from mspp_dask.io.sources import Selected, Sliced, Source, Sparse
+from mspp_dask.io.sparse import sparse_rows
 from mspp_dask.io.staging import Staged
 from mspp_dask.io.stamps import blaming_changes, check_all, snapshots_of
 from mspp_dask.io.values import clean_values
@@ -113,7 +114,7 @@ def stream_matrix(data: Any, options: ReadSettings | None = None) -> Iterator[Ma
                     piece = replace(piece, source=os.fspath(data))
                     yield clean_values(piece, options.missing_numbers)
                 return
-    yield from open_matrix(data, options).parts()
+    yield from sparse_rows(open_matrix(data, options)).parts()
 
 
 def _open(data: Any, options: ReadSettings) -> Matrix:

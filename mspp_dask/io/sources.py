@@ -11,6 +11,7 @@ from mspp_dask.io.files import reading
 
 BLOCK_VALUES = 2**22  # The usual size of a block of rows, which one task reads.
 TILE_VALUES = 4 * BLOCK_VALUES
+CSR_ARRAYS = ("data", "indices", "indptr")
 
 # A rectangle of a matrix: its first row, its first column, and a NumPy or a SciPy sparse array.
 Tile = tuple[int, int, Any]

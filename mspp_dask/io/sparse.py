@@ -31,9 +31,9 @@ def dense_rows(matrix: Matrix) -> Matrix:
 
 
 def canonical(block: Any) -> Any:
-    """Return a sparse or dense block as a CSR array of float64, with the same value everywhere.
+    """Return a sparse or dense block as a CSR array with ascending indices and no stored zeros.
 
-    Its indices ascend within each row, and it stores no zeros. The block itself is not changed.
+    The block itself is not changed, but the two may share memory.
     """
     from scipy.sparse import csr_array
 
@@ -44,5 +44,4 @@ def canonical(block: Any) -> Any:
         values = values.copy()
         values.sum_duplicates()
         values.eliminate_zeros()
-    values.data = np.ascontiguousarray(values.data, np.float64)
     return values

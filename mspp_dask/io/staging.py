@@ -19,6 +19,7 @@ import numpy as np
 
 from mspp_dask.io.files import reading, writing
 from mspp_dask.io.sources import (
+    CSR_ARRAYS,
     TILE_VALUES,
     Mapped,
     Source,
@@ -34,7 +35,6 @@ from mspp_dask.io.sources import (
 
 MOST_BAND_VALUES = 2 * TILE_VALUES  # A larger band is copied.
 PREFIX = "mspp-staged-"
-CSR_ARRAYS = ("data", "indices", "indptr")
 
 
 class _Lease:

@@ -2,6 +2,10 @@
 
 A store is a Zarr 3 group whose attributes say which array holds what. Every chunk is written, even
 an empty one, and ends in a CRC-32C, so that a lost or corrupt chunk is noticed.
+
+Version 1 holds a matrix in the array `values`. Version 2 holds a sparse one in the three arrays of
+the CSR format, with its number of `columns` among the attributes. Only sparse matrices are written
+as version 2, so that earlier releases can read all other stores.
 """
 
 import json
@@ -17,13 +21,15 @@ import zarr
 from mspp_dask.errors import InputError
 from mspp_dask.io.appending import append_arrays
 from mspp_dask.io.atomic import atomic_folder
-from mspp_dask.io.chunks import MARK, check_not_lost, damaged, open_array, zarr_store
+from mspp_dask.io.chunks import MARK, CheckedVector, check_not_lost, damaged, open_array, zarr_store
 from mspp_dask.io.columns import as_text
 from mspp_dask.io.files import Where, absolute, child, locate, writing
 from mspp_dask.io.matrix import Matrix, check_limits
 from mspp_dask.io.objects import from_array
+from mspp_dask.io.sources import CSR_ARRAYS, SparseRows, length, read_csr
+from mspp_dask.io.sparse import canonical, dense_rows, sparse_rows
 
-FORMAT_VERSION = 1
+DENSE_VERSION, FORMAT_VERSION = 1, 2
 
 Arrays = Mapping[str, Any]
 
@@ -37,7 +43,7 @@ def write_store(path: Where, blocks: Any, names: Any = None) -> tuple[int, int]:
         The store. An earlier one is replaced once the new one is complete.
     blocks : array, Matrix, or iterable of them
         The whole matrix, or consecutive blocks of its rows, each with two axes. A `Matrix` brings
-        its own names and labels.
+        its own names and labels. If the first block is sparse, so is the store.
     names : sequence, optional
         One name for each row.
 
@@ -55,11 +61,19 @@ def write_store(path: Where, blocks: Any, names: Any = None) -> tuple[int, int]:
     shape = [0, 0]
 
     def parts() -> Iterator[Arrays]:
-        block = None
-        for block in _as_matrices(blocks):
+        block, stored = None, 0
+        for number, block in enumerate(_as_matrices(blocks)):
             shape[:] = shape[0] + block.shape[0], block.shape[1]
-            check_limits(shape[0], shape[1], str(path))
-            yield {"values": block.values[:]} | _label_arrays(block.names, block.labels, "", about)
+            check_limits(shape[0], block.stored_width, str(path))
+            if block.is_sparse and not number:
+                about.update(version=FORMAT_VERSION, columns=shape[1])
+                yield {"indptr": np.zeros(1, np.int64)}
+            if "columns" in about:
+                values = _csr_arrays(block, about["columns"], stored)
+                stored += len(values["data"])
+            else:
+                values = {"values": dense_rows(block).values[:]}
+            yield values | _label_arrays(block.names, block.labels, "", about)
         if block is None:
             raise InputError(f"There are no blocks to write to {path}. Give at least one.")
         if names is not None:
@@ -76,7 +90,7 @@ def write_store(path: Where, blocks: Any, names: Any = None) -> tuple[int, int]:
 
 def _as_matrices(blocks: Any) -> Iterator[Matrix]:
     if hasattr(blocks, "shape"):
-        yield from (blocks if isinstance(blocks, Matrix) else from_array(blocks)).parts()
+        yield from sparse_rows(blocks if isinstance(blocks, Matrix) else from_array(blocks)).parts()
         return
     for given in blocks:
         if isinstance(given, Matrix):
@@ -86,8 +100,22 @@ def _as_matrices(blocks: Any) -> Iterator[Matrix]:
                 "A block has one axis, so it may be a row or a column. "
                 "Give blocks with two axes, or the whole matrix as one array."
             )
+        elif block.is_sparse:
+            yield from sparse_rows(block).parts()
         else:  # The caller may fill the same buffer again before this one is written.
             yield from (part.with_values(np.array(part.values)) for part in block.parts())
+
+
+def _csr_arrays(block: Matrix, columns: int, stored: int) -> dict[str, np.ndarray]:
+    """Return what a block adds to a CSR matrix that has so many `columns` and `stored` values."""
+    if block.shape[1] != columns:
+        raise InputError("The blocks differ in width. Give blocks that are alike.")
+    values = canonical(sparse_rows(block).values[:])
+    return {
+        "data": values.data.copy(),
+        "indices": values.indices.astype(np.int32 if columns < 2**31 else np.int64),
+        "indptr": values.indptr[1:].astype(np.int64) + stored,
+    }
 
 
 def _label_arrays(names: Any, labels: Arrays, prefix: str, about: dict[str, Any]) -> dict[str, Any]:
@@ -113,7 +141,7 @@ def _write_group(path: str, parts: Iterable[Arrays], about: dict[str, Any]) -> N
     check_replaceable(path, about["kind"])
     with writing(path), atomic_folder(path, "zarr.json") as draft:
         append_arrays(draft, parts)
-        attributes = {MARK: {"version": FORMAT_VERSION, **about}}
+        attributes = {MARK: {"version": DENSE_VERSION, **about}}
         zarr.create_group(zarr_store(draft, read_only=False), attributes=attributes)
 
 
@@ -133,6 +161,17 @@ def check_replaceable(path: str, kind: str) -> None:
     )
 
 
+class _StoredCsr(SparseRows):
+    def __init__(self, arrays: Mapping[str, CheckedVector], columns: int, path: str) -> None:
+        self.arrays, self.path, data = arrays, path, arrays["data"].array
+        self.shape = arrays["indptr"].array.shape[0] - 1, columns
+        self.dtype, self.stored, self.chunksize = data.dtype, data.shape[0], (1, max(1, columns))
+
+    def read_sparse(self, rows: slice, columns: slice) -> Any:
+        values = read_csr(self.arrays, rows, self.shape[1])
+        return values if length(columns) == self.shape[1] else values[:, columns]
+
+
 def read_store(group: Any, path: str | None) -> Matrix:
     """Open the matrix that `write_store` wrote, in this release or an earlier one."""
     about, source = group.attrs[MARK], path or "the Zarr group"
@@ -149,7 +188,11 @@ def read_store(group: Any, path: str | None) -> Matrix:
             raise damaged(source, f"its array {name} is lost")
         return array
 
-    matrix = open_array(member("values"), path and child(path, "values"))
+    if "columns" in about:
+        arrays = {name: CheckedVector(member(name), path and child(path, name)) for name in CSR_ARRAYS}
+        matrix = Matrix(_StoredCsr(arrays, about["columns"], source), source=source)
+    else:
+        matrix = open_array(member("values"), path and child(path, "values"))
 
     @cache
     def column(name: str | None) -> Any:

@@ -7,6 +7,7 @@ import numpy as np
 
 from mspp_dask.apps.base import Call
 from mspp_dask.io.matrix import Matrix, read_rows
+from mspp_dask.io.sparse import canonical, sparse_rows
 from mspp_dask.jobs.preview import Preview
 from mspp_dask.search.result import format_cell
 
@@ -52,10 +53,22 @@ def _histogram(series: dict[str, np.ndarray]) -> dict[str, Any] | None:
     return {"bars": bars, "width": 100 / BINS, "ticks": _ticks(low, high, 5)}
 
 
+def _two_rows(left: Matrix, i: int, right: Matrix, j: int) -> np.ndarray:
+    """Read two points. Of sparse ones, only the attributes that either has are kept."""
+    if not (left.is_sparse and right.is_sparse):
+        return np.concatenate([read_rows(m.values, k, k + 1) for m, k in ((left, i), (right, j))])
+    rows = [canonical(read_rows(sparse_rows(m).values, k, k + 1)) for m, k in ((left, i), (right, j))]
+    columns = np.union1d(rows[0].indices, rows[1].indices)
+    values = np.zeros((2, max(len(columns), 1)))
+    for line, row in zip(values, rows, strict=True):
+        line[np.searchsorted(columns, row.indices)] = row.data
+    return values
+
+
 def _plot(row: dict[str, Any], left: Matrix, right: Matrix) -> dict[str, Any]:
     """The coordinates that draw two points, against each other and along the attributes."""
     i, j = row["i"], row["j"]
-    values = np.concatenate([read_rows(left.values, i, i + 1), read_rows(right.values, j, j + 1)])
+    values = _two_rows(left, i, right, j)
     values = values.astype(float)[:, np.isfinite(values).all(axis=0)]
     spans = [_span(each) for each in values]
     x, y = (_percent(each, *span) for each, span in zip(values, spans, strict=True))

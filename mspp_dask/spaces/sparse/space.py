@@ -96,7 +96,7 @@ class SparseSpace(Space):
         return 16 * self.row_values
 
     def prepare(self, block: Any) -> Any:
-        values = canonical(block)
+        values = _in_float64(block)
         for name in self.transforms:
             values.data = getattr(transforms, name)(values.data)
         return values
@@ -121,11 +121,11 @@ class SparseSpace(Space):
         return states, rows.moments, hashes
 
     def raw_hashes(self, block: Any) -> np.ndarray:
-        rows = self.arrays(canonical(block), kernels.EUCLIDEAN)
+        rows = self.arrays(_in_float64(block), kernels.EUCLIDEAN)
         return kernels.describe_rows(rows, self.attributes, kernels.EUCLIDEAN, 0)[1]
 
     def moments(self, block: Any) -> tuple[np.ndarray, np.ndarray]:
-        values = canonical(block)
+        values = _in_float64(block)
         rows = np.repeat(np.arange(values.shape[0]), np.diff(values.indptr))
         present = values.data == values.data
 
@@ -141,7 +141,7 @@ class SparseSpace(Space):
 
     def apply_filters(self, block: Any, states: np.ndarray) -> None:
         if least := self.settings.min_nonzero:
-            values = canonical(block)
+            values = _in_float64(block)
             counts = np.diff(np.r_[0, np.cumsum(values.data == values.data)][values.indptr])
             states[(counts < least) & (states <= row_states.INCOMPLETE)] = row_states.FEW_NONZERO
 
@@ -157,3 +157,9 @@ class SparseSpace(Space):
     @property
     def score_cost(self) -> float:
         return 40 + SCORE_VALUE * self.row_values
+
+
+def _in_float64(block: Any) -> Any:
+    values = canonical(block)
+    values.data = np.ascontiguousarray(values.data, np.float64)
+    return values
