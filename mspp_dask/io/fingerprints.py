@@ -117,7 +117,9 @@ def reads_as_before(old: Fingerprint, new: Fingerprint, matrix: Matrix) -> bool:
     if old["hash"] == new["hash"] and matrix.shape[0] != rows:
         return False
     hashed = was["other_rows"]
-    return hashed is None or hashed == _hash_values(matrix, was["sealed_rows"], rows, "sparse" in was)
+    return hashed is None or hashed == _hash_values(
+        matrix, was["sealed_rows"], rows, "sparse" in was
+    )
 
 
 def _is_small(snapshot: Snapshot) -> bool:

@@ -7,7 +7,10 @@ from typing import Any
 import numpy as np
 
 from mspp_dask.io.matrix import Matrix
-from mspp_dask.io.sources import BLOCK_VALUES, CsrBlocks
+from mspp_dask.io.sources import BLOCK_VALUES, CsrBlocks, Sparse, cut
+from mspp_dask.io.threads import in_threads
+
+SORTED_VALUES = 2**18  # In a block that one thread sorts.
 
 
 def sparse_rows(matrix: Matrix) -> Matrix:
@@ -28,6 +31,18 @@ def dense_rows(matrix: Matrix) -> Matrix:
     blocks = matrix.blocks(max(1, BLOCK_VALUES // max(1, matrix.shape[1])))
     meta = np.empty((0, 0), values.dtype)
     return matrix.with_values(blocks.map_blocks(methodcaller("toarray"), meta=meta))
+
+
+def with_sorted_indices(matrix: Matrix) -> Matrix:
+    """Replace a SciPy matrix in memory by a canonical copy, if its indices do not ascend."""
+    from scipy.sparse import csr_array, vstack
+
+    values = matrix.values
+    if not isinstance(values, Sparse) or csr_array(values.matrix).has_canonical_format:
+        return matrix
+    spans = cut(slice(0, matrix.shape[0]), 1 + SORTED_VALUES // matrix.stored_width)
+    blocks = map(CsrBlocks(values).__getitem__, spans)
+    return replace(matrix, values=Sparse(vstack(list(in_threads(canonical, blocks)), "csr")))
 
 
 def canonical(block: Any) -> Any:

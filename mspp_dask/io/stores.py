@@ -189,7 +189,9 @@ def read_store(group: Any, path: str | None) -> Matrix:
         return array
 
     if "columns" in about:
-        arrays = {name: CheckedVector(member(name), path and child(path, name)) for name in CSR_ARRAYS}
+        arrays = {
+            name: CheckedVector(member(name), path and child(path, name)) for name in CSR_ARRAYS
+        }
         matrix = Matrix(_StoredCsr(arrays, about["columns"], source), source=source)
     else:
         matrix = open_array(member("values"), path and child(path, "values"))

@@ -57,7 +57,9 @@ def _two_rows(left: Matrix, i: int, right: Matrix, j: int) -> np.ndarray:
     """Read two points. Of sparse ones, only the attributes that either has are kept."""
     if not (left.is_sparse and right.is_sparse):
         return np.concatenate([read_rows(m.values, k, k + 1) for m, k in ((left, i), (right, j))])
-    rows = [canonical(read_rows(sparse_rows(m).values, k, k + 1)) for m, k in ((left, i), (right, j))]
+    rows = [
+        canonical(read_rows(sparse_rows(m).values, k, k + 1)) for m, k in ((left, i), (right, j))
+    ]
     columns = np.union1d(rows[0].indices, rows[1].indices)
     values = np.zeros((2, max(len(columns), 1)))
     for line, row in zip(values, rows, strict=True):

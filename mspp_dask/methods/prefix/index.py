@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,14 +18,22 @@ from mspp_dask.spaces.sparse.scores import scoring_room
 from mspp_dask.spaces.sparse.space import SparseSpace
 
 SLAB = 2**13  # Entries are sorted about this many at a time.
-BITS_PER_ENTRY, MOST_PLANES = 8, 256
+BITS_PER_ENTRY, MOST_PLANES = 16, 256
 LOW_FLOOR = 0.4  # Below it, prefixes are most of a row anyway.
 WHOLE_PAYS = 300  # Entries of candidates for each entry of the index, from which stage 2 may pay.
+
+
+class Members(NamedTuple):
+    """The ascending ids of some points, and their groups. Only points of one group can pair up."""
+
+    ids: np.ndarray
+    groups: np.ndarray
 
 
 @dataclass(frozen=True)
 class Index:
     side: Side
+    hashed: bool  # Whether attributes are hashed into buckets, or are buckets themselves.
     ranks: np.ndarray  # Of each bucket.
     lists: Lists
 
@@ -36,18 +44,20 @@ class Index:
 
 
 def build_index(
-    space: SparseSpace, view: RowView, ids: np.ndarray, bound: float, alone: bool
+    space: SparseSpace, view: RowView, members: Members, bound: float, alone: bool
 ) -> Index:
     """Index rows for queries whose loss is at most `bound`. If `alone`, no others will come."""
     rows = space.arrays(view.values)
-    stored = len(rows.data)
-    counts = np.zeros(min(space.attributes, stored + 1, 2**layout.RANK_BITS), np.int32)
-    layout.count_buckets(rows.indices, space.attributes, counts)
+    (ids, groups), stored = members, len(rows.data)
+    buckets = min(stored + 1, 2**layout.RANK_BITS)
+    hashed = bool(space.attributes > buckets or groups.min() < groups.max())
+    counts = np.zeros(buckets if hashed else space.attributes, np.int32)
+    layout.count_buckets(rows, read_only(groups), hashed, counts)
     # The order only affects speed, so large counts may be coarse, for the sake of a radix sort.
     coarse = np.minimum(counts, 2**15 + (counts >> 7)).clip(max=2**16 - 1).astype(np.uint16)
     ranks = np.empty(len(counts), np.int32)
     ranks[np.argsort(coarse, kind="stable")] = np.arange(len(counts), dtype=np.int32)
-    side = _weigh(space, rows, ids, ranks)
+    side = _weigh(space, rows, members, hashed, ranks)
 
     ranges = side.sizes, rows.moments[:, OFFSET]
     extent = Extent(*(float(end(each)) for each in ranges for end in (np.min, np.max)))
@@ -55,7 +65,8 @@ def build_index(
     if alone or space.kind not in (DOT, PEARSON):  # Their floors depend on the other rows' sizes.
         others = extent if alone else Extent()
         floors = layout.row_floors(space.measure, bound, side.sizes, rows.moments, others)
-    orders = _disjoint_orders(space, rows) if floors.min() == 0 else np.empty((2, 2, 0), np.int32)
+    walked = slice(None if floors.min() == 0 else 0)
+    orders = _disjoint_orders(space, rows.moments[walked], groups[walked])
 
     planes = int(np.clip(_power_of_two(BITS_PER_ENTRY * stored // len(ids)), WORD, MOST_PLANES))
     whole = bool(np.median(floors[:: 1 + len(ids) // 1000]) < LOW_FLOOR)
@@ -64,7 +75,7 @@ def build_index(
         lengths = np.diff(arrays[0]).astype(float)
         if whole := bool(lengths @ lengths > WHOLE_PAYS * len(ids)):
             arrays = _post(side, floors * 0, len(ranks), planes)
-    return Index(side, ranks, Lists(*arrays, planes, whole, extent, *orders))
+    return Index(side, hashed, ranks, Lists(*arrays, planes, whole, extent, *orders))
 
 
 @dataclass(frozen=True)
@@ -77,41 +88,36 @@ class Lookup:
 
 
 def look_up(
-    job: Lookup,
-    index: Index,
-    view: RowView | None,
-    ids: np.ndarray,
-    bounds: np.ndarray,
-    start: int,
+    job: Lookup, index: Index, view: RowView | None, members: Members, bounds: np.ndarray
 ) -> tuple[ScoredPairs, int]:
-    """Find the pairs of the rows `ids`, from position `start` on, and say where to go on from.
+    """Find the pairs of some points, and say for how many of the points that is done.
 
-    `view` has those rows. If it is None, they are a run of the index's own. `bounds` has one value,
-    or one for each row from `start` on.
+    `view` has their rows, or is None if the index has. `bounds` has one value, or one for each.
     """
-    indexed, question = _frozen(index.side), job.question
+    indexed, question, ids = _frozen(index.side), job.question, members.ids
     if view is None:
-        queries, first = indexed, int(np.searchsorted(indexed.ids, ids[0]))
+        queries, positions = indexed, np.searchsorted(indexed.ids, ids)
     else:
-        queries = _frozen(_weigh(job.space, job.space.arrays(view.values), ids, index.ranks))
-        first = 0
+        rows, positions = job.space.arrays(view.values), np.arange(len(ids))
+        queries = _frozen(_weigh(job.space, rows, members, index.hashed, index.ranks))
     count, most = len(indexed.ids), job.most
     if question.capacity and not question.per_point:
         question = question._replace(capacity=min(question.capacity, count * len(ids)))
         size, most = question.capacity, question.capacity + 1
     else:
-        size = min(most, (len(ids) - start - 1) * (question.capacity or count)) + count
+        size = min(most, (len(ids) - 1) * (question.capacity or count)) + count
     found = Found(np.empty(size, np.int64), np.empty(size), np.empty(size), np.zeros(2, np.int64))
-    span = first + start, first + len(ids)
     search = indexed, _frozen(index.lists), _frozen(question), most, _room(queries, indexed), found
-    stop = search_index(queries, *span, read_only(bounds), *search)
+    done = search_index(queries, positions, read_only(bounds), *search)
     kept = found.span[1]
-    return ScoredPairs(found.keys[:kept].copy(), found.scores[:kept].copy()), stop - first
+    return ScoredPairs(found.keys[:kept].copy(), found.scores[:kept].copy()), done
 
 
-def _weigh(space: SparseSpace, rows: Rows, ids: np.ndarray, ranks: np.ndarray) -> Side:
+def _weigh(
+    space: SparseSpace, rows: Rows, members: Members, hashed: bool, ranks: np.ndarray
+) -> Side:
     """Turn rows into weights, with each row's entries rarest first."""
-    zooms, squares, offsets = rows.moments.T
+    (ids, groups), (zooms, squares, offsets) = members, rows.moments.T
     sizes = divisors = np.sqrt(squares) / zooms
     if space.kind == COSINE:
         sizes = np.ones(len(ids))
@@ -121,33 +127,37 @@ def _weigh(space: SparseSpace, rows: Rows, ids: np.ndarray, ranks: np.ndarray) -
     elif space.kind == DOT:
         sizes = divisors = np.full(len(ids), sizes.max())
     entries = np.empty(len(rows.data), np.int64)
-    layout.write_entries(rows, divisors, space.measure, read_only(ranks), entries)
+    buckets = read_only(groups), hashed, read_only(ranks)
+    layout.write_entries(rows, *buckets, divisors, space.kind, entries)
     edges = rows.indptr[np.searchsorted(rows.indptr, np.arange(0, len(entries), SLAB))]
     for start, stop in pairwise([*edges.tolist(), len(entries)]):
         entries[start:stop].view(np.uint64).sort()
-    if len(ranks) < space.attributes:
+    if hashed:
         layout.merge_entries(entries)
-    return Side(ids.astype(np.int32), rows, sizes, entries)
+    return Side(ids.astype(np.int32), groups, rows, sizes, entries)
 
 
 def _post(
     side: Side, floors: np.ndarray, buckets: int, planes: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Return the first four fields of `Lists`."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Return the first five fields of `Lists`."""
     postings = np.empty(len(side.entries), np.int64)
     signatures = np.zeros((len(floors), planes // WORD), np.int64)
-    count = layout.write_postings(side.rows.indptr, side.entries, floors, postings, signatures)
+    by_row = signatures, np.empty(len(floors), np.uint8)
+    count = layout.write_postings(side.rows.indptr, side.entries, floors, postings, *by_row)
     postings.resize(count, refcheck=False)
     postings.view(np.uint64).sort()
-    starts = np.empty(buckets + 1, np.int32)
+    starts, peaks = np.empty(buckets + 1, np.int32), np.empty(count, np.uint8)
     masks = aligned(((count // (LINE * WORD) + 1) * planes * LINE,), np.uint64)
-    layout.lay_out(postings, signatures, starts, masks)
-    return starts, postings, np.append(postings[::WORD], 0), masks
+    layout.lay_out(postings, *by_row, starts, masks, peaks)
+    return starts, postings, np.append(postings[::WORD], 0), masks, peaks
 
 
-def _disjoint_orders(space: SparseSpace, rows: Rows) -> np.ndarray:
-    """Return the `orders` and the `run_ends` of `Lists`. Rows that score alike stay in order."""
-    zooms, squares, offsets = rows.moments.T
+def _disjoint_orders(
+    space: SparseSpace, moments: np.ndarray, groups: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the last three fields of `Lists`. Rows that score alike stay in order."""
+    zooms, squares, offsets = moments.T
     ways: list[tuple[np.ndarray, ...]] = [(offsets,)]
     if space.settings.is_distance:
         ways = [(squares, -zooms)]
@@ -155,11 +165,11 @@ def _disjoint_orders(space: SparseSpace, rows: Rows) -> np.ndarray:
         ways = [(-np.abs(offsets),)] if space.absolute else [(offsets,), (-offsets,)]
     table = np.empty((2, 2, len(offsets)), np.int32)
     for way, keys in enumerate(ways):
-        order = np.lexsort(keys)
-        changes = np.any([np.diff(key[order]) != 0 for key in keys], axis=0)
+        order = np.lexsort((*keys, groups))
+        changes = np.any([np.diff(key[order]) != 0 for key in (*keys, groups)], axis=0)
         ends = np.r_[np.flatnonzero(changes) + 1, len(order)]
         table[0, way:], table[1, way:] = order, np.repeat(ends, np.diff(ends, prepend=0))
-    return table
+    return table[0], table[1], np.sort(groups)
 
 
 def _room(queries: Side, indexed: Side) -> Room:
@@ -167,6 +177,8 @@ def _room(queries: Side, indexed: Side) -> Room:
     longest, usual = scoring.shape[1], len(queries.entries) // len(queries.ids)
     return Room(
         tails=np.empty(longest),
+        totals=np.empty(longest),
+        peaks=np.empty(longest),
         places=np.empty(longest, np.int64),
         shares=np.empty(longest, np.uint8),
         lacking=np.empty(WORD, np.uint8),

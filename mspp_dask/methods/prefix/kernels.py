@@ -17,7 +17,9 @@ import numpy as np
 
 from mspp_dask.methods.prefix.bounds import Extent, least_needed, needed
 from mspp_dask.methods.prefix.layout import (
+    LEAST_WEIGHT,
     LONGEST,
+    PEAK_STEP,
     entry_rank,
     entry_weight,
     place_of,
@@ -45,6 +47,7 @@ class Side(NamedTuple):
     """Rows with their weights. `entries` is laid out as `rows.data` is."""
 
     ids: np.ndarray
+    groups: np.ndarray
     rows: Rows
     sizes: np.ndarray
     entries: np.ndarray
@@ -57,13 +60,15 @@ class Lists(NamedTuple):
     postings: np.ndarray
     firsts: np.ndarray  # The first posting of each word of the masks.
     masks: np.ndarray
+    peaks: np.ndarray  # Of each posting's row.
     planes: int
     whole: bool  # Whether every entry has a posting, as stage 2 needs.
     extent: Extent
     # The rows in the order of stage 3, for a query whose offset is positive and for any other, and
-    # for each place the end of its run of rows that score alike.
+    # for each place the end of its run of rows that score alike, and its group. Groups ascend.
     orders: np.ndarray
     run_ends: np.ndarray
+    groups: np.ndarray
 
 
 class Question(NamedTuple):
@@ -86,8 +91,11 @@ class Found(NamedTuple):
 class Room(NamedTuple):
     """Working space."""
 
-    # For each entry of the query: its squared length from there on, and its terms for the masks.
+    # For each entry of the query: the sum of squares, the sum and the largest of the weights from
+    # there on, and its terms for the masks.
     tails: np.ndarray
+    totals: np.ndarray
+    peaks: np.ndarray
     places: np.ndarray
     shares: np.ndarray
     lacking: np.ndarray
@@ -175,6 +183,7 @@ def _score_candidates(
     measure, indptr, entries = question.measure, indexed.rows.indptr, indexed.entries
     last_slot, cost = len(room.weights) - 1, 0.0
     for c in range(min(count, BATCH)):
+        prefetch(room.met, np.int64(room.candidates[c]))
         prefetch(entries, indptr[np.uint64(room.candidates[c])])
         prefetch(entries, indptr[np.uint64(room.candidates[c] + 1)] - 1)
     for c in range(count):
@@ -234,6 +243,7 @@ def _scan(
     number of candidates and the cost.
     """
     squares, count, cost = room.tails[entry], 0, 0.0
+    total, steepest = room.totals[entry], 1 / room.peaks[min(entry + 1, entry + tested)]
     first = lists.postings[place]
     while place < stop and count < BATCH:
         word = place >> 6
@@ -254,11 +264,14 @@ def _scan(
         while marks:
             lane = lowest_bit(marks)
             marks &= marks - 1
-            posting = lists.postings[np.uint64(word * WORD + lane)]
-            upper = np.sqrt(max(squares - room.lacking[lane] * unit, 0.0)) * posting_level(posting)
-            if upper >= need and place_of(posting) < own:
+            # The weights that the row has add up to at most this, and each meets at most its peak.
+            at, lacked = np.uint64(word * WORD + lane), room.lacking[lane] * unit
+            upper = (total - lacked * steepest) * PEAK_STEP * lists.peaks[at]
+            if upper >= need:
+                posting = lists.postings[at]
+                upper = min(upper, np.sqrt(max(squares - lacked, 0.0)) * posting_level(posting))
                 room.candidates[count], room.uppers[count] = posting_row(posting), upper
-                count += 1
+                count += (upper >= need) & (place_of(posting) < own)
         first = lists.firsts[word + 1]
     return place, count, cost
 
@@ -287,11 +300,13 @@ def _add_up(entries: np.ndarray, lists: Lists, need: float, room: Room) -> int:
 @kernel(_nrt=False)
 def _open_query(entries: np.ndarray, lists: Lists, need: float, room: Room) -> tuple[float, float]:
     """Fill `room` for a query. Returns the unit of its shares, and the length of all its lists."""
-    squares, postings, last_slot = 0.0, 0.0, len(room.weights) - 1
+    squares = total = peak = postings = 0.0
+    last_slot = len(room.weights) - 1
     for k in range(len(entries) - 1, -1, -1):
         rank, weight = entry_rank(entries[k]), np.float64(entry_weight(entries[k]))
-        squares += weight * weight
-        room.tails[k], room.places[k] = squares, (rank & (lists.planes - 1)) * LINE
+        squares, total, peak = squares + weight * weight, total + weight, max(peak, weight)
+        room.tails[k], room.totals[k], room.peaks[k] = squares, total, max(peak, LEAST_WEIGHT)
+        room.places[k] = (rank & (lists.planes - 1)) * LINE
         room.weights[rank & last_slot] = max(room.weights[rank & last_slot], weight)
         postings += lists.starts[rank + 1] - lists.starts[rank]
         prefetch(lists.postings, np.int64(lists.starts[rank]))
@@ -304,8 +319,7 @@ def _open_query(entries: np.ndarray, lists: Lists, need: float, room: Room) -> t
 @kernel(_nrt=False)
 def search_index(
     queries: Side,
-    start: int,
-    stop: int,
+    positions: np.ndarray,
     bounds: np.ndarray,
     indexed: Side,
     lists: Lists,
@@ -314,17 +328,18 @@ def search_index(
     room: Room,
     found: Found,
 ) -> int:
-    """Look up the `queries` from `start` to `stop`, under one bound or one for each of them.
+    """Look up the `queries` at some `positions`, under one bound or one for each of them.
 
-    Stops early once `found` holds `most` pairs, and returns the query to go on from.
+    Stops early once `found` holds `most` pairs, and returns how many queries are done.
     """
     measure, bound = question.measure, bounds[0]
     patience = 0.5  # The share of the cost of stage 2 that stage 1 may take. It follows success.
-    for x in range(start, stop):
+    for done in range(len(positions)):
         if found.span[1] >= most:
-            return x
+            return done
+        x = positions[done]
         if question.per_point:
-            bound, found.span[0] = bounds[x - start], found.span[1]
+            bound, found.span[0] = bounds[done], found.span[1]
         entries = queries.entries[queries.rows.indptr[x] : queries.rows.indptr[x + 1]]
         size, offset = queries.sizes[x], queries.rows.moments[x, OFFSET]
         need = least_needed(measure, bound, size, offset, lists.extent)
@@ -361,7 +376,9 @@ def search_index(
         patience = min(1.2 * patience, 1.0)
 
         way, place = int(offset <= 0), np.int64(0)
-        while not need and place < lists.orders.shape[1]:
+        if not need:
+            place = np.searchsorted(lists.groups, queries.groups[x])
+        while not need and place < len(lists.groups) and lists.groups[place] == queries.groups[x]:
             y = np.int64(lists.orders[way, place])
             score = disjoint_score(queries.rows.moments, x, indexed.rows.moments, y, measure.kind)
             loss = loss_of(score, measure)
@@ -378,4 +395,4 @@ def search_index(
             )
         for each in entries:
             room.weights[entry_rank(each) & (len(room.weights) - 1)] = 0
-    return stop
+    return len(positions)

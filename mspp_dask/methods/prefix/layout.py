@@ -1,7 +1,8 @@
 """How entries and postings are packed into 64-bit words, and the kernels that make them.
 
 Attributes are hashed into *buckets* if there are more of them than stored values. Those of one row
-that share a bucket become one weight of the same length, which can only raise a product. A bucket's
+that share a bucket become one weight of the same length, which can only raise a product. Where only
+rows of one *group* can pair up, the group is hashed in too, so that groups share no lists. A bucket's
 *rank* is its place in the order from rarest to commonest.
 
 An *entry* is `(row, rank, weight)`, and a *posting* is `(rank, level, row, weight)`, where `level`
@@ -24,6 +25,7 @@ LEVEL_BITS, COARSE_BITS = 10, 9  # Of a posting's level and weight: four of expo
 LEAST_EXPONENT = 112  # Of float32, for 2 ** -15. Smaller levels are rounded up to that.
 LEAST_WEIGHT = 1e-15  # Products of weights must not underflow.
 LONGEST = 1.002  # No row of weights is longer, after all rounding.
+PEAK_STEP = 1 / 254  # A row's *peak* is its largest weight, as a byte that counts these.
 
 
 @kernel
@@ -78,28 +80,36 @@ def posting_weight(posting: int) -> np.float32:
 
 
 @kernel
-def _bucket(attribute: int, width: int, buckets: int) -> np.uint64:
-    if width == buckets:
+def _bucket(attribute: int, group: int, hashed: bool, buckets: int) -> np.uint64:
+    if not hashed:
         return np.uint64(attribute)
-    hashed = (np.uint64(attribute) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(32)
-    return (hashed * np.uint64(buckets)) >> np.uint64(32)
+    word = np.uint64(attribute + group * 0x2545F4914F6CDD1D)
+    word = (word ^ word >> np.uint64(29)) * np.uint64(0x9E3779B97F4A7C15)
+    return (word >> np.uint64(32)) * np.uint64(buckets) >> np.uint64(32)
 
 
 @kernel(_nrt=False)
-def count_buckets(indices: np.ndarray, width: int, counts: np.ndarray) -> None:
-    for attribute in indices:
-        counts[_bucket(attribute, width, len(counts))] += 1
+def count_buckets(rows: Rows, groups: np.ndarray, hashed: bool, counts: np.ndarray) -> None:
+    for r in range(len(groups)):
+        for k in range(np.uint64(rows.indptr[r]), np.uint64(rows.indptr[r + 1])):
+            counts[_bucket(rows.indices[k], groups[r], hashed, len(counts))] += 1
 
 
 @kernel(_nrt=False)
 def write_entries(
-    rows: Rows, divisors: np.ndarray, measure: Measure, ranks: np.ndarray, entries: np.ndarray
+    rows: Rows,
+    groups: np.ndarray,
+    hashed: bool,
+    ranks: np.ndarray,
+    divisors: np.ndarray,
+    kind: int,
+    entries: np.ndarray,
 ) -> None:
     """Write an entry for each stored value. A row's weights are its values over its divisor."""
     for r in range(len(divisors)):
         for k in range(np.uint64(rows.indptr[r]), np.uint64(rows.indptr[r + 1])):
-            rank = np.int64(ranks[_bucket(rows.indices[k], measure.width, len(ranks))])
-            weight = (1.0 if measure.kind >= JACCARD else abs(rows.data[k])) / divisors[r]
+            rank = np.int64(ranks[_bucket(rows.indices[k], groups[r], hashed, len(ranks))])
+            weight = (1.0 if kind >= JACCARD else abs(rows.data[k])) / divisors[r]
             code = _float_code(min(max(weight, LEAST_WEIGHT), 1.0), 31 - WEIGHT_BITS)
             entries[k] = (r << RANK_BITS | rank) << WEIGHT_BITS | code
 
@@ -136,46 +146,55 @@ def write_postings(
     floors: np.ndarray,
     postings: np.ndarray,
     signatures: np.ndarray,
+    peaks: np.ndarray,
 ) -> int:
     """Write a posting for each entry whose level can reach its row's floor, and count them.
 
-    Also sets, in each row of `signatures`, the bits of the planes that the row has.
+    For each row, also sets the bits of its planes in `signatures`, and its entry in `peaks`.
     """
     count, last_plane = 0, signatures.shape[1] * WORD - 1
     for r in range(len(floors)):
-        squares, least = 0.0, (floors[r] / LONGEST) ** 2
+        squares, peak, least = 0.0, 0.0, (floors[r] / LONGEST) ** 2
         for k in range(indptr[r + 1] - 1, indptr[r] - 1, -1):
             entry = entries[np.uint64(k)]
             rank, weight = entry_rank(entry), np.float64(entry_weight(entry))
             signatures[r, np.uint64(rank & last_plane) >> np.uint64(6)] |= 1 << (rank & 63)
-            squares += weight * weight
+            squares, peak = squares + weight * weight, max(peak, weight)
             if squares >= least and weight:
                 head = rank << (LEVEL_BITS + ROW_BITS) | posting_place(squares, r)
                 postings[count] = head << COARSE_BITS | _short_code(weight, COARSE_BITS)
                 count += 1
+        peaks[r] = int(peak / PEAK_STEP) + 1
     return count
 
 
 @kernel
 def lay_out(
-    postings: np.ndarray, signatures: np.ndarray, starts: np.ndarray, masks: np.ndarray
+    postings: np.ndarray,
+    signatures: np.ndarray,
+    row_peaks: np.ndarray,
+    starts: np.ndarray,
+    masks: np.ndarray,
+    peaks: np.ndarray,
 ) -> None:
-    """Fill in where the sorted postings of each rank start, and their masks."""
+    """Fill in where the sorted postings of each rank start, and their masks and peaks."""
     rank = 0
     for p in range(len(postings)):
+        peaks[p] = row_peaks[posting_row(postings[p])]
         own = (postings[p] >> (64 - RANK_BITS)) & (2**RANK_BITS - 1)
         while rank <= own:
             starts[rank], rank = p, rank + 1
     starts[rank:] = len(postings)
-    parts, words = signatures.shape[1], np.empty(WORD, np.uint64)
+    parts, words = signatures.shape[1], np.zeros((signatures.shape[1], WORD), np.uint64)
     for word in range((len(postings) + WORD - 1) // WORD):
         start = word_start(word, parts * WORD)
+        for lane in range(min(WORD, len(postings) - word * WORD)):
+            here = word * WORD + lane
+            ahead = posting_row(postings[min(here + WORD, len(postings) - 1)])
+            prefetch(signatures, np.int64(ahead) * parts)
+            for part in range(parts):
+                words[part, lane] = signatures[posting_row(postings[np.uint64(here)]), part]
         for part in range(parts):
-            for lane in range(WORD):
-                here = min(word * WORD + lane, len(postings) - 1)
-                ahead = posting_row(postings[min(here + WORD, len(postings) - 1)])
-                prefetch(signatures, np.int64(ahead) * parts)
-                words[lane] = signatures[posting_row(postings[here]), part]
-            transpose_bits(words)
+            transpose_bits(words[part])
             for plane in range(WORD):
-                masks[start + (part * WORD + plane) * LINE] = words[plane]
+                masks[np.uint64(start + (part * WORD + plane) * LINE)] = words[part, plane]

@@ -7,12 +7,11 @@ so a query reads only a cache line for each of its attributes and 512 postings.
 
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 
 from mspp_dask.simd.jit import intrinsic, kernel
-from mspp_dask.simd.vectors import I1, I8, I64, Vectors
+from mspp_dask.simd.vectors import I1, I8, I32, I64, Vectors
 
 WORD, LINE = 64, 8  # The postings in a word, and the words of a plane that lie together.
 
@@ -23,19 +22,24 @@ def word_start(word: int, planes: int) -> int:
     return (word >> 3) * planes * LINE + (word & 7)
 
 
-@kernel(_nrt=False)
-def transpose_bits(words: np.ndarray) -> None:
-    """Transpose 64 unsigned words of 64 bits, in place."""
-    span, low = 32, np.uint64(0xFFFFFFFF)
-    while span:
-        shift = np.uint64(span)
-        for pair in range(WORD // 2):
-            first = np.uint64(pair + (pair & -span))
-            swapped = ((words[first] >> shift) ^ words[first + shift]) & low
-            words[first] ^= swapped << shift
-            words[first + shift] ^= swapped
-        span >>= 1
-        low ^= low << np.uint64(span)
+@intrinsic
+def transpose_bits(typing: Any, words: Any) -> Any:
+    """Transpose 64 words of 64 bits in place, by swapping ever smaller squares of bits."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        v, b = Vectors(context, builder, signature, args, WORD), builder
+        rows = v.load(v.args[0])
+        for span in (32, 16, 8, 4, 2, 1):
+            low = sum(1 << bit for bit in range(WORD) if not bit & span)
+            own = ir.Constant(rows.type, [~low if k & span else low for k in range(WORD)])
+            first = ir.Constant(ir.VectorType(I1, WORD), [not k & span for k in range(WORD)])
+            partners = ir.Constant(ir.VectorType(I32, WORD), [k ^ span for k in range(WORD)])
+            other, shift = b.shuffle_vector(rows, rows, partners), v.splat(I64(span))
+            moved = b.select(first, b.shl(other, shift), b.lshr(other, shift))
+            rows = b.or_(b.and_(rows, own), b.and_(moved, b.not_(own)))
+        v.store(rows, v.args[0])
+
+    return types.void(words), generate
 
 
 @intrinsic

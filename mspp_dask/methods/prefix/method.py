@@ -12,11 +12,11 @@ import numpy as np
 from dask.delayed import Delayed
 
 from mspp_dask.execution.tasks import shared, task
-from mspp_dask.methods.prefix.index import Lookup, build_index, look_up
+from mspp_dask.methods.prefix.index import Lookup, Members, build_index, look_up
 from mspp_dask.methods.prefix.kernels import Question
 from mspp_dask.methods.prefix.layout import ROW_BITS
 from mspp_dask.search.method import FINISHED, RUNNING, TASK_COST, Method, Outlook, steps_for
-from mspp_dask.search.pair_sets.restrictions import count_pairs
+from mspp_dask.search.pair_sets.restrictions import LAST, count_pairs
 from mspp_dask.search.problem import Part, Problem
 from mspp_dask.spaces.sparse.space import SparseSpace
 
@@ -103,35 +103,52 @@ class PrefixIndex(Method):
             shared(Lookup(space, Question(*asked, own and not accumulator.per_point), most))
             for own in (False, True)
         ]
-        waiting: deque[tuple[Delayed, np.ndarray, bool, int]] = deque()
+        waiting: deque[tuple[Delayed, np.ndarray, bool]] = deque()
         for block, index in indexes:
             for group in [block.ids] * block.own + block.others:
                 edges = (len(group) * k // self.steps for k in (self.done, self.done + 1))
                 ids = group[slice(*edges)]
+                if accumulator.per_point:
+                    ids = ids[accumulator.bound(ids) > -np.inf]
                 cost = self.cost * len(ids) * len(block.ids) / pairs
                 parts = max(ceil(cost / TASK_COST / 4), ceil(8 * len(ids) / size))
                 parts = executor.slots * max(2, ceil(parts / executor.slots))
                 parts = min(parts, ceil(len(ids) * space.row_values / LEAST_TASK_VALUES), len(ids))
                 for start, stop in pairwise(np.linspace(0, len(ids), parts + 1).astype(int)):
-                    waiting.append((index, ids[start:stop], group is block.ids, 0))
+                    waiting.append((index, ids[start:stop], group is block.ids))
         while waiting:
             calls = [waiting.popleft() for _ in range(min(4 * executor.slots, len(waiting)))]
             tasks = []
-            for index, ids, own, start in calls:
+            for index, ids, own in calls:
                 view, bounds = None if own else problem.points.view(ids), accumulator.bound(ids)
-                bounds = bounds[start * accumulator.per_point :].astype(np.float64)
-                tasks.append(task(look_up, jobs[own], index, view, ids, bounds, start))
+                members = _members(problem, ids)
+                tasks.append(task(look_up, jobs[own], index, view, members, bounds.astype(float)))
             if executor.workers > 1:  # Dask would keep all tasks on the worker that has the index.
                 tasks = executor.spread(tasks)
-            for call, (found, stop) in zip(calls, executor.compute(tasks), strict=True):
+            for (index, ids, own), (found, done) in zip(
+                calls, executor.compute(tasks), strict=True
+            ):
                 accumulator.merge(found)
-                if stop < len(call[1]):
-                    waiting.appendleft((*call[:-1], stop))
+                if done < len(ids):
+                    waiting.appendleft((index, ids[done:], own))
+
+
+def _labels(problem: Problem) -> list[np.ndarray]:
+    """Return the keys of the restrictions that pair only points with equal keys."""
+    ranges = problem.pair_set.ranges
+    return [each.keys for each in ranges if np.array_equal(each.keys, each.table[:, LAST])]
+
+
+def _members(problem: Problem, ids: np.ndarray) -> Members:
+    groups = np.zeros(len(ids), np.int64)
+    for keys in _labels(problem):
+        groups = groups * 2**31 + keys[ids]
+    return Members(ids, groups)
 
 
 def _blocks(problem: Problem, part: Part, size: int) -> Iterator[_Block]:
     """Cover the pairs of a part with blocks of at most `size` rows."""
-    per_point, owners = problem.accumulator.per_point, problem.pair_test.left_stop
+    per_point = problem.accumulator.per_point
 
     def cut(ids: np.ndarray) -> list[np.ndarray]:
         return np.array_split(ids, ceil(len(ids) / size))
@@ -147,7 +164,7 @@ def _blocks(problem: Problem, part: Part, size: int) -> Iterator[_Block]:
         # Indexing a row costs more than looking it up, but lists are kept for queries only.
         small, large = sorted(join, key=len)
         for indexed, queries in [(small, large), (large, small)][: 1 + per_point]:
-            if not per_point or queries[0] < owners:
+            if not per_point or problem.accumulator.bound(queries).max() > -np.inf:
                 yield from (_Block(ids, False, [queries]) for ids in cut(indexed))
 
 
@@ -171,6 +188,6 @@ def _build(problem: Problem, space: SparseSpace, blocks: list[_Block]) -> list[D
     for block in blocks:
         queries = np.concatenate([block.ids] * block.own + block.others)
         bound = float(problem.accumulator.bound(queries).max())
-        view = problem.points.view(block.ids)
-        tasks.append(task(build_index, space, view, block.ids, bound, not block.others))
+        view, members = problem.points.view(block.ids), _members(problem, block.ids)
+        tasks.append(task(build_index, space, view, members, bound, not block.others))
     return problem.executor.persist(tasks)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mspp_dask.io.matrix import Matrix
-from mspp_dask.io.sparse import canonical, sparse_rows
+from mspp_dask.io.sparse import canonical, sparse_rows, with_sorted_indices
 from mspp_dask.registry import METRICS
 from mspp_dask.settings import PointSettings
 from mspp_dask.simd.arrays import read_only
@@ -85,7 +85,8 @@ class SparseSpace(Space):
         return score
 
     def reading(self, matrix: Matrix) -> Matrix:
-        return sparse_rows(matrix)
+        # Without a budget to keep to, unsorted indices are sorted once and not in every pass.
+        return sparse_rows(matrix if self.settings.memory else with_sorted_indices(matrix))
 
     @property
     def row_values(self) -> int:
