@@ -63,11 +63,13 @@ class Pilot:
     def from_radii(cls, radii: np.ndarray, neighbor_share: float | None) -> "Pilot":
         """Summarise a table of radii between two samples, with NaN where a pair has no score."""
         known = np.isfinite(radii)
-        squares = np.where(known, radii, radii[known].max(initial=1)) ** 2
+        largest = radii[known].max(initial=0) or 1.0
+        gain = 1.0 if 1e-9 < largest < 1e100 else 1 / largest  # So that squares stay in range.
+        squares = np.where(known, radii * gain, max(largest * gain, 1)) ** 2
         usual = 1.0
         if neighbor_share is not None and squares.size:
             usual = float(np.median(neighbourhoods(squares, neighbor_share)))
-        return cls(squares.size, Distribution.of(squares, 1), usual**0.5)
+        return cls(squares.size, Distribution.of(squares, gain), usual**0.5 / gain)
 
 
 def neighbourhoods(squares: np.ndarray, share: float) -> np.ndarray:

@@ -17,7 +17,7 @@ from mspp_dask.io.formats import text
 from mspp_dask.io.ingest import ingest
 from mspp_dask.io.inputs import open_matrix
 from mspp_dask.io.options import ReadSettings
-from mspp_dask.io.stores import write_store
+from mspp_dask.io.stores import FORMAT_VERSION, write_store
 
 BY_COLUMNS = ReadSettings(points="columns")
 
@@ -86,10 +86,28 @@ def test_a_chunk_lost_after_opening_is_noticed(values, tmp_path, small_chunks):
         matrix.values[:]
 
 
+@pytest.mark.parametrize("points", ["rows", "columns"])
+def test_sparse_input_is_stored_sparse(points, tmp_path, small_chunks):
+    x = scipy.sparse.random_array((300, 2**20), density=3e-6, dtype=np.float32, rng=0).tocsr()
+    scipy.sparse.save_npz(tmp_path / "x.npz", x if points == "rows" else x.T)
+
+    ingest(tmp_path / "x.npz", path := tmp_path / "a.zarr", points=points)
+
+    group, values = zarr.open(path, mode="r"), open_matrix(path).values
+    assert group.attrs["mspp"]["version"] == 2
+    for name in ("data", "indices", "indptr"):
+        assert_array_equal(group[name][:], getattr(x, name))
+    assert values.is_sparse
+    assert_array_equal(values[7:9], x[7:9].toarray())
+    chunk_files(path / "data")[0].unlink()
+    with pytest.raises(InputError, match="damaged"):
+        values[:3]
+
+
 def test_a_later_format_is_refused(values, tmp_path):
     write_store(path := tmp_path / "a.zarr", values)
     metadata = json.loads((path / "zarr.json").read_text())
-    metadata["attributes"]["mspp"]["version"] += 1
+    metadata["attributes"]["mspp"]["version"] = FORMAT_VERSION + 1
     (path / "zarr.json").write_text(json.dumps(metadata))
 
     with pytest.raises(InputError, match="Upgrade"):

@@ -1,5 +1,7 @@
 """Sparse rows give the answer of the same rows held dense, whatever the metric and question."""
 
+import tracemalloc
+from dataclasses import replace
 from functools import cache
 
 import naive
@@ -7,7 +9,21 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from mspp_dask import find_pairs
+from mspp_dask import (
+    InputError,
+    SearchSettings,
+    find_duplicates,
+    find_pairs,
+    ingest,
+    open_matrix,
+    prune_features,
+)
+from mspp_dask.cli.parser import mspp
+from mspp_dask.execution.executor import Executor
+from mspp_dask.methods.prefix.method import PrefixIndex
+from mspp_dask.search.method import FINISHED
+from mspp_dask.search.scored_pairs import ScoredPairs
+from mspp_dask.search.search import Search
 
 WIDTH = 9000
 METRICS = [
@@ -100,3 +116,175 @@ def test_each_question_gives_its_part_of_all_pairs(metric, absolute, length, two
     for k in (2, 50):
         nearest = [(i, j, score) for i in sorted(lists) for _, j, score in sorted(lists[i])[:k]]
         assert list(find_pairs(**options, neighbors=k)) == nearest
+
+
+QUESTIONS = [{"top": 300}, {"threshold": 0.7}, {"neighbors": 3, "threshold": 0.3}]
+
+
+def assert_same(pairs, dense):
+    """Compare with the answer for dense rows, whose scores may be rounded differently."""
+    assert pairs.report.left_out == dense.report.left_out
+    assert sorted(pair[:2] for pair in pairs) == sorted(pair[:2] for pair in dense)
+    np.testing.assert_allclose(pairs.score, dense.score, rtol=1e-11, atol=1e-13)
+
+
+def jittered(count, length=6, width=600):
+    """Rows among which no two pairs tie, unless they share nothing."""
+    x = documents(count, length, width=width)
+    x.sum_duplicates()
+    x.data *= np.random.default_rng(0).uniform(0.8, 1.2, x.nnz)
+    return x[np.diff(x.indptr) > 1]
+
+
+@pytest.mark.parametrize("metric", ["cosine", "jaccard"])
+def test_unsorted_and_repeated_indices_and_stored_zeros_change_nothing(metric):
+    x = rows_for(metric)
+    rows = np.split(np.column_stack([x.indices, x.data]), x.indptr[1:-1])
+    rows = [
+        np.vstack([row * [1, 3], [[5, 0], [7, 1], [7, -1]], row[::-1] * [1, -2]]) for row in rows
+    ]
+    indices, data = np.vstack(rows).T
+    messy = sparse.csr_array((data, indices.astype(int), np.cumsum([0, *map(len, rows)])), x.shape)
+    before = messy.data.copy()
+
+    for memory in (None, "1GB"):
+        pairs = find_pairs(messy, metric=metric, top=500, memory=memory)
+        assert list(pairs) == everything(metric, False, 6, False)[0][:500]
+    assert np.array_equal(messy.data, before)
+
+
+@pytest.mark.parametrize("metric", ["cosine", "pearson", "euclidean"])
+@pytest.mark.parametrize("scale", [1, 1e-200, 1e200])
+def test_missing_and_extreme_values_are_scored_as_in_dense_rows(metric, scale):
+    x = jittered(60)
+    x.data[::37] = np.nan
+    x = sparse.vstack([x, np.full((1, 600), np.nan), np.full((1, 600), 3.0)], "csr")
+    x = sparse.hstack([x, sparse.csr_array((x.shape[0], 599))], "csr")
+    pairs, options = find_pairs(x * scale, metric=metric, top=900), {"metric": metric, "top": 900}
+
+    assert pairs.report.plan == {"index": "prefix"}
+    pairs.score[:] /= scale if metric == "euclidean" else 1
+    if scale == 1:
+        naive.check(pairs, x.toarray(), **options)
+    np.testing.assert_allclose(pairs.score, find_pairs(x, **options).score, atol=1e-13)
+
+
+def test_options_that_prepare_points_act_as_on_dense_rows():
+    x = jittered(80)
+    x = sparse.vstack([x, x[:5], 2 * x[5:9]], "csr")
+    options = {"metric": "cosine", "threshold": 0.6, "log1p": True}
+    options |= {"distinct": True, "min_nonzero": 3}
+
+    assert_same(find_pairs(x, **options), find_pairs(x.toarray(), **options))
+    assert_same(
+        find_pairs(x[:30].toarray(), against=x[30:], **options),
+        find_pairs(x[:30].toarray(), against=x[30:].toarray(), **options),
+    )
+
+
+def test_jaccard_is_exact_on_ratios_and_names_a_negative_row():
+    x = sparse.lil_array((3, WIDTH))
+    x[0, :8], x[1, 1:10], x[2, 20] = 1, 2.5, 1
+    assert list(find_pairs(x.tocsr(), metric="jaccard", threshold=0.7)) == [(0, 1, 0.7)]
+    assert not len(find_pairs(x.tocsr(), metric="jaccard", threshold=np.nextafter(0.7, 1)))
+
+    x[2, 30] = -1
+    named = replace(open_matrix(x.tocsr()), names=np.array(["a", "b", "c"]))
+    with pytest.raises(InputError, match=r"row 2 \(c\).*negative"):
+        find_pairs(named, metric="jaccard")
+
+
+def test_dense_tiles_are_used_where_many_values_are_stored():
+    counts = sparse.random_array((100, 1000), density=0.1, rng=0)
+    assert "components" in find_pairs(counts, metric="pearson").report.plan
+
+
+@pytest.mark.parametrize(
+    "choice",
+    [
+        {"within": np.arange(120) % 7},
+        {"within": np.arange(120) % 40},
+        {"across": np.arange(120) % 3},
+        {"position": np.arange(120), "max_apart": 50},
+        {"only": [3, 50, 77]},
+    ],
+    ids=lambda choice: next(iter(choice)),
+)
+def test_pair_sets_are_honoured(choice):
+    x = jittered(200)[:120]
+    for question in ({"top": 60}, {"neighbors": 4}, {"threshold": 0.2}):
+        options = {"metric": "cosine"} | choice | question
+        assert_same(find_pairs(x, **options), find_pairs(x.toarray(), **options))
+
+
+@cache
+def corpus():
+    return documents(6000, 25, width=2**24)
+
+
+@cache
+def reference(question):
+    return list(find_pairs(corpus(), metric="cosine", **QUESTIONS[question]))
+
+
+@pytest.mark.parametrize("question", range(len(QUESTIONS)))
+def test_stores_budgets_and_clusters_change_nothing(client, tmp_path, question):
+    options = {"metric": "cosine", **QUESTIONS[question]}
+    ingest(corpus(), store := tmp_path / "x.zarr")
+
+    assert list(find_pairs(store, memory="16MB", **options)) == reference(question)
+    assert list(find_pairs(corpus(), client=client, **options)) == reference(question)
+
+
+@pytest.mark.parametrize("question", range(len(QUESTIONS)))
+def test_a_search_resumes_under_another_budget(question):
+    settings = SearchSettings(metric="cosine", **QUESTIONS[question])
+
+    def problem(memory):
+        found = Search(open_matrix(corpus()), settings, Executor(memory=memory)).problem
+        found.first_pass(None)
+        return found
+
+    first, second = problem(16 * 10**6), problem(10**9)
+    plan = PrefixIndex(cost=1, steps=3).step(first, first.parts[0])
+    second.accumulator.restore(first.accumulator.snapshot())
+    while plan.status != FINISHED:
+        plan = plan.step(second, second.parts[0])
+
+    found = ScoredPairs.join(list(second.accumulator.finish()))
+    assert list(zip(found.i, found.j, found.scores, strict=True)) == reference(question)
+
+
+def test_memory_does_not_follow_the_columns(tmp_path):
+    def peak_of(x):
+        sparse.save_npz(path := tmp_path / f"{x.shape[0]}.npz", x)
+        job = ["pairs", path, "--metric", "pearson", "-o", path.with_suffix(".csv")]
+        job += ["--html", path.with_suffix(".html"), "--state", path.with_suffix("")]
+        tracemalloc.reset_peak()
+        mspp.main(list(map(str, job)), standalone_mode=False)
+        return find_duplicates(x, **options), tracemalloc.get_traced_memory()[1]
+
+    x, options = corpus()[:2000], {"metric": "cosine", "threshold": 0.9}
+    peak_of(x[:9])  # This imports and compiles all that is needed.
+    tracemalloc.start()
+    groups, peak = peak_of(x)
+    tracemalloc.stop()
+
+    assert peak < 3 * 2**24  # A single int32 for each column would take more.
+    close = {pair[:2] for pair in find_pairs(x, **options)}
+    dropped = np.flatnonzero(~groups.keep)
+    assert len(dropped) > 100
+    assert {*zip(groups.kept_i[dropped], dropped, strict=True)} <= close
+
+
+def test_applications_agree_with_dense_rows(client):
+    x = jittered(90)
+    x.data[::50] = np.nan
+    for find, data, options in [
+        (find_duplicates, x, {"metric": "cosine", "threshold": 0.8}),
+        (find_duplicates, x, {"metric": "euclidean", "threshold": 2, "chains": True}),
+        (prune_features, x.T, {"threshold": 0.8}),
+    ]:
+        wanted = find(data.toarray(), **options).kept_i
+        assert np.array_equal(find(data, **options).kept_i, wanted)
+        assert np.array_equal(find(data, client=client, **options).kept_i, wanted)

@@ -8,7 +8,17 @@ import numpy as np
 
 from mspp_dask.methods.prefix import layout
 from mspp_dask.methods.prefix.bounds import Extent
-from mspp_dask.methods.prefix.kernels import BATCH, Found, Lists, Question, Room, Side, search_index
+from mspp_dask.methods.prefix.kernels import (
+    BATCH,
+    COLUMN_COST,
+    POSTING_COST,
+    Found,
+    Lists,
+    Question,
+    Room,
+    Side,
+    search_index,
+)
 from mspp_dask.methods.prefix.masks import LINE, WORD
 from mspp_dask.search.scored_pairs import ScoredPairs
 from mspp_dask.simd.arrays import aligned, read_only
@@ -20,7 +30,8 @@ from mspp_dask.spaces.sparse.space import SparseSpace
 SLAB = 2**13  # Entries are sorted about this many at a time.
 BITS_PER_ENTRY, MOST_PLANES = 16, 256
 LOW_FLOOR = 0.4  # Below it, prefixes are most of a row anyway.
-WHOLE_PAYS = 300  # Entries of candidates for each entry of the index, from which stage 2 may pay.
+# Stage 2 may pay for a whole index if rows are this long, and their prefixes meet so many others.
+LONG_ROW, MANY_MEETINGS = 32, 3000
 
 
 class Members(NamedTuple):
@@ -71,11 +82,17 @@ def build_index(
     planes = int(np.clip(_power_of_two(BITS_PER_ENTRY * stored // len(ids)), WORD, MOST_PLANES))
     whole = bool(np.median(floors[:: 1 + len(ids) // 1000]) < LOW_FLOOR)
     arrays = _post(side, floors * (not whole), len(ranks), planes)
-    if not whole and planes == MOST_PLANES:  # Long rows fill their masks, which then reject little.
+    if not whole and stored > LONG_ROW * len(
+        ids
+    ):  # Long rows fill their masks, which then reject little.
         lengths = np.diff(arrays[0]).astype(float)
-        if whole := bool(lengths @ lengths > WHOLE_PAYS * len(ids)):
+        if whole := bool(lengths @ lengths > MANY_MEETINGS * len(ids)):
             arrays = _post(side, floors * 0, len(ranks), planes)
-    return Index(side, hashed, ranks, Lists(*arrays, planes, whole, extent, *orders))
+    # The commonest attributes are added up faster as dense columns.
+    common = np.count_nonzero(counts * POSTING_COST > len(ids) * COLUMN_COST) * whole
+    columns = np.zeros((common, len(ids)), np.uint16)
+    layout.write_columns(rows.indptr, side.entries, len(ranks) - common, columns)
+    return Index(side, hashed, ranks, Lists(*arrays, planes, whole, columns, extent, *orders))
 
 
 @dataclass(frozen=True)

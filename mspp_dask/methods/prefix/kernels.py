@@ -17,6 +17,7 @@ import numpy as np
 
 from mspp_dask.methods.prefix.bounds import Extent, least_needed, needed
 from mspp_dask.methods.prefix.layout import (
+    COLUMN_STEP,
     LEAST_WEIGHT,
     LONGEST,
     PEAK_STEP,
@@ -39,8 +40,10 @@ BATCH = 32  # A scan pauses once it has this many candidates, since they may tig
 FULL_SHARE = 250  # The byte that stands for all the squared weight that a candidate may lack.
 TESTED_SHARE, FEWEST_TESTED, MOST_TESTED = 3 * FULL_SHARE, 8, 64  # Of a query's attributes.
 RUN = 16  # A product of weights is given up, if it can be, after every so many entries.
-# Nanoseconds for an attribute in a word, a candidate, an entry of one, and a posting of stage 2.
-TEST_COST, CANDIDATE_COST, ENTRY_COST, POSTING_COST = 2.0, 20.0, 1.0, 1.5
+# Nanoseconds for an attribute in a word, a candidate and an entry of one; and in stage 2, for a
+# posting, a row of a dense column, and a row whose sum is looked at.
+TEST_COST, CANDIDATE_COST, ENTRY_COST = 2.0, 20.0, 1.0
+POSTING_COST, COLUMN_COST, SUM_COST = 1.2, 0.1, 0.4
 
 
 class Side(NamedTuple):
@@ -63,6 +66,7 @@ class Lists(NamedTuple):
     peaks: np.ndarray  # Of each posting's row.
     planes: int
     whole: bool  # Whether every entry has a posting, as stage 2 needs.
+    columns: np.ndarray  # For that stage, the weights of the last few ranks in every row.
     extent: Extent
     # The rows in the order of stage 3, for a query whose offset is positive and for any other, and
     # for each place the end of its run of rows that score alike, and its group. Groups ascend.
@@ -254,6 +258,7 @@ def _scan(
         if not word & 7 and place + LINE * WORD < stop:
             for k in range(entry + 1, entry + 1 + tested):
                 prefetch(lists.masks, start + lists.planes * LINE + room.places[k])
+        prefetch(lists.peaks, place)
         marks = lacking_at_most(
             lists.masks, start, room.places, room.shares, entry + 1, tested, most, room.lacking
         )
@@ -279,28 +284,40 @@ def _scan(
 @kernel(_nrt=False)
 def _add_up(entries: np.ndarray, lists: Lists, need: float, room: Room) -> int:
     """Add up the products along the lists of `entries`, and list the rows that may reach `need`."""
-    sums, candidates, touched, count = room.sums, room.candidates, np.uint64(0), 0
+    sums, first_column, added = room.sums, len(lists.starts) - 1 - len(lists.columns), 0
     for entry in entries:
         rank, weight = entry_rank(entry), entry_weight(entry)
-        for p in range(np.uint64(lists.starts[rank]), np.uint64(lists.starts[rank + 1])):
-            if weight:
-                row = posting_row(lists.postings[p])
-                candidates[touched] = row
-                touched += np.uint64(sums[row] == 0)
-                sums[row] += weight * posting_weight(lists.postings[p])
-    margin = 1 + 2e-7 * (len(entries) + 1)
-    for c in range(touched):
-        row = np.uint64(candidates[c])
-        upper, sums[row] = sums[row] * margin, 0
-        candidates[np.uint64(count)], room.uppers[np.uint64(count)] = row, upper
-        count += upper >= need
+        added += lists.starts[rank + 1] - lists.starts[rank]
+        if rank >= first_column:
+            column, weight = lists.columns[rank - first_column], weight * np.float32(COLUMN_STEP)
+            for row in range(len(sums)):
+                sums[row] += weight * np.float32(column[row])
+            added += len(sums)
+        else:
+            for posting in lists.postings[lists.starts[rank] : lists.starts[rank + 1]]:
+                sums[posting_row(posting)] += weight * posting_weight(posting)
+    margin, count = 1 + 2e-7 * (len(entries) + 3), 0
+    least = np.float32(max(need / margin * (1 - 1e-6), 1e-36))
+    if added * POSTING_COST > len(sums) * SUM_COST:
+        for row in range(len(sums)):
+            if sums[row] >= least:
+                room.candidates[count], room.uppers[count] = row, sums[row] * margin
+                count += 1
+        sums[:] = 0
+        return count
+    for entry in entries:
+        rank = entry_rank(entry)
+        for posting in lists.postings[lists.starts[rank] : lists.starts[rank + 1]]:
+            total, sums[posting_row(posting)] = sums[posting_row(posting)], 0
+            room.candidates[count], room.uppers[count] = posting_row(posting), total * margin
+            count += total >= least
     return count
 
 
 @kernel(_nrt=False)
 def _open_query(entries: np.ndarray, lists: Lists, need: float, room: Room) -> tuple[float, float]:
-    """Fill `room` for a query. Returns the unit of its shares, and the length of all its lists."""
-    squares = total = peak = postings = 0.0
+    """Fill `room` for a query. Returns the unit of its shares, and the cost of stage 2."""
+    squares = total = peak = cost = 0.0
     last_slot = len(room.weights) - 1
     for k in range(len(entries) - 1, -1, -1):
         rank, weight = entry_rank(entries[k]), np.float64(entry_weight(entries[k]))
@@ -308,12 +325,13 @@ def _open_query(entries: np.ndarray, lists: Lists, need: float, room: Room) -> t
         room.tails[k], room.totals[k], room.peaks[k] = squares, total, max(peak, LEAST_WEIGHT)
         room.places[k] = (rank & (lists.planes - 1)) * LINE
         room.weights[rank & last_slot] = max(room.weights[rank & last_slot], weight)
-        postings += lists.starts[rank + 1] - lists.starts[rank]
+        postings = lists.starts[rank + 1] - lists.starts[rank]
+        cost += min(postings * POSTING_COST, len(room.sums) * COLUMN_COST)
         prefetch(lists.postings, np.int64(lists.starts[rank]))
     unit = max(squares - (need / LONGEST) ** 2, 1e-3 * squares) / FULL_SHARE
     for k in range(len(entries)):
         room.shares[k] = int(min(np.float64(entry_weight(entries[k])) ** 2 / unit, 255.0))
-    return unit, postings
+    return unit, cost + min(cost, len(room.sums) * SUM_COST)
 
 
 @kernel(_nrt=False)
@@ -343,8 +361,8 @@ def search_index(
         entries = queries.entries[queries.rows.indptr[x] : queries.rows.indptr[x + 1]]
         size, offset = queries.sizes[x], queries.rows.moments[x, OFFSET]
         need = least_needed(measure, bound, size, offset, lists.extent)
-        unit, postings = _open_query(entries, lists, need, room)
-        allowed = patience * (POSTING_COST * postings + 1000) if lists.whole else np.inf
+        unit, cost = _open_query(entries, lists, need, room)
+        allowed = patience * (cost + 1000) if lists.whole else np.inf
 
         entry = tested = share = np.int64(0)
         while entry < len(entries) and room.tails[entry] * LONGEST**2 >= need * need:

@@ -2,8 +2,8 @@
 
 Attributes are hashed into *buckets* if there are more of them than stored values. Those of one row
 that share a bucket become one weight of the same length, which can only raise a product. Where only
-rows of one *group* can pair up, the group is hashed in too, so that groups share no lists. A bucket's
-*rank* is its place in the order from rarest to commonest.
+rows of one *group* can pair up, the group is hashed in too, so that groups share no lists. A
+bucket's *rank* is its place in the order from rarest to commonest.
 
 An *entry* is `(row, rank, weight)`, and a *posting* is `(rank, level, row, weight)`, where `level`
 is the length of the row from that entry on, with its bits inverted. Sorting the words therefore
@@ -25,6 +25,7 @@ LEVEL_BITS, COARSE_BITS = 10, 9  # Of a posting's level and weight: four of expo
 LEAST_EXPONENT = 112  # Of float32, for 2 ** -15. Smaller levels are rounded up to that.
 LEAST_WEIGHT = 1e-15  # Products of weights must not underflow.
 LONGEST = 1.002  # No row of weights is longer, after all rounding.
+COLUMN_STEP = 2.0**-15  # The unit of the weights in `write_columns`.
 PEAK_STEP = 1 / 254  # A row's *peak* is its largest weight, as a byte that counts these.
 
 
@@ -198,3 +199,13 @@ def lay_out(
             transpose_bits(words[part])
             for plane in range(WORD):
                 masks[np.uint64(start + (part * WORD + plane) * LINE)] = words[part, plane]
+
+
+@kernel(_nrt=False)
+def write_columns(indptr: np.ndarray, entries: np.ndarray, first: int, columns: np.ndarray) -> None:
+    """Write the weights of the ranks from `first` on as dense `columns`, which start as zeros."""
+    for r in range(len(indptr) - 1):
+        for k in range(indptr[r + 1] - 1, indptr[r] - 1, -1):
+            if entry_rank(entries[k]) < first:
+                break
+            columns[entry_rank(entries[k]) - first, r] = entry_weight(entries[k]) / COLUMN_STEP + 1

@@ -18,10 +18,14 @@ from mspp_dask.methods.prefix.layout import ROW_BITS
 from mspp_dask.search.method import FINISHED, RUNNING, TASK_COST, Method, Outlook, steps_for
 from mspp_dask.search.pair_sets.restrictions import LAST, count_pairs
 from mspp_dask.search.problem import Part, Problem
+from mspp_dask.spaces.sparse.kernels import EUCLIDEAN, JACCARD
+from mspp_dask.spaces.sparse.pilot import SparsePilot
 from mspp_dask.spaces.sparse.space import SparseSpace
 
 INDEX_VALUE = 60  # For a stored value to be indexed and looked up.
-SHARING_PAIR = 1.5  # For a pair that shares an attribute, when no bound helps.
+MEETING, MEETING_VALUE = 0.5, 0.05  # For two prefixes that meet, and for each value of a row.
+ADDED_PRODUCT, ADDED_ROW = 0.8, 0.3  # In adding up all products: for each, and for each pair.
+SCORED_PER_KEPT = 5  # A list sees so many pairs come and go, while its bound falls.
 VALUE_BYTES, ROW_BYTES = 80, 120  # At the peak of building an index, with the rows themselves.
 MOST_BLOCK_VALUES = 2**27
 LEAST_TASK_VALUES = 2**14
@@ -50,16 +54,21 @@ class PrefixIndex(Method):
 
     @classmethod
     def estimate(cls, problem: Problem, outlook: Outlook) -> Method | None:
-        part, space, shares = outlook.part, outlook.part.space, problem.pilot.distribution
+        part, space, pair_set = outlook.part, outlook.part.space, problem.pair_set
         if not isinstance(space, SparseSpace) or part.must_be_exact:
             return None
-        # The work falls steeply as the answer's radius falls below that of unrelated rows.
-        unrelated = shares.quantile(0.5)
-        looseness = min(outlook.radius / unrelated, 1.0) ** (8 if space.settings.is_distance else 4)
-        sharing = min(space.mean_stored**2 / min(space.attributes, 2000), space.mean_stored / 4)
-        cost: float = part.points * space.row_values * INDEX_VALUE
-        cost += part.pairs * SHARING_PAIR * sharing * looseness
-        cost += part.pairs * shares.share(outlook.radius) * space.score_cost
+        pilot, accumulator = problem.pilot, problem.accumulator
+        assert isinstance(pilot, SparsePilot)
+        # Only restrictions to equal labels save work here.
+        pairs = part.pairs / (max(pair_set.share, 1e-9) if not _labels(problem) else 1)
+        least = _least_product(space, pilot, outlook.radius)
+        scanning = pilot.shared(least) * (MEETING + MEETING_VALUE * space.row_values)
+        adding_up = pilot.shared(0) * ADDED_PRODUCT + ADDED_ROW
+        found = pairs * pilot.distribution.share(outlook.radius)
+        if accumulator.capacity:
+            found = min(found, SCORED_PER_KEPT * accumulator.most_pairs)
+        cost = part.points * space.row_values * INDEX_VALUE + found * space.score_cost
+        cost += pairs * min(scanning * (1 + accumulator.per_point), adding_up)
         return cls(cost=cost, steps=steps_for(cost))
 
     def describe(self) -> dict[str, Any]:
@@ -111,7 +120,7 @@ class PrefixIndex(Method):
                 if accumulator.per_point:
                     ids = ids[accumulator.bound(ids) > -np.inf]
                 cost = self.cost * len(ids) * len(block.ids) / pairs
-                parts = max(ceil(cost / TASK_COST / 4), ceil(8 * len(ids) / size))
+                parts = max(ceil(4 * cost / TASK_COST), ceil(8 * len(ids) / size))
                 parts = executor.slots * max(2, ceil(parts / executor.slots))
                 parts = min(parts, ceil(len(ids) * space.row_values / LEAST_TASK_VALUES), len(ids))
                 for start, stop in pairwise(np.linspace(0, len(ids), parts + 1).astype(int)):
@@ -131,6 +140,17 @@ class PrefixIndex(Method):
                 accumulator.merge(found)
                 if done < len(ids):
                     waiting.appendleft((index, ids[done:], own))
+
+
+def _least_product(space: SparseSpace, pilot: SparsePilot, radius: float) -> float:
+    """Guess the cosine that a pair needs to be within `radius`. A random pair has almost none."""
+    if not space.has_perfect_score:
+        return 0.3
+    # As a share of a random pair's, each radius is about 1 - cosine, or the root of that.
+    share = min(radius / pilot.distribution.quantile(0.5), 1.0)
+    if space.kind == JACCARD:
+        return 2 * (1 - share) / (2 - share)
+    return 1 - share ** (2 if space.kind == EUCLIDEAN else 1)
 
 
 def _labels(problem: Problem) -> list[np.ndarray]:

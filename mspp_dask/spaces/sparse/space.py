@@ -13,8 +13,10 @@ from mspp_dask.settings import PointSettings
 from mspp_dask.simd.arrays import read_only
 from mspp_dask.spaces import row_states, transforms
 from mspp_dask.spaces.base import RowView, Scorer, Space
+from mspp_dask.spaces.pilot import PROBES, Pilot
 from mspp_dask.spaces.sparse import kernels
 from mspp_dask.spaces.sparse.kernels import Rows
+from mspp_dask.spaces.sparse.pilot import SparsePilot, count_meetings
 from mspp_dask.spaces.sparse.scores import Measure, score_pairs, scoring_room
 
 KINDS = {
@@ -28,6 +30,7 @@ KINDS = {
 # Rows are searched as dense ones if they are this narrow, or if this share of values is stored.
 NARROW, DENSE_SHARE = 256, 1 / 40
 READ_VALUE, SCORE_VALUE = 30, 6  # Nanoseconds for a stored value.
+PILOT_VALUES, SCORED_ROWS = 2**14, 64  # On either side of the pilot.
 
 
 @dataclass(frozen=True)
@@ -158,6 +161,24 @@ class SparseSpace(Space):
     @property
     def score_cost(self) -> float:
         return 40 + SCORE_VALUE * self.row_values
+
+    def pilot_rows(self, deep: bool) -> int:
+        return int(np.clip(PILOT_VALUES // self.row_values, SCORED_ROWS, PROBES))
+
+    def pilot(
+        self,
+        samples: list[RowView],
+        points: int,
+        neighbor_share: float | None,
+        two_sets: bool,
+        deep: bool,
+    ) -> Pilot:
+        few = [
+            view._replace(rows=view.rows[:: 1 + len(view.rows) // SCORED_ROWS]) for view in samples
+        ]
+        scored = super().pilot(few, points, neighbor_share, two_sets, deep)
+        meetings = count_meetings(samples[0].values, samples[1].values, self.kind < kernels.JACCARD)
+        return SparsePilot(**vars(scored), meetings=meetings)
 
 
 def _in_float64(block: Any) -> Any:
