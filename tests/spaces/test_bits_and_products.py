@@ -198,7 +198,7 @@ def test_pigeonhole_rounds_miss_nothing(monkeypatch, options):
 @pytest.mark.parametrize("choice", ["within", "across"])
 def test_neighbors_within_a_threshold_and_a_pair_set(metric, choice):
     x, threshold = CASES[metric]
-    labels = np.arange(len(x)) % 3
+    labels = np.arange(len(x)) % (3 if choice == "across" else 30)
     options = {"threshold": threshold, "neighbors": 3}
 
     found = find_pairs(x, metric=metric, recall=1, **options, **{choice: labels})

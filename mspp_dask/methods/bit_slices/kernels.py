@@ -178,7 +178,7 @@ def filter_slices(
     """Pass the pairs that may be within the limit of either point.
 
     A limit is a Hamming distance, which if `relative` is a share of the set bits of both rows. The
-    numbers of those ascend on either side. Here a strip is one left leaf against the right tile.
+    numbers of those ascend within each tile. Here a strip is one left leaf against the right tile.
     `lists` keeps the output of `_list_bits` for the few left tiles in `listed`, between calls too.
     """
     width, count = lists.shape[2], 0

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from mspp_dask.methods.bit_slices.kernels import GROUP, MOST_LISTED, cut_slices, filter_slices
-from mspp_dask.methods.tiles.filters import Block, CandidateFilter, FilterKernel
+from mspp_dask.methods.tiles.filters import Block, CandidateFilter, FilterKernel, ascending
 from mspp_dask.methods.tiles.kernels import LEAVES, TILE
 from mspp_dask.methods.tiles.schedule import point_bytes
 from mspp_dask.methods.tiles.sweep import Sweep, widening_bands
@@ -36,7 +36,7 @@ class SlicedBlock(Block):
 
 def _tiles_at_once(block: SlicedBlock) -> int:
     """Return how many tiles' lists of set bits fit the cache together."""
-    return int(np.clip(512 // (block.ones[-1] + 1), 1, 8))
+    return int(np.clip(512 // (block.ones.max() + 1), 1, 8))
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class SliceFilter(CandidateFilter):
 
     def kernel(self, left: Any, right: Any, space: Space, lower: np.ndarray) -> FilterKernel:
         blocks = left.leaves, right.leaves, left.ones, right.ones, right.rarest
-        shape = _tiles_at_once(left), TILE, min(left.ones[-1], MOST_LISTED) + GROUP
+        shape = _tiles_at_once(left), TILE, min(left.ones.max(), MOST_LISTED) + GROUP
         lists, listed = np.empty(shape, np.uint32), np.full(shape[0], -1)
         return partial(filter_slices, *blocks, lists, listed, self.space.jaccard)
 
@@ -66,7 +66,7 @@ class SliceFilter(CandidateFilter):
 
     def build(self, pieces: list[Coded], view: RowView, first_tile: int, sort: bool) -> Block:
         ids, ones = self.join(pieces)[0], count_ones(view.values)[view.rows]
-        order = np.argsort(ones.astype(np.min_scalar_type(ones.max())), kind="stable")
+        order = ascending(ones.astype(np.min_scalar_type(ones.max())), sort)
         view = RowView(view.values, view.rows[order])
         slices = aligned((-(-len(ids) // TILE), 64 * self.space.words + 1, LEAVES), np.uint64)
         cut_slices(read_only(view.values), view.rows, slices)

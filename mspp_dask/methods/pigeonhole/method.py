@@ -101,5 +101,6 @@ def _cost(problem: Problem, outlook: Outlook, code: WholeRows) -> float:
     chances = np.cumprod(np.r_[1, np.maximum(others - differing[:-1], 0) / differing[:0:-1]])
     grouped = costs.mean(np.interp(pilot.distribution.radii, differing, chances))
     close = pilot.distribution.share(code.cut) * part.pairs
-    each = costs.round(32 * code.words, grouped * part.pairs) + MEETING * close / 4
+    compared = grouped * part.pairs / problem.pair_set.share
+    each = costs.round(32 * code.words, compared) + MEETING * close / 4
     return float(2 * part.read_cost + 3 * STEP_OVERHEAD + code.rounds * each + close * costs.entry)

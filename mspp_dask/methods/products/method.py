@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from mspp_dask.methods.products.kernels import filter_products
-from mspp_dask.methods.tiles.filters import Block, CandidateFilter, FilterKernel
+from mspp_dask.methods.tiles.filters import Block, CandidateFilter, FilterKernel, ascending
 from mspp_dask.methods.tiles.kernels import TILE
 from mspp_dask.methods.tiles.schedule import point_bytes
 from mspp_dask.methods.tiles.sweep import Sweep
@@ -40,7 +40,7 @@ class ProductFilter(CandidateFilter):
         ids, points = self.join(pieces)
         # Tasks share out the left tiles. With the shorter rows on the left, each task finds all
         # the long partners of its own rows, and so their final bounds.
-        order = np.argsort(points[:, -1], kind="stable")
+        order = ascending(points[:, -1], sort)
         view = RowView(view.values, view.rows[order])
         return Block(order, ids[order], view, in_leaves(points, order), first_tile)
 

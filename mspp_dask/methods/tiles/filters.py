@@ -92,3 +92,10 @@ class CandidateFilter(ABC):
             pieces[0] if len(pieces) == 1 else map(np.concatenate, zip(*pieces, strict=True))
         )
         return ids, words.view(self.dtype)
+
+
+def ascending(values: np.ndarray, sort: bool) -> np.ndarray:
+    """Return the order of `values`. Unless `sort` is set, each point stays in its tile."""
+    if sort:
+        return np.argsort(values, kind="stable")
+    return np.lexsort((values, np.arange(len(values)) // TILE))
