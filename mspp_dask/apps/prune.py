@@ -25,6 +25,7 @@ from mspp_dask.spaces.base import Space
 from mspp_dask.spaces.row_states import COMPLETE, RARE
 
 VARIANCE_BITS = 20
+ROUNDING = 1e-14  # A pair whose correlation is exactly the root of r2 must count as reaching it.
 ENOUGH_OVERLAP = 10  # On this many samples, 1 in 2,500 unrelated pairs reaches 0.9.
 CORRELATIONS = metrics_that("correlation", "angle", "ranks")
 
@@ -57,7 +58,7 @@ class PruneSettings(AppSettings, PairChoice):
     def implied(self) -> dict[str, Any]:
         if self.threshold is not None and self.r2 is not None:
             raise InputError("threshold and r2 say the same thing. Give one of them.")
-        threshold = self.threshold if self.r2 is None else math.sqrt(self.r2)
+        threshold = self.threshold if self.r2 is None else math.sqrt(self.r2) * (1 - ROUNDING)
         return {"threshold": 0.9 if threshold is None else threshold, "absolute": True, "recall": 1}
 
 

@@ -111,6 +111,12 @@ def _to_arrow(column: np.ndarray) -> Any:
     return from_text(cells).cast(pa.string())
 
 
+def _has_marks(array: Any) -> bool:
+    """Tell whether any cell has a character that may need care. It is quicker than a pattern."""
+    text = bytes(array.buffers()[2] or b"")
+    return any(mark in text for mark in b'=+-@,;\t"\r\n')
+
+
 def _to_text(columns: list[np.ndarray], separator: str) -> Any:
     """Lines of text. Floats get the fewest digits that read back exactly."""
     import pyarrow as pa
@@ -119,7 +125,7 @@ def _to_text(columns: list[np.ndarray], separator: str) -> Any:
 
     arrays, quoting = [], "none"
     for array in map(_to_arrow, columns):
-        if array.type == pa.string():
+        if array.type == pa.string() and _has_marks(array):
             # Spreadsheets take a cell that starts with an apostrophe as text.
             array = pc.replace_substring_regex(array, FORMULA, r"'\1")
             if pc.any(pc.match_substring_regex(array, r'[,;\t"\r\n]')).as_py():

@@ -62,7 +62,8 @@ class Direct(Method):
             parts = [self._share(each) for each in runs]
             total = sum(max(len(each.columns), len(each.rows)) for each in parts)
             size = min(executor.task_memory // 8, TASK_BYTES * executor.slots) // bytes_each
-            size = max(min(size, ceil(total / executor.slots)), 256)
+            tasks = executor.slots * ceil(total / max(size, 256) / executor.slots)
+            size = max(ceil(total / max(tasks, 1)), 256)
             parts = [
                 piece
                 for each in parts

@@ -22,6 +22,22 @@ def _low_bits(words: np.ndarray, k: int, shift: int) -> int:
 
 
 @kernel
+def to_codes(values: np.ndarray) -> tuple[np.ndarray, bool]:
+    """Write counts of alleles as PLINK's codes, and tell whether all are 0, 1, 2 or NaN."""
+    codes, line = np.empty((len(values), (values.shape[1] + 3) // 4), np.uint8), np.zeros(values.shape[1] + 3, np.uint8)
+    odd = 0
+    for r in range(len(values)):
+        for k in range(values.shape[1]):
+            x = values[r, k]
+            line[k] = 3 * (x == 0) + 2 * (x == 1) + (x != x)
+            odd += (line[k] == 0) & (x != 2)
+        for k in range(codes.shape[1]):
+            four = line[4 * k : 4 * k + 4]
+            codes[r, k] = four[0] | four[1] << 2 | four[2] << 4 | four[3] << 6
+    return codes, odd == 0
+
+
+@kernel
 def to_planes(calls: np.ndarray, samples: int) -> np.ndarray:
     """Prepare rows of PLINK's codes, in which 0 is two alleles, 1 missing, 2 one and 3 none."""
     size = (samples + 63) // 64

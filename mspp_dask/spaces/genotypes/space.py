@@ -1,4 +1,4 @@
-"""The space of genotypes that are stored in two bits, under Pearson's correlation.
+"""The space of genotypes, held in bits, under Pearson's correlation.
 
 It has no hash codes and no principal components, so it takes only searches within `max_apart`.
 Missing calls cost it little, and so a variant that has some counts as complete.
@@ -7,10 +7,14 @@ Missing calls cost it little, and so a variant that has some counts as complete.
 from dataclasses import dataclass, replace
 from typing import Any
 
+import dask.array as da
 import numpy as np
 
-from mspp_dask.io.matrix import Matrix
-from mspp_dask.io.sources import Source
+from mspp_dask.errors import InputError
+from mspp_dask.io.labels import are_variants
+from mspp_dask.io.mapped import MappedRows
+from mspp_dask.io.matrix import Matrix, read_rows
+from mspp_dask.io.sources import BLOCK_VALUES, Source, cut
 from mspp_dask.registry import METRICS
 from mspp_dask.settings import PointSettings
 from mspp_dask.simd.arrays import read_only
@@ -22,16 +26,28 @@ from mspp_dask.spaces.row_kernels import EUCLIDEAN, describe_rows
 
 
 class BedRows(Source):
-    """The calls of a source that has `read_bed(start, stop)`, four in each byte."""
+    """Genotypes in PLINK's codes. A source that stores them so has `read_bed(start, stop)`."""
 
     dtype = np.dtype(np.uint8)
 
     def __init__(self, source: Any) -> None:
-        self.source, self.path = source, source.path
+        self.source, self.path = source, getattr(source, "path", Source.path)
         self.shape = source.shape[0], -(-source.shape[1] // 4)
 
     def read(self, rows: slice, columns: slice) -> np.ndarray:
-        return self.source.read_bed(rows.start, rows.stop)[:, columns]
+        if read_bed := getattr(self.source, "read_bed", None):
+            return read_bed(rows.start, rows.stop)[:, columns]
+        parts = []
+        for some in cut(rows, max(1, BLOCK_VALUES // 4 // self.source.shape[1])):
+            values = np.ascontiguousarray(read_rows(self.source, some.start, some.stop), np.float32)
+            codes, valid = kernels.to_codes(read_only(values))
+            if not valid:
+                raise InputError(
+                    f"{self.path} is marked as genotypes, but has values other than 0, 1 and 2. "
+                    "Give method scan, which takes any numbers."
+                )
+            parts.append(codes[:, columns])
+        return np.concatenate(parts)
 
 
 @dataclass(frozen=True)
@@ -39,14 +55,18 @@ class GenotypeSpace(Space):
     @classmethod
     def of(cls, matrices: list[Matrix], settings: PointSettings) -> Space | None:
         near = getattr(settings, "max_apart", None) is not None
-        packed = all(getattr(matrix.values, "read_bed", None) for matrix in matrices)
+        # Prepared values, such as residuals, are mapped, and are no longer counts.
+        packed = are_variants(matrices) and all(
+            m.genotypes and m.shape[1] > 1 and not isinstance(m.values, MappedRows | da.Array)
+            for m in matrices
+        )
         plain = not (settings.log1p or settings.distinct or METRICS[settings.metric].transform)
         if near and packed and plain and settings.chosen_method in ("auto", "exact"):
             return cls(settings, matrices[0].shape[1], np.dtype(np.uint8))
         return None
 
     def reading(self, matrix: Matrix) -> Matrix:
-        if not getattr(matrix.values, "read_bed", None):  # These are some rows of such a matrix.
+        if matrix.shape[1] != self.attributes:  # These are some rows of such a matrix.
             return matrix
         return matrix.with_values(BedRows(matrix.values))
 
