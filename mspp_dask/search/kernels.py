@@ -3,6 +3,9 @@
 import numpy as np
 
 from mspp_dask.simd.jit import kernel
+from mspp_dask.simd.scalars import prefetch
+
+AHEAD = 32  # The row of a pair is fetched so many pairs early.
 
 
 @kernel
@@ -23,6 +26,11 @@ def insert_nearest(
     """
     size, fallen, count = losses.shape[1], np.empty(len(slots), np.int64), 0
     for p in range(len(slots)):
+        ahead = slots[min(p + AHEAD, len(slots) - 1)]
+        prefetch(bound, ahead)
+        prefetch(losses, ahead * size)
+        prefetch(partners, ahead * size)
+        prefetch(scores, ahead * size)
         slot, loss, other = slots[p], new_losses[p], others[p]
         if not (0 <= slot < len(losses) and loss <= bound[slot]):
             continue

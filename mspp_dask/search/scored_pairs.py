@@ -134,11 +134,16 @@ class NeighborTable:
     def add(self, rows: np.ndarray, partners: np.ndarray, scores: np.ndarray) -> np.ndarray:
         """Offer a partner to each of `rows`, and return those rows whose bound fell."""
         scores = np.require(scores, requirements=["C", "W"])
-        new = rows.astype(np.int64), partners.astype(np.int64), self.space.loss(scores), scores
+        new = (
+            *(np.require(x, np.int64, ["C", "W"]) for x in (rows, partners)),
+            self.space.loss(scores),
+            scores,
+        )
         return insert_nearest(self.losses, self.partners, self.scores, self.bound, *new)
 
     def pairs(self, ids: np.ndarray) -> ScoredPairs:
         """Return the pairs row by row, best first. `ids` are the points that the rows belong to."""
-        filled = self.partners != NOBODY
-        owners = np.repeat(ids.astype(np.int64), np.count_nonzero(filled, axis=1))
-        return ScoredPairs(owners << 32 | self.partners[filled], self.scores[filled])
+        keys = ids.astype(np.int64)[:, None] << 32 | self.partners
+        if (filled := self.partners != NOBODY).all():
+            return ScoredPairs(keys.ravel(), self.scores.flatten())
+        return ScoredPairs(keys[filled], self.scores[filled])

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from bed_reader import to_bed
 
-from mspp_dask import InputError, find_pairs, prune_features
+from mspp_dask import InputError, find_pairs, ingest, prune_features
 
 QUESTIONS = [{"top": 40}, {"neighbors": 7}]
 
@@ -111,6 +111,14 @@ def test_bits_give_the_answer_of_dense_rows(variants, options):
 
     np.testing.assert_allclose(bits.score, dense.score, atol=1e-12)
     assert bits.report.left_out == dense.report.left_out
+
+
+def test_genotypes_of_another_format_give_the_same_table(variants, tmp_path):
+    ingest(variants[0], store := tmp_path / "x.zarr")
+
+    bed, other = (find_pairs(path, r2=0.1, max_apart=2000) for path in (variants[0], store))
+
+    assert list(bed) == list(other)
 
 
 def test_no_kept_variants_are_near_and_linked(variants):

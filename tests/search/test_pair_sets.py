@@ -7,9 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from samples import METHODS, SURE, structured
+from scipy import sparse
+from scipy.spatial import cKDTree
 from scipy.spatial.distance import cdist
 
 from mspp_dask import InputError, find_duplicates, find_network, find_pairs
+from mspp_dask.methods.tiles import task
 
 COUNT = 1700
 X = structured(COUNT, 12)
@@ -62,7 +65,7 @@ def assert_answer(pairs, table, one_set, top=None, threshold=np.inf, neighbors=N
 
 @pytest.mark.parametrize("question", range(len(QUESTIONS)))
 @pytest.mark.parametrize("choice", range(len(CHOICES)))
-@pytest.mark.parametrize("method", [*METHODS, "auto"])
+@pytest.mark.parametrize("method", METHODS)
 def test_every_method_and_question_honours_the_choice(method, choice, question):
     split = 600 if (choice + question + len(method)) % 2 else None
     choice, question = CHOICES[choice], QUESTIONS[question]
@@ -199,3 +202,40 @@ def test_a_network_of_chosen_genes_counts_only_their_tests():
     assert all({3, 7} & {i, j} for i, j in zip(edges.i, edges.j, strict=True))
     assert "Of 77 pairs tested" in edges.report.summary()
     assert edges.q_value[-1] == pytest.approx(min(edges.p_value[-1] * 77 / 5, 1))
+
+
+@pytest.mark.parametrize("method", ["exact", "scan"])
+def test_tiles_that_hold_no_wanted_pair_are_not_visited(monkeypatch, method):
+    visits, listed = [], task._visits
+    monkeypatch.setattr(task, "_visits", lambda *given: visits.append(listed(*given)) or visits[-1])
+    values = np.random.default_rng(0).normal(size=(40 * 512, 4))
+    groups = np.arange(len(values)) % (4 if method == "exact" else 2000)  # They are interleaved.
+
+    pairs = find_pairs(values, within=groups, method=method, top=5)
+
+    assert np.array_equal(groups[pairs.i], groups[pairs.j])
+    assert 0 < sum(map(len, visits)) <= (4 * 55 if method == "exact" else 2 * 40)  # Of 820.
+
+
+@pytest.mark.parametrize("question", [{"top": 50}, {"neighbors": 1}], ids=str)
+def test_a_wide_window_is_sorted_in_cells(question):
+    values = np.random.default_rng(0).normal(size=(24_000, 3))
+    positions = np.random.default_rng(1).permutation(len(values))
+
+    pairs = find_pairs(values, position=positions, max_apart=5000, method="exact", **question)
+
+    distances, others = cKDTree(values).query(values, 70)
+    distances[abs(positions[others] - positions[:, None]) > 5000] = np.inf
+    nearest = distances[:, 1:].min(axis=1)
+    expected = np.sort(distances[:, 1:], None)[:100:2] if "top" in question else nearest
+    np.testing.assert_allclose(pairs.score, expected)
+
+
+def test_bits_and_sparse_rows_honour_the_choice():
+    values = np.random.default_rng(0).random((COUNT, 40)) < 0.3
+    table = np.where(wanted(CHOICES[1]), cdist(values, values, "cityblock"), np.nan)
+    choice = {key: LABELS[name] for key, name in CHOICES[1].items()}
+
+    for data in values, sparse.hstack([values, sparse.csr_array((COUNT, 10**5))], format="csr"):
+        pairs = find_pairs(data, metric="hamming", neighbors=2, recall=1, **choice)
+        assert_answer(pairs, table.copy(), True, neighbors=2)

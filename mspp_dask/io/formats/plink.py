@@ -31,16 +31,29 @@ def read_plink(path: str, options: ReadSettings) -> Matrix:
                 ".bim and .fam. Check that all three are whole and belong together."
             )
         samples = sample_labels(bed.fid, bed.iid, bed.sex, bed.pheno)
-        labels = variant_labels(bed.chromosome, bed.bp_position, bed.allele_1, bed.allele_2)
+        ids, *others = _variant_columns(bed)
+        labels = variant_labels(*others)
         return Matrix(
             genotypes,
-            names=variant_names(bed.sid, labels["chromosome"], labels["position"]),
+            names=variant_names(ids, labels["chromosome"], labels["position"]),
             attribute_names=samples["individual"],
             labels=labels,
             attribute_labels=samples,
             notes=("Rows are variants, and values count their first allele in each sample.",),
             genotypes=True,
         )
+
+
+def _variant_columns(bed: Any) -> list[Any]:
+    """Return the IDs, chromosomes, positions and both alleles of the .bim file.
+
+    bed-reader takes four times as long as splitting the text does, so it reads only odd files.
+    """
+    cells = Path(bed.location).with_suffix(".bim").read_text("utf-8-sig", "replace").split()
+    if len(cells) != 6 * bed.sid_count or not "".join(cells[3::6]).isdecimal():
+        return [bed.sid, bed.chromosome, bed.bp_position, bed.allele_1, bed.allele_2]
+    kinds = (1, object), (0, object), (3, np.int64), (4, object), (5, object)
+    return [np.array(cells[k::6], kind) for k, kind in kinds]
 
 
 def sample_labels(families: Any, names: Any, sexes: Any, phenotypes: Any) -> dict[str, np.ndarray]:

@@ -24,7 +24,10 @@ def _low_bits(words: np.ndarray, k: int, shift: int) -> int:
 @kernel
 def to_codes(values: np.ndarray) -> tuple[np.ndarray, bool]:
     """Write counts of alleles as PLINK's codes, and tell whether all are 0, 1, 2 or NaN."""
-    codes, line = np.empty((len(values), (values.shape[1] + 3) // 4), np.uint8), np.zeros(values.shape[1] + 3, np.uint8)
+    codes, line = (
+        np.empty((len(values), (values.shape[1] + 3) // 4), np.uint8),
+        np.zeros(values.shape[1] + 3, np.uint8),
+    )
     odd = 0
     for r in range(len(values)):
         for k in range(values.shape[1]):
