@@ -92,9 +92,9 @@ Returned = TypeVar("Returned")
 
 
 class Earlier(NamedTuple):
-    """The answer of the last run, for an input that has since only gained rows at its end."""
+    """The answer of the last run, for an input that has since only gained rows."""
 
-    rows: int  # Of the input at that time.
+    places: np.ndarray  # The position now of each row of that time. New files may lie between.
     table: dict[str, np.ndarray]
     report: dict[str, Any]
 
@@ -116,6 +116,7 @@ class Call(Generic[Settings]):
         # What an HTML page can show besides the table, if the application provides it.
         self.random_scores: Callable[[], np.ndarray] | None = None
         self.sides: tuple[Matrix, Matrix] | None = None  # The points of `i`, and those of `j`.
+        self.duplicates: Callable[[], dict[str, Any]] | None = None  # Groups and examples.
         self._snapshots: list[Snapshot] = []
         self._writers: dict[str, Callable[[str], object]] = {}
 
@@ -164,13 +165,17 @@ class Call(Generic[Settings]):
         if path is not None:
             self._writers[str(path)] = writer
 
-    def earlier(self, obstacles: Mapping[str, bool]) -> Earlier | None:
+    def earlier(self, obstacles: Mapping[str, bool], unchanged: bool = False) -> Earlier | None:
         """Return the answer to build on, if there is a state and rows were appended since.
 
         `obstacles` are reasons why the application cannot, each with whether it holds. Ask for
-        this before a checkpoint or the code cache.
+        this before a checkpoint or the code cache. With `unchanged`, no row need have been added.
         """
         return None
+
+    def wanted_rows(self, count: int) -> np.ndarray:
+        """Tell which of the input's rows to write of: all, or with `new_only` the new ones."""
+        return np.ones(count, bool)
 
     def checkpoint(self, name: str = "") -> Any:
         """Return where the search `name` can save its progress, or None without a state."""

@@ -84,8 +84,10 @@ def _count_close(space: Space, threshold: float, sides: list[RowView]) -> int:
     return count
 
 
-def choose_leaders(graph: ThresholdGraph, ranked: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Go through `ranked`, and keep each row that is not close to one already kept.
+def choose_leaders(
+    graph: ThresholdGraph, ranked: np.ndarray, settled: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Go through `ranked`, and keep each row that is not close to one already kept or `settled`.
 
     Returns, for every row, the first kept row that is close to it, or else itself;
     and the score of the two.
@@ -93,13 +95,19 @@ def choose_leaders(graph: ThresholdGraph, ranked: np.ndarray) -> tuple[np.ndarra
     points = graph.points
     leaders, scores = np.arange(points.count), np.full(points.count, points.space.perfect)
     ranks = np.zeros(points.count, np.int64)
-    ranks[ranked] = np.arange(len(ranked))
+    settled = ranked[:0] if settled is None else settled
+    ranks[np.concatenate([settled, ranked])] = np.arange(len(settled) + len(ranked))
 
     def follow(earlier: np.ndarray, later: np.ndarray, score: np.ndarray) -> None:
         order = np.argsort(ranks[earlier], kind="stable")
         best = order[np.unique(later[order], return_index=True)[1]]
         best = best[ranks[earlier[best]] < ranks[leaders[later[best]]]]
         leaders[later[best]], scores[later[best]] = earlier[best], score[best]
+
+    if len(settled) and len(ranked):
+        for edges in graph.edges(np.sort(settled), np.sort(ranked)):
+            follow(*edges)
+        ranked = ranked[leaders[ranked] == ranked]
 
     # If there are too many edges to list, decide a batch of the first rows. Those that are kept
     # then remove most of the remaining rows.

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,20 +11,39 @@ import numpy as np
 
 from mspp_dask.apps.result import Outcome
 from mspp_dask.errors import InputError
+from mspp_dask.io.folders import is_column
 from mspp_dask.io.inputs import open_matrix
+from mspp_dask.io.labels import check_label, label_positions
 from mspp_dask.io.matching import ABSENT, match_names
 from mspp_dask.io.matrix import Matrix, is_a, read_rows
-from mspp_dask.settings import option
+from mspp_dask.settings import PairChoice, option
 
 
-def priorities_option() -> Any:
-    return option(
+@dataclass(frozen=True, kw_only=True)
+class PrioritySettings(PairChoice):
+    """For applications that keep some points and drop others."""
+
+    priorities: Any = option(
         None,
         Path,
-        "A table of names and numbers; in Python also a mapping, a Series or a number for each "
-        "point. Those with higher numbers are kept first.",
-        accepts="path, mapping or array",
+        "A column of the input, or a table of names and numbers; in Python also a mapping, a "
+        "Series or a number for each point. Those with higher numbers are kept first.",
+        accepts="str, path, mapping or array",
     )
+    priority_column: str | None = option(
+        None, str, "The column of priorities, where its name could be taken for a path."
+    )
+
+    def __post_init__(self) -> None:
+        if self.priority_column is not None and self.priorities is not None:
+            raise InputError("priorities and priority_column say the same thing. Give one of them.")
+        if is_column(self.priorities):
+            vars(self).update(priority_column=self.priorities, priorities=None)
+        super().__post_init__()
+
+    @property
+    def label_names(self) -> tuple[str, ...]:
+        return super().label_names + tuple(filter(None, [self.priority_column]))
 
 
 def line_up(
@@ -77,12 +97,35 @@ def match_values(
 
 
 def rank_priorities(
-    given: Any, matrix: Matrix, of: str, report: Outcome, data: Any = None
+    settings: PrioritySettings, matrix: Matrix, of: str, report: Outcome, data: Any = None
 ) -> np.ndarray:
     """Return keys that sort the highest priority first, and last whatever has none."""
-    names, count = matrix.names, matrix.shape[0]
-    if given is None:
+    given, names, count = settings.priorities, matrix.names, matrix.shape[0]
+    if settings.priority_column is not None:
+        keys = _column_keys(matrix, settings.priority_column)
+    elif given is not None:
+        keys = _given_keys(given, names, count, of, data)
+    else:
         return np.zeros(count)
+    if lacking := np.count_nonzero(np.isnan(keys)):  # NaN sorts last.
+        report.notes.append(f"Of the {of}, {lacking:,} have no priority, and come last.")
+    return keys
+
+
+def _column_keys(matrix: Matrix, name: str) -> np.ndarray:
+    """Rank a label of numbers or times. Large integers would not be told apart as floats."""
+    check_label(matrix, name)
+    try:
+        values, known, _ = label_positions([matrix], name)
+    except InputError:
+        raise InputError(
+            f"In {matrix.source}, the column {name!r} cannot give priorities. Give numbers that "
+            "fit 64 bits, with a decimal point, or times such as 2024-01-31 12:00:00."
+        ) from None
+    return np.where(known, -np.unique(values, return_inverse=True)[1], np.nan)
+
+
+def _given_keys(given: Any, names: np.ndarray | None, count: int, of: str, data: Any) -> np.ndarray:
     if isinstance(given, str | os.PathLike):
         with side_table("priorities"):
             table = open_matrix(given)
@@ -98,12 +141,9 @@ def rank_priorities(
             given = match_values(rows, wanted, "priorities", of)
     values = line_up(given, names, count, "priorities", of, data)
     try:
-        keys = -np.array(values, np.float64).reshape(count)  # NaN sorts last.
+        return -np.array(values, np.float64).reshape(count)
     except (TypeError, ValueError):
         raise InputError("The priorities are not all numbers. Give one number for each.") from None
-    if lacking := np.count_nonzero(np.isnan(keys)):
-        report.notes.append(f"Of the {of}, {lacking:,} have no priority, and come last.")
-    return keys
 
 
 @contextmanager

@@ -9,9 +9,12 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mspp_dask.apps.base import AppSettings, Call, application
+import numpy as np
+
+from mspp_dask.apps.base import AppSettings, Call, Earlier, application
 from mspp_dask.apps.point_labels import CarrySettings, attach_labels, carried_labels
 from mspp_dask.errors import InputError
+from mspp_dask.io.mapped import take_points
 from mspp_dask.search.result import Pairs, Report
 from mspp_dask.settings import Options, SearchSettings, option
 
@@ -102,19 +105,27 @@ def stream_pairs(call: Call[PairSettings]) -> Iterator[Pairs]:
     >>> sum(len(batch) for batch in stream_pairs([[0], [1], [2], [9]], threshold=2))
     3
     """
-    known = _earlier_pairs(call)
-    search = _search(call, known)
+    earlier = _earlier_answer(call)
+    known = None if earlier is None else (_as_pairs(earlier), len(earlier.places))
+    order = None if earlier is None else _earlier_first(earlier.places, call.matrix.shape[0])
+    search = _search(call, known, order)
     columns = _more_columns(call)
 
     def batches() -> Iterator[Pairs]:
-        yield from (replace(batch, **columns) for batch in search.batches())
+        found = search.batches() if order is None else [_in_input_order(call, search, order)]
+        yield from (replace(batch, **columns) for batch in found)
         if known is not None:
             _join_reports(search.report, known[0].report)
 
     return batches()
 
 
-def _search(call: Call[PairSettings], known: tuple[Pairs, int] | None = None) -> "Search":
+def _search(
+    call: Call[PairSettings],
+    known: tuple[Pairs, int] | None = None,
+    order: np.ndarray | None = None,
+) -> "Search":
+    """Return the search. With `order`, it sees the rows of the input in that order."""
     from mspp_dask.preparation import prepare
     from mspp_dask.search.search import Search
 
@@ -122,13 +133,13 @@ def _search(call: Call[PairSettings], known: tuple[Pairs, int] | None = None) ->
     sets = [call.matrix] if against is None else [call.matrix, call.open(against)]
     prepared = prepare(*attach_labels(call, sets), call.executor)
     search = Search(
-        prepared.matrix,
+        prepared.matrix if order is None else take_points(prepared.matrix, order),
         prepared.settings,
         call.executor,
         prepared.against,
         checkpoint=call.checkpoint(),
         known=known,
-        code_cache=call.code_cache(),
+        code_cache=call.code_cache() if order is None else None,  # Codes are kept by position.
     )
     call.random_scores = search.random_scores
     call.sides = prepared.matrix, prepared.against or prepared.matrix
@@ -142,8 +153,8 @@ def _more_columns(call: Call[PairSettings]) -> dict[str, Any]:
     return {"carried": carried, "squared": call.settings.r2 is not None}
 
 
-def _earlier_pairs(call: Call[PairSettings]) -> tuple[Pairs, int] | None:
-    """The last run's answer and the number of rows that it covers, if it can be built on."""
+def _earlier_answer(call: Call[PairSettings]) -> Earlier | None:
+    """The last run's answer, if it can be built on."""
     from mspp_dask.preparation.variants import variants_are_attributes
 
     settings = call.settings
@@ -153,13 +164,41 @@ def _earlier_pairs(call: Call[PairSettings]) -> tuple[Pairs, int] | None:
         "maf depends on all samples": bool(settings.maf) and variants_are_attributes(call.matrix),
         "method is paper": settings.method == "paper",
         "rounds is set by hand": settings.rounds is not None,
+        "only gives positions, which new files may shift": (
+            settings.only is not None and call.matrix.names is None and bool(call.matrix.shards)
+        ),
     }
-    if (earlier := call.earlier(obstacles)) is None:
-        return None
+    return call.earlier(obstacles)
+
+
+def _as_pairs(earlier: Earlier) -> Pairs:
     names = earlier.report.keys() & {each.name for each in fields(Report)}
     report = Report(**{name: earlier.report[name] for name in names})
     i, j, score = (earlier.table[name] for name in ("i", "j", "score"))
-    return Pairs(i, j, score, report), earlier.rows
+    return Pairs(i, j, score, report)
+
+
+def _earlier_first(places: np.ndarray, count: int) -> np.ndarray | None:
+    """Return the order that puts the earlier rows first, or None if they are first already."""
+    order = np.concatenate([places, np.setdiff1d(np.arange(count), places, assume_unique=True)])
+    return None if np.array_equal(order, np.arange(count)) else order
+
+
+def _in_input_order(call: Call[PairSettings], search: "Search", order: np.ndarray) -> Pairs:
+    """Run a search that sees the rows in this `order`, and give the table of one that does not."""
+    found = ((order[each.i], order[each.j], each.score) for each in search.batches())
+    i, j, score = map(np.concatenate, zip(*found, strict=True))
+    loss, names = search.points.space.loss(score), call.matrix.names
+    if call.settings.neighbors is None:
+        i, j = np.minimum(i, j), np.maximum(i, j)
+        rows = np.lexsort((j, i, loss))
+    else:
+        rows = np.lexsort((j, loss, i))
+    report = search.report
+    report.left_out = {why: np.sort(order[own]).tolist() for why, own in report.left_out.items()}
+    return Pairs(
+        i[rows].astype(np.int32), j[rows].astype(np.int32), score[rows], report, names, names
+    )
 
 
 def _join_reports(report: Report, earlier: Report) -> None:

@@ -27,13 +27,17 @@ EXACT: dict[str, Any] = {"recall": 1, "method": "auto"} | dict.fromkeys(
 
 
 def open_points(
-    call: Call, matrix: Matrix, kind: type[Space] | None = None, **changes: Any
+    call: Call,
+    matrix: Matrix,
+    kind: type[Space] | None = None,
+    against: Matrix | None = None,
+    **changes: Any,
 ) -> tuple[Points, Outcome]:
     """Prepare `matrix` as `find_pairs` does, with some `changes` to the settings; begin a report.
 
     An application that works in only one `kind` of space names it.
     """
-    sets, settings = attach_labels(call, [matrix])
+    sets, settings = attach_labels(call, [matrix] if against is None else [matrix, against])
     prepared = prepare(sets, replace(settings, **changes), call.executor)
     space = kind.of(prepared.sets, prepared.settings) if kind else None
     points = Points(prepared.sets, prepared.settings, call.executor, space=space)

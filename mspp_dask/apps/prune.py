@@ -10,7 +10,7 @@ import numpy as np
 from mspp_dask.apps.base import AppSettings, Call, application, plan_search, same
 from mspp_dask.apps.genes import transpose_with_note
 from mspp_dask.apps.graphs import ThresholdGraph, choose_leaders
-from mspp_dask.apps.labels import priorities_option, rank_priorities
+from mspp_dask.apps.labels import PrioritySettings, rank_priorities
 from mspp_dask.apps.numerics import rounded
 from mspp_dask.apps.points import check_rows, open_points
 from mspp_dask.apps.result import Table, counted, names_of
@@ -20,7 +20,7 @@ from mspp_dask.io.files import absolute, is_stream, split, suffixes
 from mspp_dask.io.matrix import Matrix
 from mspp_dask.registry import metrics_that
 from mspp_dask.search.points import Points
-from mspp_dask.settings import PairChoice, option
+from mspp_dask.settings import option
 from mspp_dask.spaces.base import Space
 from mspp_dask.spaces.row_states import COMPLETE, RARE
 
@@ -31,7 +31,7 @@ CORRELATIONS = metrics_that("correlation", "angle", "ranks")
 
 
 @dataclass(frozen=True, kw_only=True)
-class PruneSettings(AppSettings, PairChoice):
+class PruneSettings(AppSettings, PrioritySettings):
     threshold: float | None = option(
         None, float, "No two kept features reach this absolute correlation; 0.9 by default."
     )
@@ -49,7 +49,6 @@ class PruneSettings(AppSettings, PairChoice):
         "Samples that two features must share; by default half, and more of few.",
         least=1,
     )
-    priorities: Any = priorities_option()
     maf: float = same("maf")
     log1p: bool = same("log1p")
     normalize: str | None = same("normalize")
@@ -119,14 +118,14 @@ def prune_features(call: Call[PruneSettings]) -> Table:
     >>> prune_features([[1, 2, 5], [2, 4, 1], [3, 6, 4]], threshold=0.9).kept_i.tolist()
     [1, 1, 2]
     """
-    matrix, priorities = _features(call), call.settings.priorities
+    matrix = _features(call)
     points, report = open_points(call, matrix)
     if call.settings.min_overlap is None:
         settings = replace(points.settings, min_overlap=_least_overlap(points.space.attributes))
         points = Points(
             points.inputs, settings, call.executor, space=points.space.for_subset(settings)
         )
-    priority = rank_priorities(priorities, matrix, "features", report, call.data)
+    priority = rank_priorities(call.settings, matrix, "features", report, call.data)
     usable = check_rows(points, report).usable
     missing, variance, content, rare = points.per_row("encode", _describe, points.space)
     names = np.zeros(points.count) if matrix.names is None else matrix.names.astype(str)

@@ -12,7 +12,7 @@ from mspp_dask.jobs.commands import COMMANDS
 from mspp_dask.jobs.options import JobOptions
 
 MARKER = "<!-- The rest is written by: python -m mspp_dask.cli.reference docs/commands.md -->\n"
-COMMON = JobOptions.ordered_fields()
+COMMON = [each for each in JobOptions.ordered_fields() if each.name != "new_only"]
 
 
 def reference() -> str:

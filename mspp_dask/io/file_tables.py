@@ -54,7 +54,6 @@ class FileTable(Table):
         self.starts = list(accumulate(counts, initial=0))
         self.shards = shards and shards.with_rows(counts)
         self.sealed_rows = self.starts[-1] if shards else 0
-        self.fields = schema.names
         super().__init__(schema, self.starts[-1], path)
         self._add_partitions(counts)
 

@@ -1,23 +1,25 @@
-"""Tells whether an input is as it was, has only gained rows at its end, or has changed.
+"""Tells whether an input is as it was, has only gained rows, or has changed.
 
 A file is known by its stamp. If that has changed, as it does with a new owner, the file's checksum
 decides. Rows in files that an append rewrites are known by a hash of their values.
+Rows are gained at the end of a file, or in a new file wherever its name sorts.
 Whatever cannot be shown to be the same counts as changed.
 """
 
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cache
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 from uuid import uuid4
 
 import numpy as np
 
-from mspp_dask.io.files import Where, child, is_url, is_web, locate, reading, suffixes
+from mspp_dask.io.files import Where, child, fileset, is_url, is_web, locate, reading, suffixes
 from mspp_dask.io.inputs import open_matrix
+from mspp_dask.io.mapped import take_points
 from mspp_dask.io.matrix import Matrix, read_rows
 from mspp_dask.io.options import ReadSettings
 from mspp_dask.io.sources import Source, cut
@@ -36,8 +38,14 @@ Fingerprint = dict[str, Any]
 @dataclass(frozen=True)
 class Change:
     kind: str  # "unchanged", "appended" or "changed".
-    rows: int  # The first this many rows are known to be as they were.
+    rows: int  # So many rows are known to be as they were.
     why: str
+    moved: np.ndarray | None = field(default=None, compare=False)  # Where, if they are not first.
+
+    @property
+    def places(self) -> np.ndarray:
+        """The position that each of the earlier rows has now."""
+        return np.arange(self.rows) if self.moved is None else self.moved
 
 
 def fingerprint(files: Where | Snapshot, options: ReadSettings | None = None) -> Fingerprint:
@@ -98,10 +106,17 @@ def compare(old: Fingerprint, new: Fingerprint) -> Change:
     if "matrix" not in old:
         return Change("changed", 0, "its files differ, or cannot be shown to be the same")
     matrix = reopen(new)
-    if why := _difference(old["matrix"], matrix, same):
+    was, moved = old["matrix"], None
+    if "shards" in was or (matrix.shards and old["path"] in matrix.shards.paths):
+        # An input of one file may have become the first of several.
+        files = was.get("shards") or [[old["path"], "", before, None]]
+        why, moved = _shard_difference(was, files, matrix, same)
+    else:
+        why = _difference(was, matrix, same)
+    if why:
         return Change("changed", 0, why)
-    if gained := matrix.shape[0] - before:
-        return Change("appended", before, f"{gained:,} rows were appended to {before:,}")
+    if (gained := matrix.shape[0] - before) or moved is not None:
+        return Change("appended", before, f"{gained:,} rows were appended to {before:,}", moved)
     return unchanged
 
 
@@ -176,14 +191,63 @@ def _describe(matrix: Matrix) -> dict[str, Any]:
     rows, width, sparse = matrix.shape[0], matrix.stored_width, matrix.is_sparse
     sealed = getattr(matrix.values, "sealed", (0,))[0] * (rows * width > ALWAYS_HASHED)
     hashed = matrix.in_memory or (rows - sealed) * width <= MOST_HASHED
-    return {
-        "shape": list(matrix.shape),
-        "dtype": str(matrix.values.dtype),
+    described: dict[str, Any] = {"shape": list(matrix.shape), "dtype": str(matrix.values.dtype)}
+    if matrix.shards is not None:
+        described |= {"shards": _describe_shards(matrix, {}), "columns": _hash_columns(matrix)}
+        if not matrix.in_memory and rows * width > ALWAYS_HASHED:  # Their stamps must do.
+            return described | {"sealed_rows": rows, "other_rows": None}
+        sealed = 0
+    return described | {
         "names": _hash_names(matrix, rows),
         "sealed_rows": sealed,
         "sealed_stamp": _stamp(matrix, sealed, {}),
         "other_rows": _hash_values(matrix, sealed, rows, sparse) if hashed else None,
     } | ({"sparse": True} if sparse else {})
+
+
+def _describe_shards(matrix: Matrix, same: Mapping[Stamp, Stamp]) -> list[list[Any]]:
+    """Return the path, the name, the number of rows and the hashed stamps of each file."""
+    shards, snapshot = matrix.shards, matrix.snapshot
+    assert shards is not None and snapshot is not None
+    owners = {each: k for k, path in enumerate(shards.paths) for each in fileset(path)}
+    stamps: list[list[Stamp]] = [[] for _ in shards.names]
+    for name, stamp in snapshot.stamps.items():
+        # A shard may be a store, which is a folder.
+        places = (child(snapshot.folder, str(x)) for x in (name, *PurePosixPath(name).parents))
+        if (owner := next((owners[x] for x in places if x in owners), None)) is not None:
+            stamps[owner].append(stamp)
+    digests = (_hash(own, same) if own else uuid4().hex for own in stamps)
+    counts = np.diff(shards.starts).tolist()
+    return list(map(list, zip(shards.paths, shards.names, counts, digests, strict=True)))
+
+
+def _shard_difference(
+    old: Mapping[str, Any], files: list[list[Any]], matrix: Matrix, same: Mapping[Stamp, Stamp]
+) -> tuple[str | None, np.ndarray | None]:
+    """Why the old `files` are not among those of `matrix`, and else their rows if those moved."""
+    if matrix.shards is None:
+        return "it is no longer several files", None
+    now = _describe_shards(matrix, same)
+    numbers = {key: k for k, each in enumerate(now) for key in each[:2]}
+    runs, intact = [], True
+    for path, name, rows, stamps in files:
+        k = numbers.get(path, numbers.get(name))  # The folder may have been moved.
+        if k is None or now[k][2] < rows:
+            return f"{name or path} is gone, or has lost rows", None
+        runs.append(matrix.shards.starts[k] + np.arange(rows))
+        intact &= now[k][3] == stamps
+    places = np.concatenate(runs)
+    moved = None if np.array_equal(places, np.arange(len(places))) else places
+    if intact and old["columns"] == _hash_columns(matrix):
+        return None, moved
+    if old["other_rows"] is None:
+        return "files that hold earlier rows were written again, or are read otherwise", None
+    return _difference(old, matrix if moved is None else take_points(matrix, moved), same), moved
+
+
+def _hash_columns(matrix: Matrix) -> str:
+    names = None if matrix.attribute_names is None else matrix.attribute_names.tolist()
+    return _hash([matrix.shape[1], str(matrix.values.dtype), names, sorted(matrix.labels)])
 
 
 def _difference(old: Mapping[str, Any], matrix: Matrix, same: Mapping[Stamp, Stamp]) -> str | None:

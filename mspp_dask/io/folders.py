@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from mspp_dask.errors import InputError, unknown
@@ -76,6 +76,16 @@ def find_files(path: str, options: ReadSettings) -> Found:
     if twice := [name for name, times in Counter(shards.names).items() if times > 1]:
         raise InputError(f"{twice[0]} is among the files twice. Give each file once.")
     return Found(shown(path), next(iter(rows)), shards, options)
+
+
+def is_column(given: object, folder: Path = Path()) -> bool:
+    """Whether an option that takes a table or a column names the latter.
+
+    A table has the suffix of a format or a `/` in its path, or is a folder that exists.
+    """
+    if not isinstance(given, str) or "/" in given or suffixes(given)[0] in BY_SUFFIX:
+        return False
+    return "{date" not in given and not (folder / given).is_dir()
 
 
 def _expand_folders(matched: Shards) -> Shards:

@@ -121,6 +121,11 @@ class PandasTable(Table):
         arrays = self._arrays(slice(0, rows), columns)
         return pa.Table.from_arrays(arrays, [self.header[k] for k in columns])
 
+    def records(self) -> Iterator[Any]:
+        """Convert the frame at once, since `types` are judged from its first rows alone."""
+        columns = [*self.read(range(self.stored)).columns, *self.added]
+        yield pa.Table.from_arrays(columns, self.record_names)
+
     def label(self, k: int) -> Any:
         return frame_column(self.frame.iloc[:, k]) if k < self.stored else super().label(k)
 

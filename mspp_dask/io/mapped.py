@@ -38,7 +38,7 @@ class MappedRows(Source):
 
 
 class TakenRows(Source):
-    """Some ascending rows of a source, which is read in blocks of at most `height` rows."""
+    """Some rows of a source, in long ascending runs, read in blocks of at most `height` rows."""
 
     def __init__(self, source: Any, rows: np.ndarray, height: int) -> None:
         self.source, self.rows, self.height = source, rows, height
@@ -49,7 +49,8 @@ class TakenRows(Source):
 
     def _runs(self, span: slice) -> Iterator[tuple[int, int, np.ndarray]]:
         rows = self.rows[span]
-        for run in np.split(rows, np.flatnonzero(np.diff(rows // self.height)) + 1):
+        breaks = (np.diff(rows // self.height) != 0) | (np.diff(rows) < 0)
+        for run in np.split(rows, np.flatnonzero(breaks) + 1):
             yield int(run[0]), int(run[-1]) + 1, run - run[0]
 
     def read(self, rows: slice, columns: slice) -> np.ndarray:
@@ -81,11 +82,11 @@ class TakenLabels(Mapping[str, np.ndarray]):
 
 
 def take_points(matrix: Matrix, rows: np.ndarray, height: int | None = None) -> Matrix:
-    """The points at ascending, distinct `rows`, with their names and labels.
+    """The points at distinct `rows`, mostly ascending, with their names and labels.
 
     Values that are not in memory are read lazily, at most `height` rows of `matrix` at a time.
     """
-    if len(rows) == matrix.shape[0]:
+    if len(rows) == matrix.shape[0] and np.all(rows[1:] > rows[:-1]):
         return matrix
     values: Any = matrix.values
     values = values.source if isinstance(values, CsrBlocks) else values

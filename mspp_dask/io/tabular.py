@@ -27,6 +27,7 @@ from mspp_dask.io.tables.conventions import MAXQUANT_NOTE, maxquant_intensities
 SLAB_COLUMNS = 256  # Decoded together. In Parquet each holds a page and a dictionary of up to 1 MB.
 BATCH_ROWS = 2**16
 VECTOR_BATCH_VALUES = 2**20
+RECORD_BYTES = 2**23
 _FITS_FLOAT32 = {pa.float16(), pa.float32(), pa.int8(), pa.uint8()}
 
 # The first row of an Arrow batch, the place of its first column among those asked for, and itself.
@@ -45,7 +46,7 @@ class Table:
         self.height, self.source = height, source
         self.header: list[str] = schema.names
         self.types: list[Any] = schema.types
-        self.metadata = schema.metadata
+        self.fields, self.metadata = list(self.header), schema.metadata  # As they are stored.
         self.stored = len(self.header)  # `batches` gives these columns. Later ones are `added`.
         self.added: list[Any] = []
         self.index: list[int] = []  # The columns that name the rows.
@@ -95,6 +96,26 @@ class Table:
             for k in columns
         ]
         return pa.Table.from_arrays(arrays, [self.header[k] for k in columns])
+
+    @property
+    def record_names(self) -> list[str]:
+        """The names to store the columns by. An index without one gets that which pandas gives."""
+        names = [*self.fields, *self.header[self.stored :]]
+        for level, k in enumerate(self.index):
+            names[k] = names[k] or f"__index_level_{level}__"
+        return names
+
+    def records(self) -> Iterator[Any]:
+        """Yield all rows with all their columns, as one or more Arrow tables of one schema."""
+        stored, types = range(self.stored), self.types
+        sample = self.read(stored, 100)
+        height = max(1, RECORD_BYTES * len(sample) // max(1, sample.nbytes))
+        schema = pa.schema(zip(self.record_names, types, strict=True), self.metadata)
+        if not self.height:
+            yield schema.empty_table()
+        for top, _, batch in self.batches(slice(0, self.height), stored, height, self.stored):
+            added = [column[top : top + len(batch)] for column in self.added]
+            yield pa.Table.from_arrays([*batch.columns, *added], schema=schema)  # This casts.
 
     def label(self, k: int) -> Any:
         """Return a column as `Matrix.labels` gives it."""

@@ -117,20 +117,29 @@ def _has_marks(array: Any) -> bool:
     return any(mark in text for mark in b'=+-@,;\t"\r\n')
 
 
+def without_formulas(text: Any) -> Any:
+    """Put an apostrophe before each cell that a spreadsheet would run, which makes it text."""
+    import pyarrow.compute as pc
+
+    return pc.replace_substring_regex(text, FORMULA, r"'\1") if _has_marks(text) else text
+
+
 def _to_text(columns: list[np.ndarray], separator: str) -> Any:
-    """Lines of text. Floats get the fewest digits that read back exactly."""
+    import pyarrow as pa
+
+    arrays = [without_formulas(x) if x.type == pa.string() else x for x in map(_to_arrow, columns)]
+    return delimited_lines(arrays, separator)
+
+
+def delimited_lines(arrays: list[Any], separator: str) -> Any:
+    """Lines of text from Arrow arrays. Floats get the fewest digits that read back exactly."""
     import pyarrow as pa
     import pyarrow.compute as pc
     import pyarrow.csv
 
-    arrays, quoting = [], "none"
-    for array in map(_to_arrow, columns):
-        if array.type == pa.string() and _has_marks(array):
-            # Spreadsheets take a cell that starts with an apostrophe as text.
-            array = pc.replace_substring_regex(array, FORMULA, r"'\1")
-            if pc.any(pc.match_substring_regex(array, r'[,;\t"\r\n]')).as_py():
-                quoting = "needed"
-        arrays.append(array)
+    texts = (array for array in arrays if array.type == pa.string() and _has_marks(array))
+    special = any(pc.any(pc.match_substring_regex(x, r'[,;\t"\r\n]')).as_py() for x in texts)
+    quoting = "needed" if special else "none"
     options = pyarrow.csv.WriteOptions(
         include_header=False, delimiter=separator, quoting_style=quoting
     )

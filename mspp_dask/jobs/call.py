@@ -6,6 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
+import numpy as np
+
 from mspp_dask.apps.base import Call, Earlier
 from mspp_dask.errors import InputChanged, InputError
 from mspp_dask.io.files import absolute, is_stream
@@ -81,12 +83,17 @@ class JobCall(Call[Any]):
     def say(self, text: str) -> None:
         self.screen.say(text)
 
-    def earlier(self, obstacles: Mapping[str, bool]) -> Earlier | None:
+    def earlier(self, obstacles: Mapping[str, bool], unchanged: bool = False) -> Earlier | None:
         if self.state is None:
             return None
         # The next run will know appended rows by this.
         self.inputs["input"] = with_rows(self.inputs["input"], self.matrix)
-        return self.state.earlier(obstacles)
+        return self.state.earlier(obstacles, unchanged)
+
+    def wanted_rows(self, count: int) -> np.ndarray:
+        if self.state is None or not self.job.options.new_only:
+            return super().wanted_rows(count)
+        return self.state.new_rows(count)
 
     def checkpoint(self, name: str = "") -> Any:
         return self.state and self.state.checkpoint(name)

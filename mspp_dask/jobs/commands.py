@@ -21,6 +21,7 @@ class Command:
     function: str  # "module:name" of a function in this package that `application` decorates.
     help: str
     example: str  # What follows the name.
+    appends: bool = False  # Whether it builds on its last answer, and so takes `new_only`.
 
     @cached_property
     def application(self) -> "Application":
@@ -34,6 +35,8 @@ class Command:
         for each in (*self.application.settings.ordered_fields(), *JobOptions.ordered_fields()):
             if each.metadata["kind"] is not object:  # Only Python can give those.
                 found.setdefault(each.metadata["key"] or each.name, each)
+        if not self.appends:
+            del found["new_only"]
         return found
 
 
@@ -56,6 +59,7 @@ _TABLE = [
         "apps.pairs:stream_pairs",
         "Find the most similar pairs of points.",
         "expression.csv --metric pearson --top 100 -o pairs.csv",
+        appends=True,
     ),
     Command(
         "ingest",
@@ -85,7 +89,8 @@ _TABLE = [
         "dedup",
         "apps.dedup:find_duplicates",
         "Group near-duplicate rows, and say which of them to keep.",
-        "embeddings.parquet --metric cosine --threshold 0.95 -o groups.parquet",
+        "shards/ --metric cosine --threshold 0.95 --kept clean.parquet --html review.html",
+        appends=True,
     ),
     Command(
         "cluster",

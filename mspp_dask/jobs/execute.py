@@ -8,6 +8,8 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from mspp_dask.errors import InputChanged
 from mspp_dask.io.atomic import remove_remote_drafts
 from mspp_dask.io.files import is_url
@@ -64,7 +66,7 @@ def _reuse(call: JobCall, state: State) -> bool:
     state.confirm()
     report = record["report"]
     since = f"Nothing has changed since {report['started']}"
-    if outputs.are_intact(job, record):
+    if not job.options.new_only and outputs.are_intact(job, record):
         call.say(f"{since}: {call.output} is up to date.")
         return True
     copies = {
@@ -72,11 +74,10 @@ def _reuse(call: JobCall, state: State) -> bool:
         "html": state.keeps(state.page),
     }
     if record["others"] or not all(map(copies.get, {"output", *job.targets})):
-        call.say(
-            "Starting afresh: the files asked for are not all there, and the state has no copy."
-        )
+        call.say(f"{since}, but the state has no copy of some files: running the command again.")
         return False
-    _write_kept(call, state, report | {"settings": reports.plain(job.values), "reused": True})
+    report = report | {"settings": reports.plain(job.values), "reused": True}
+    _write_kept(call, state, report, _new_rows(call, report))
     call.say(f"{since}: this is the answer of that run.\n{report['summary']}")
     return True
 
@@ -102,8 +103,9 @@ def _compute(call: JobCall) -> None:
     else:
         # Committed first, so that an output that cannot be written costs no second search.
         others = [path for path in call.written if path not in job.targets.values()]
-        state.commit(job.is_table(), html, report=report, others=others)
-        _write_kept(call, state, report)
+        new = _new_rows(call, report)
+        state.commit(job.is_table(), html, report=report, others=others, unwritten=_runs(new))
+        _write_kept(call, state, report, new)
     call.say(report["summary"])
 
 
@@ -134,10 +136,34 @@ def _write_rows(call: JobCall, batches: Iterator[Batch]) -> None:
         write_table(batches, call.output)
 
 
-def _write_kept(call: JobCall, state: State, report: dict[str, Any]) -> None:
-    """Write the outputs from the state's copy of the answer."""
-    if state.keeps(state.table):
+def _new_rows(call: JobCall, report: dict[str, Any]) -> np.ndarray | None:
+    return call.wanted_rows(report["points"]) if call.job.options.new_only else None
+
+
+def _runs(mask: np.ndarray | None) -> list[list[int]]:
+    """Return where each run of true items starts and stops."""
+    steps = np.diff(np.zeros(1, bool) if mask is None else mask, prepend=False, append=False)
+    return np.flatnonzero(steps).reshape(-1, 2).tolist()
+
+
+def _involving(new: np.ndarray, batches: Iterator[Batch], sides: str) -> Iterator[Batch]:
+    for batch in batches:
+        chosen = np.any([new[batch[side]] for side in sides if side in batch], axis=0)
+        yield {name: column[chosen] for name, column in batch.items()}
+
+
+def _write_kept(
+    call: JobCall, state: State, report: dict[str, Any], new: np.ndarray | None
+) -> None:
+    """Write the outputs from the state's copy of the answer: all, or what involves `new` rows."""
+    if new is not None:
+        sides = "i" if "against" in call.job.sources else "ij"
+        _write_rows(call, _involving(new, state.batches(), sides))
+        call.say(f"Wrote only what involves the {np.count_nonzero(new):,} new rows.")
+    elif state.keeps(state.table):
         _write_rows(call, state.batches())
     html = state.page.read_bytes() if call.job.options.html else None
     outputs.write_beside(call.job, report, html)
-    state.update(stamps=outputs.fingerprints(call.job, state.record["others"]))
+    # A part of the answer must not pass for the whole in a later run.
+    stamps = outputs.fingerprints(call.job, state.record["others"]) if new is None else []
+    state.update(stamps=stamps, unwritten=[])

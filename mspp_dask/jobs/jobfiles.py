@@ -11,6 +11,7 @@ from typing import Any
 import yaml
 
 from mspp_dask.errors import InputError, unknown
+from mspp_dask.io.folders import is_column
 from mspp_dask.jobs.commands import COMMANDS, takes_paths
 from mspp_dask.jobs.job import Job
 from mspp_dask.jobs.options import Cluster
@@ -45,6 +46,8 @@ def load_job(path: str, overrides: Mapping[str, Any], day: date) -> Job:
         for key in given.keys() & paths:
             place = partial(_locate, key, folder=Path(path).parent, day=day)
             value = given[key]
+            if key == "priorities" and is_column(value, Path(path).parent):
+                continue
             given[key] = list(map(place, value)) if isinstance(value, list) else place(value)
         return replace(Job.build(command, given | dict(overrides)), file=path)
     except InputError as error:

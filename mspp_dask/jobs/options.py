@@ -82,11 +82,16 @@ class JobOptions(Cluster):
     state: str | None = option(
         None, Path, "A folder that lets the job resume, and skip what is unchanged."
     )
+    new_only: bool = option(
+        False, bool, "With state, write only what involves rows that are new since the last run."
+    )
     dry_run: bool = option(False, bool, "Check the job and print its plan, but do not run it.")
     quiet: bool = option(False, bool, "Show no progress and no summary.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.new_only and self.state is None:
+            raise InputError("new_only needs to know what the last run saw. Give state too.")
         if self.state is not None and "://" in self.state:
             raise InputError(
                 f"state={self.state!r} is a URL, where no lock can be held. "

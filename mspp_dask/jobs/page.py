@@ -29,8 +29,10 @@ def render(report: dict[str, Any], preview: Preview, call: Call[Any]) -> bytes:
     )
     random = call.random_scores() if call.random_scores else np.empty(0)
     plots = [_plot(row, *call.sides) for row in preview.rows[:PLOTS]] if call.sides else []
-    histogram = _histogram({"random": random, "found": preview.scores})
-    return template.render(report=report, table=preview, histogram=histogram, plots=plots).encode()
+    duplicates = call.duplicates and call.duplicates()
+    histogram = None if duplicates else _histogram({"random": random, "found": preview.scores})
+    parts = {"table": preview, "histogram": histogram, "plots": plots, "duplicates": duplicates}
+    return template.render(report=report, **parts).encode()
 
 
 def _histogram(series: dict[str, np.ndarray]) -> dict[str, Any] | None:

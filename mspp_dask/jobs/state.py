@@ -194,13 +194,18 @@ class State:
         """The name of the folder that holds the codes of the last answer."""
         return self.record.get("codes") or _checksum(self.record["identity"])[:16]
 
-    def earlier(self, obstacles: Mapping[str, bool]) -> Earlier | None:
+    def earlier(self, obstacles: Mapping[str, bool], unchanged: bool = False) -> Earlier | None:
         """Load the last answer if rows have been appended since, and none of `obstacles` holds."""
         import pyarrow.parquet as pq
 
-        if self.change is None or self.change.kind != "appended":
+        if self.change is None or self.change.kind not in ("appended", "unchanged" * unchanged):
             return None
-        report, rows = self.record["report"], self.change.rows
+        appended, report, places = (
+            self.change.kind == "appended",
+            self.record["report"],
+            self._places,
+        )
+        rows = len(places)
         size = pq.read_metadata(self.table).num_rows if self.keeps(self.table) else None
         obstacles = {
             **obstacles,
@@ -211,7 +216,9 @@ class State:
         if obstacle := next(filter(obstacles.get, obstacles), None):
             self.say(f"Starting afresh: rows were appended, but {obstacle}.")
             return None
-        self.say(f"Rows were appended to the first {rows:,}: searching the pairs with a new row.")
+        if appended:
+            were = "appended to the first" if self.change.moved is None else "added among the"
+            self.say(f"Rows were {were} {rows:,}: searching the pairs with a new row.")
         self.known_rows = rows
         # Names come from the input again, and as Python strings they would take most memory.
         batches = [
@@ -219,7 +226,22 @@ class State:
             for batch in self.batches()
         ]
         table = {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
-        return Earlier(rows, table, report)
+        return Earlier(places, table, report)
+
+    @property
+    def _places(self) -> np.ndarray:
+        """The position now of each row that the last answer covers."""
+        if self.change is not None and self.change.kind == "appended":
+            return self.change.places
+        return np.arange(self.record["report"]["points"] if self.record else 0)
+
+    def new_rows(self, count: int) -> np.ndarray:
+        """Tell which rows are new, or were so for a run that failed to write its outputs."""
+        new, places = np.ones(count, bool), self._places
+        new[places] = False
+        for start, stop in self.record.get("unwritten", ()):
+            new[places[start:stop]] = True
+        return new
 
     def checkpoint(self, name: str = "") -> Checkpoint:
         """The checkpoint of the job's search or, if it has several, of the one called `name`."""

@@ -27,6 +27,7 @@ class Format:
     detect: str = ""  # (path) -> bool, for a format that shares its suffix with a later row.
     table: bool = False  # Whether `read` applies `columns` and `skip_columns` itself.
     cells: str = ""  # (path, column, options) -> one column as text.
+    records: str = ""  # (path, options) -> Arrow tables of every column, for a table of text.
     stream: str = ""  # (path, options) -> consecutive pieces, if the file must be read in order.
 
 
@@ -70,6 +71,7 @@ FORMATS = (
         "formats.text:read_text",
         table=True,
         cells="formats.text:read_text_cells",
+        records="formats.text:read_text_records",
         stream="formats.text:stream_text",
     ),
     Format(".parquet .parq .pq", arrow="formats.parquet:ParquetTable", table=True),
@@ -80,6 +82,7 @@ FORMATS = (
         "formats.sheets:read_sheet",
         table=True,
         cells="formats.sheets:read_sheet_cells",
+        records="formats.sheets:read_sheet_records",
     ),
     Format(".arff", "formats.arff:read_arff", table=True),
     Format(".safetensors", "formats.safetensors:read_safetensors"),

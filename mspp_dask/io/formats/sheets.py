@@ -10,6 +10,7 @@ from mspp_dask.io.matrix import Matrix
 from mspp_dask.io.options import ReadSettings
 from mspp_dask.io.scratch import gather
 from mspp_dask.io.tables.layout import find_layout
+from mspp_dask.io.tables.records import records_of
 from mspp_dask.io.tables.rows import Row, empty_table
 from mspp_dask.io.tables.text_columns import cells_of_column
 
@@ -20,6 +21,10 @@ def read_sheet(path: str, options: ReadSettings) -> Matrix:
     line = layout.first_line
     matrix = gather(layout.finish([layout.convert(sheet.rows(line), line)]))
     return replace(matrix, notes=(f"Read the sheet {sheet.name!r}.", *matrix.notes))
+
+
+def read_sheet_records(path: str, options: ReadSettings) -> Iterator[Any]:
+    return records_of(Sheet(path, options.array, options.decimal or "."), options)
 
 
 def read_sheet_cells(path: str, column: str | int, options: ReadSettings) -> list[str | None]:

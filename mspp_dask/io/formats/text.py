@@ -19,6 +19,7 @@ from mspp_dask.io.options import ReadSettings
 from mspp_dask.io.scratch import gather
 from mspp_dask.io.tables.delimited import Block, DelimitedFile, count, count_lines
 from mspp_dask.io.tables.layout import Layout, find_layout
+from mspp_dask.io.tables.records import records_of
 from mspp_dask.io.tables.text_columns import cells_of_column
 from mspp_dask.io.threads import in_threads
 from mspp_dask.io.values import EXACT_INTEGERS
@@ -44,6 +45,10 @@ def stream_text(path: str, options: ReadSettings, block_bytes: int = 0) -> Itera
         yield from layout.finish(
             in_threads(convert, file.blocks(block_bytes or BLOCK_BYTES, layout.first_line))
         )
+
+
+def read_text_records(path: str, options: ReadSettings) -> Iterator[Any]:
+    return records_of(DelimitedFile(path, options), options)
 
 
 def read_text_cells(path: str, column: str | int, options: ReadSettings) -> list[str | None]:

@@ -54,7 +54,7 @@ class Layout:
         values: list[Any] = []
         for row in self.records(rows):
             cells = [row.cells[k] for k in roles.values]
-            values.append(cells[0] if roles.width else self._numbers(cells, row.line))
+            values.append(cells[0] if roles.width else self.numbers(cells, row.line))
             labels.append([row.cells[k] for k in roles.labels])
         columns = list(np.array(labels, object).reshape(len(labels), len(roles.labels)).T)
         if roles.width:
@@ -117,7 +117,8 @@ class Layout:
             raise line_error(self.source, row.line, fault)
         return row
 
-    def _numbers(self, cells: list[str], line: int) -> Sequence[float]:
+    def numbers(self, cells: list[str], line: int) -> Sequence[float]:
+        """Convert the cells of one row's values."""
         text = "\0".join(cells)
         if "_" not in text and (self.decimal == "." or "." not in text):  # `float` accepts 309_1.
             plain = cells if self.decimal == "." else text.replace(",", ".").split("\0")
