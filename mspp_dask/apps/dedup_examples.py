@@ -10,8 +10,8 @@ import numpy as np
 from mspp_dask.apps.points import Edges
 from mspp_dask.io.arrow import TextColumn
 from mspp_dask.io.matrix import Matrix, read_rows
-from mspp_dask.search.result import format_cell
 from mspp_dask.search.points import Points
+from mspp_dask.search.result import format_cell
 
 BANDS, EXAMPLES = 8, 3
 MOST_LABELS, MOST_CHARACTERS = 6, 600
