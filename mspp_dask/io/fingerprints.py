@@ -197,12 +197,16 @@ def _describe(matrix: Matrix) -> dict[str, Any]:
         if not matrix.in_memory and rows * width > ALWAYS_HASHED:  # Their stamps must do.
             return described | {"sealed_rows": rows, "other_rows": None}
         sealed = 0
-    return described | {
-        "names": _hash_names(matrix, rows),
-        "sealed_rows": sealed,
-        "sealed_stamp": _stamp(matrix, sealed, {}),
-        "other_rows": _hash_values(matrix, sealed, rows, sparse) if hashed else None,
-    } | ({"sparse": True} if sparse else {})
+    return (
+        described
+        | {
+            "names": _hash_names(matrix, rows),
+            "sealed_rows": sealed,
+            "sealed_stamp": _stamp(matrix, sealed, {}),
+            "other_rows": _hash_values(matrix, sealed, rows, sparse) if hashed else None,
+        }
+        | ({"sparse": True} if sparse else {})
+    )
 
 
 def _describe_shards(matrix: Matrix, same: Mapping[Stamp, Stamp]) -> list[list[Any]]:

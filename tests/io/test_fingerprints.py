@@ -106,13 +106,13 @@ def test_text_is_judged_by_its_rows(content, expected, text_file):
     assert since(old) == expected
 
 
-@pytest.mark.parametrize(("name", "expected"), [("part-3", "appended"), ("part-10", "changed")])
-def test_a_new_parquet_part_is_appended_only_if_it_sorts_last(name, expected, values, tmp_path):
+@pytest.mark.parametrize("name", ["part-10", "part-9"])
+def test_a_new_parquet_part_is_appended_wherever_it_sorts(name, values, tmp_path):
     pd.DataFrame(values, columns=list("abcdefghijkl")).to_parquet(tmp_path / "part-2.parquet")
     old = stored(tmp_path)
     pd.DataFrame(-values, columns=list("abcdefghijkl")).to_parquet(tmp_path / f"{name}.parquet")
 
-    assert since(old)[0] == expected
+    assert since(old)[0] == "appended"
 
 
 def test_any_file_has_a_fingerprint_and_plink_counts_all_three(text_file, monkeypatch):

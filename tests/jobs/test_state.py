@@ -121,7 +121,7 @@ def test_the_kept_table_reads_back_with_its_types(rows):
 def test_a_command_with_an_output_of_its_own_is_skipped_or_redone(mspp, points):
     mspp("ingest points.npy a.zarr --state state")
     assert "up to date" in mspp("ingest points.npy a.zarr --state state").stderr
-    assert "Starting afresh" in mspp("ingest points.npy b.zarr --state state").stderr
+    assert "running the command again" in mspp("ingest points.npy b.zarr --state state").stderr
     assert mspp("pairs b.zarr").stdout == mspp("pairs points.npy").stdout
 
 
