@@ -148,7 +148,10 @@ def _positions(matrix: Matrix, name: str) -> Positions:
     from mspp_dask.io import arrow
 
     check_label(matrix, name)
-    column = matrix.labels[name]
+    if typed := getattr(matrix.labels, "arrow", None):  # A frame's times need not become text.
+        column: Any = arrow.TextColumn(typed(name))
+    else:
+        column = matrix.labels[name]
     if isinstance(column, np.ndarray) and column.dtype.kind in "if":
         known = column == column
         values = np.where(known, column, 0).astype(f"{column.dtype.kind}8")

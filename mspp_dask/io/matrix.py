@@ -188,10 +188,9 @@ class Matrix:
 
     def rows(self, start: int, stop: int) -> Delayed:
         """Return a task that reads a range of rows. For an array in memory it gives a view."""
-        import dask.array as da
         from dask.delayed import delayed
         from dask.task_spec import DataNode
 
-        if isinstance(self.values, da.Array):
+        if is_a(self.values, "dask.array", "Array"):
             return self.values[start:stop].rechunk(-1).to_delayed()[0, 0]
         return delayed(read_rows)(DataNode(None, self.values), start, stop)

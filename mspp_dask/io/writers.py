@@ -15,10 +15,12 @@ from mspp_dask.errors import InputError
 from mspp_dask.io.atomic import atomic_file, check_writable
 from mspp_dask.io.files import Where, absolute, is_stream, suffixes
 from mspp_dask.io.shards import includes
+from mspp_dask.io.threads import in_threads
 
 Batch = Mapping[str, np.ndarray]
 
 PIECE_ROWS = 2**18
+TEXT_ROWS = 2**13
 FORMULA = r"^([=+\-@\t\r])"
 
 
@@ -151,8 +153,14 @@ def delimited_lines(arrays: list[Any], separator: str) -> Any:
 def _write_text(batches: Iterator[Batch], file: IO[bytes], separator: str) -> None:
     first = next(batches)
     file.write(_to_text([np.array([name], object) for name in first], separator))
-    for batch in chain([first], batches):
-        file.write(_to_text(list(batch.values()), separator))
+    # Strings lie all over memory, so a few lines at a time keep theirs in the cache.
+    pieces = (
+        [column[start : start + TEXT_ROWS] for column in batch.values()]
+        for batch in chain([first], batches)
+        for start in range(0, len(next(iter(batch.values()))), TEXT_ROWS)
+    )
+    for text in in_threads(partial(_to_text, separator=separator), pieces):
+        file.write(text)
 
 
 def _write_parquet(batches: Iterator[Batch], file: IO[bytes]) -> None:

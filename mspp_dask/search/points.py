@@ -9,7 +9,6 @@ from math import ceil
 from operator import getitem
 from typing import Any
 
-import dask.array as da
 import numpy as np
 from dask.delayed import Delayed
 
@@ -223,6 +222,8 @@ class Points:
         return Records(encoder, self.space.header_words, groups, edges)
 
     def _map_blocks(self, encoder: Encoder | None, width: int, keep: bool) -> list[Blocks]:
+        import dask.array as da  # It is slow to import, and a direct search does without it.
+
         space, how, arrays = shared(self.space), shared(encoder), list[da.Array]()
         most_rows = 1 + self.executor.task_memory // (64 * width)
         for side, values in enumerate(self._prepared):
@@ -271,6 +272,8 @@ class Points:
         values, (count, width) = matrix.values, matrix.shape
         if self.executor.client is None or not matrix.in_memory or not count:
             return matrix
+        import dask.array as da
+
         spans = list(pairwise([*range(0, count, height), count]))
         cut = getattr(values, "part", partial(read_rows, values))  # Some rows have a compact form.
         # Data in the graph survives the loss of a worker, which scattered data does not.

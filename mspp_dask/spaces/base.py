@@ -12,9 +12,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import dask.array as da
 import numpy as np
 from dask.delayed import Delayed
 
@@ -27,6 +26,9 @@ from mspp_dask.spaces import row_states, transforms
 from mspp_dask.spaces.encoders import Encoder, HashCode
 from mspp_dask.spaces.pilot import PROBES, Pilot
 from mspp_dask.spaces.row_kernels import EUCLIDEAN, describe_rows
+
+if TYPE_CHECKING:
+    import dask.array as da
 
 STATE, HASH, RAW_HASH = 0, slice(1, 5), slice(5, 9)  # The columns at the start of a record.
 READ_VALUE = 0.8  # Nanoseconds to read a value once.
@@ -242,7 +244,7 @@ class Space(ABC):
 
     def encoding_shortcut(
         self, values: Delayed | None, count: int, encoder: Encoder | None, most_rows: int
-    ) -> tuple[da.Array, Callable[..., np.ndarray], Delayed] | None:
+    ) -> tuple["da.Array", Callable[..., np.ndarray], Delayed] | None:
         """Offer a quicker way than `encode` to the records of an input that `is_prepared`.
 
         Returns blocks of at most `most_rows`, a function, and the function's last argument. It is

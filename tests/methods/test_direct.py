@@ -7,6 +7,7 @@ import pytest
 from bed_reader import to_bed
 
 from mspp_dask import InputError, find_pairs, ingest, prune_features
+from mspp_dask.search import method
 
 QUESTIONS = [{"top": 40}, {"neighbors": 7}]
 
@@ -64,6 +65,17 @@ def test_the_table_does_not_depend_on_memory_or_workers(question, client):
     assert list(cut) == list(whole)
 
 
+@pytest.mark.parametrize("queries", [0, 5])
+def test_a_long_search_is_cut_into_steps(monkeypatch, queries):
+    rows = np.random.default_rng(0).normal(size=(3000, 5))
+    options = {"only": np.arange(3000) < queries} if queries else {"within": np.arange(3000) % 31}
+    whole = find_pairs(rows, neighbors=3, **options)
+    monkeypatch.setattr(method, "STEP_COST", 1e5)
+
+    assert list(find_pairs(rows, neighbors=3, **options)) == list(whole)
+    assert len(whole) == 3 * (queries or 3000)
+
+
 @pytest.fixture(scope="module")
 def variants(tmp_path_factory):
     """Linked variants on two chromosomes: rare, common and constant ones, with missing calls."""
@@ -104,9 +116,9 @@ def test_linkage_needs_no_other_option(variants, r2):
 def test_bits_give_the_answer_of_dense_rows(variants, options):
     bits, dense = (
         find_pairs(
-            variants[0], metric="pearson", max_apart=2000, method=method, recall=1 - 1e-9, **options
+            variants[0], metric="pearson", max_apart=2000, method=name, recall=1 - 1e-9, **options
         )
-        for method in ("auto", "scan")
+        for name in ("auto", "scan")
     )
 
     np.testing.assert_allclose(bits.score, dense.score, atol=1e-12)

@@ -7,7 +7,6 @@ Missing calls cost it little, and so a variant that has some counts as complete.
 from dataclasses import dataclass, replace
 from typing import Any
 
-import dask.array as da
 import numpy as np
 
 from mspp_dask.errors import InputError
@@ -57,7 +56,10 @@ class GenotypeSpace(Space):
         near = getattr(settings, "max_apart", None) is not None
         # Prepared values, such as residuals, are mapped, and are no longer counts.
         packed = are_variants(matrices) and all(
-            m.genotypes and m.shape[1] > 1 and not isinstance(m.values, MappedRows | da.Array)
+            m.genotypes
+            and m.shape[1] > 1
+            and isinstance(m.values, Source | np.ndarray)
+            and not isinstance(m.values, MappedRows)
             for m in matrices
         )
         plain = not (settings.log1p or settings.distinct or METRICS[settings.metric].transform)
