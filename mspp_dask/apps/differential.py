@@ -54,6 +54,7 @@ from mspp_dask.spaces.row_states import INCOMPLETE
 
 DEFAULT_MAF = 0.05
 NO_GROUP = ("", "nan", "None", "NA", "<NA>", "?")
+MOSTLY = 0.7
 SLACK = 1e-9  # More than rounding moves a difference between a search and the final score.
 
 
@@ -127,7 +128,7 @@ def find_differential(call: Call[DifferentialSettings]) -> Table:
     matrix, columns = _split_samples(call)
     settings, asked, executor = call.settings, call.settings.search(), call.executor
     plain = SearchSettings(metric="pearson", missing=settings.missing, log1p=settings.log1p)
-    whole = _dense(matrix, plain, executor)
+    whole = _dense(matrix := _loaded(matrix, executor), plain, executor)
     check_budget(replace(whole.workload, copies=2), executor.memory)  # The groups need less.
     values = Values.of(whole)
     maf = DEFAULT_MAF * values.genotypes if settings.maf is None else settings.maf
@@ -153,6 +154,8 @@ def find_differential(call: Call[DifferentialSettings]) -> Table:
     rows = [check_rows(points, replace(report, left_out={})) for points in sides]
     usable = _usable(report, rows, [each.seen for each in by_group], needed)
     missing = np.any([each.states == INCOMPLETE for each in rows], axis=0)
+    if missing[usable].sum() > MOSTLY * usable.sum():  # One search is then quicker than three.
+        missing[:] = True
     complete, incomplete = np.flatnonzero(usable & ~missing), np.flatnonzero(usable & missing)
     found = _join(call, whole, list(columns.values()), complete, report)
     found += _incomplete_pairs(call, whole, list(columns.values()), (incomplete, complete), report)
@@ -316,8 +319,8 @@ def _incomplete_pairs(
         search = search_among(call, points, incomplete, others, space)
         found.append(collect(search, report, incomplete, others))
     report.notes.append(
-        f"{len(incomplete):,} points have missing values, so all their pairs were compared. "
-        "Setting missing to skip leaves them out."
+        f"Because of missing values, all pairs of {len(incomplete):,} points were compared. "
+        "Setting missing to skip leaves out the points that lack any."
     )
     return found
 
@@ -325,7 +328,8 @@ def _incomplete_pairs(
 def _loaded(matrix: Matrix, executor: Executor) -> Matrix:
     """Compute a lazy matrix once, if it is small and there is no cluster."""
     size = math.prod(matrix.shape) * matrix.values.dtype.itemsize
-    if executor.client is not None or not 0 < 16 * size < executor.memory:
+    loaded = isinstance(matrix.values, np.ndarray)
+    if loaded or executor.client is not None or not 0 < 16 * size < executor.memory:
         return matrix
     blocks = matrix.blocks(matrix.height(2**19)).to_delayed().ravel()
     with executor.stage("encode"):

@@ -130,7 +130,8 @@ class Planner:
     def _next_part(self, state: State) -> State:
         for number, part in enumerate(self.problem.parts):
             if number > state.part and part.pairs:
-                outlook = self._outlook(part, self.accumulator.radius())
+                encoder = state.plan.encoder if state.plan else None
+                outlook = self._outlook(part, self.accumulator.radius(), encoder=encoder)
                 return replace(state, plan=self.cheapest(outlook), part=number)
         return replace(state, plan=None)
 

@@ -37,7 +37,7 @@ def copies(random, shape):
     return signs * noise(random, shape[1]) + noise(random, shape) * 0.1 ** (signs + 4)
 
 
-def bounds_and_radii(make, width, missing, metric, quantised, min_overlap=None):
+def bounds_and_radii(make, width, missing, metric, quantised, min_overlap=None, limit=np.inf):
     """For each pair that has a score, its lower bound and its radius; and how many others pass."""
     random = np.random.default_rng(width)
     x = make(random, (100, width))
@@ -60,7 +60,7 @@ def bounds_and_radii(make, width, missing, metric, quantised, min_overlap=None):
     block = candidates.build([(view.rows, words)], view, 0, False)
 
     out, lower = np.empty((2, TILE**2), np.int32), np.empty(TILE**2, np.float32)
-    limits, visits = candidates.limits(np.full(1, np.inf)), np.zeros((1, 2), np.int32)
+    limits, visits = candidates.limits(np.full(1, limit)), np.zeros((1, 2), np.int32)
     run = candidates.kernel(block, block, space, lower)
     _, count = run(limits, limits, absolute, True, visits, 0, out, TILE**2)
     table = np.full((TILE, TILE), np.inf)
@@ -85,6 +85,9 @@ def test_no_pair_is_closer_than_its_bound(make, metric):
             lower, radii, _ = bounds_and_radii(make, width, missing, metric, quantised, min_overlap)
             assert len(radii) > 20
             assert np.all(lower <= radii)
+            limit = np.quantile(radii, 0.01)  # Within a limit, a quicker test comes first.
+            asked = make, width, missing, metric, quantised, min_overlap, limit
+            assert np.all(bounds_and_radii(*asked)[0][radii <= limit] <= limit)
 
 
 @pytest.mark.parametrize("metric", METRICS[:4])

@@ -133,6 +133,52 @@ def transpose_columns(typing: Any, source: Any, start: Any, out: Any, place: Any
     return types.void(source, start, out, place), generate
 
 
+@intrinsic
+def all_below(
+    typing: Any, left: Any, mine: Any, right: Any, theirs: Any, lost: Any, products: Any,
+    place: Any, facts: Any, own: Any, radii: Any,
+) -> Any:  # fmt: skip
+    """Tell whether one unit row is surely beyond the radius of every point of a leaf.
+
+    This is looser than `add_radii`, whose arguments it takes, but needs no root or division. It
+    holds only without a centre. A pair's radius is the larger of `own` and `radii[c]`.
+    """
+
+    def generate(context: Any, b: Any, signature: Any, args: Any) -> Any:
+        v = Vectors(context, b, signature, args, LANES)
+        left, right = v.at(*v.args[:2]), v.at(*v.args[2:4])
+        lost, products, place, facts, own, radii = v.args[4:]
+        width, least, centred, rounding = (Floats(v, v.scalar(facts, k)) for k in range(4))
+        drift = (width - least + 16) * (width * (3 * ROUNDING)) / least  # At its largest.
+        share, row = centred / least, b.mul(b.add(b.urem(place, I64(LANES)), I64(LANES)), I64(LEAF))
+        x = [Floats(v, v.scalar(left, k * LEAF)) for k in range(TOTALS)]
+        # Rows have length 1, or less once they have lost values.
+        error, factor = x[ERROR] * 1.002 + (drift + rounding) * 2, x[ERROR] + 1.002
+        doubtful = I64(0)
+
+        def constant(totals: list[Floats], squares: Floats) -> Any:
+            return b.and_(squares + drift < totals[FLOOR], totals[OTHERS] < least)
+
+        for column in range(0, LEAF, LANES):
+            y = [Floats(v, v.load(right, column + k * LEAF)) for k in range(TOTALS)]
+            sx, xx = (x[k] - v.load(lost, row, k * PLANE + column) for k in (SUM, SQUARES))
+            sy, yy = (y[k] - v.load(lost, k * PLANE + column) for k in (SUM, SQUARES))
+            product = Floats(v, v.load(products, b.mul(place, I64(LEAF)), column))
+            most = abs(product) + abs(sx * sy) * share + y[ERROR] * factor + error
+            unscored = b.or_(constant(x, xx), constant(y, yy))
+            xx, yy = xx - sx * sx * share - drift, yy - sy * sy * share - drift
+            radius = Floats(v, v.load(radii, column))
+            radius = radius.unless(radius < own, own)
+            wanted = radius * radius * -0.5 + 0.99999
+            wanted, xx = (each.unless(each < 0, 0) for each in (wanted, xx))
+            rejected = b.or_(unscored, most * most < wanted * wanted * xx * yy)
+            doubtful = b.or_(doubtful, v.bits(b.not_(rejected)))
+        return b.icmp_unsigned("==", doubtful, I64(0))
+
+    arguments = left, mine, right, theirs, lost, products, place, facts, own, radii
+    return types.boolean(*arguments), generate
+
+
 def _radius_adder(unit: bool, ranked: bool) -> Any:
     @intrinsic
     def add_radii(

@@ -21,6 +21,7 @@ from mspp_dask.methods.masked.intrinsics import (
     add_distances,
     add_rank_radii,
     add_unit_radii,
+    all_below,
     lost_sums,
     lost_sums_and_counts,
     mark_within,
@@ -148,6 +149,7 @@ def filter_masked(
     size, segments, count = left.shape[1] * LEAF, len(layout), 0
     has_centre = len(centre) > 0
     spread_kind = SPREAD if has_centre else SQUARES
+    screens = segments == 1 and not has_centre and kind not in (EUCLIDEAN, SPEARMAN)
     # A weighted sum of scores 1 - s / 2 has this squared radius, plus the weighted sum of the s.
     offset = np.float32(2)
     for g in range(segments):
@@ -158,6 +160,7 @@ def filter_masked(
     sums, products = scratch[7 * PLANE : 9 * PLANE], scratch[9 * PLANE :][: PLANE + DOT_ROWS * LEAF]
     mine, theirs = np.zeros(TILE, np.float32), np.zeros(LEAF, np.float32)
     rows, marks = np.zeros(LEAF + DOT_ROWS, np.int64), np.zeros(1, np.int64)
+    beyond = np.zeros(LEAF, np.bool_)
     while strip < len(visits) * LEAVES and count < enough:
         first, stop, leaf = open_strip(visits, strip, len(left), same)
         strip += 1
@@ -186,6 +189,12 @@ def filter_masked(
                         centre, has_centre, lost, 0,
                     )  # fmt: skip
                     x, y = a * size + totals + r, leaf * size + totals
+                    own = mine[(a - first) * LEAF + r]
+                    beyond[r] = screens and all_below(
+                        left, x, right, y, lost, products, r, known, own, theirs
+                    )
+                    if beyond[r]:
+                        continue
                     if kind == EUCLIDEAN:
                         add_distances(
                             left, x, right, y, lost, spread_kind, products, r, known, sums
@@ -199,6 +208,8 @@ def filter_masked(
                             left, x, right, y, lost, spread_kind, products, r, known, sums
                         )
             for r in range(LEAF):
+                if beyond[r]:
+                    continue
                 mark_within(sums, r * LEAF, absolute, mine[(a - first) * LEAF + r], theirs, marks)
                 before, count = count, emit(marks[0], a * LEAF + r, leaf * LEAF, same, out, count)
                 for e in range(before, count if len(lower) else 0):

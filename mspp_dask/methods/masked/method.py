@@ -44,7 +44,10 @@ class MaskedTiles(Method):
             for quantised in (False, True)
         )
         plans = (cls(cost=_cost(problem, outlook.part, pilot, e), encoder=e) for e in encoders)
-        return min(plans, key=lambda plan: plan.cost)
+        plan, known = min(plans, key=lambda plan: plan.cost), outlook.encoder
+        if isinstance(known, MaskedRows) and known.quantised == plan.encoder.quantised:
+            return replace(plan, encoder=known)  # The points need not be encoded again.
+        return plan
 
     def step(self, problem: Problem, part: Part) -> Self:
         candidates = MaskedFilter(self.encoder)
