@@ -36,8 +36,9 @@ class Metric(NamedTuple):
 
 _SPARSE = "spaces.sparse.space:SparseSpace"
 _DENSE = ("spaces.windows.space:WindowSpace", "spaces.dense.space:DenseSpace")
-_VECTORS = (_SPARSE, *_DENSE)
-_BITS = ("spaces.binary.space:BinarySpace", _SPARSE)
+_TEXT = "spaces.sparse.text:TextSpace"
+_VECTORS = (_TEXT, _SPARSE, *_DENSE)
+_BITS = (_TEXT, "spaces.binary.space:BinarySpace", _SPARSE)
 _PRODUCTS = (_SPARSE, "spaces.products.space:ProductSpace")
 _FOR_NUMBERS = ("min_overlap", "maf", "log1p", "normalize")
 _JACCARD = Metric("overlap", _BITS, worst=0.0, without=_FOR_NUMBERS)

@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import re
 from dataclasses import Field, dataclass, field, fields
 from functools import cache
 from numbers import Integral, Real
@@ -12,6 +13,7 @@ from mspp_dask.errors import InputError, unknown
 from mspp_dask.registry import METHOD_NAMES, METRICS
 
 DEFAULT_TOP = 100
+SHINGLES = "(words|chars):[1-9][0-9]?"
 LEAST_MEMORY = 16 * 10**6
 
 _ACCEPTED = {
@@ -229,6 +231,12 @@ class EngineSettings(Options):
             raise InputError(f"memory={self.memory!r} is not a size. Write it like 2GB.") from None
 
 
+def usual_metric(settings: Options) -> str:
+    """Return the metric that applies when none is given."""
+    text = getattr(settings, "text", None)
+    return "euclidean" if text is None or text is False else "jaccard"
+
+
 @dataclass(frozen=True, kw_only=True)
 class PointSettings(EngineSettings):
     """Adds what makes two points close, and which points take part."""
@@ -236,7 +244,11 @@ class PointSettings(EngineSettings):
     heading = POINTS
 
     metric: str = option(
-        "euclidean", str, "What makes two points close.", choices=tuple(METRICS), group=USUAL
+        None,
+        str,
+        "What makes two points close; by default euclidean, or jaccard for text.",
+        choices=tuple(METRICS),
+        group=USUAL,
     )
     absolute: bool = option(
         False, bool, "Rank correlations by size; scores keep their sign.", group=USUAL
@@ -256,6 +268,11 @@ class PointSettings(EngineSettings):
         0.0, float, "Leave out genotypes with a lower minor allele frequency.", least=0, most=0.5
     )
     log1p: bool = option(False, bool, "Take log(1 + x) of every value first.")
+    shingles: str | None = option(
+        None,
+        str,
+        "What texts are cut into; by default words:5 for jaccard, and chars:3 for cosine.",
+    )
     normalize: str | None = option(
         None,
         str,
@@ -266,6 +283,12 @@ class PointSettings(EngineSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        object.__setattr__(self, "metric", self.metric or usual_metric(self))
+        if self.shingles is not None and not re.fullmatch(SHINGLES, str(self.shingles)):
+            raise InputError(
+                f"shingles={self.shingles!r} is unknown. Write it like words:5 or chars:3, "
+                "with a number from 1 to 99."
+            )
         metric = METRICS[self.metric]
         if self.absolute and not metric.is_signed:
             scores = "distances" if metric.is_distance else f"{self.metric} scores"

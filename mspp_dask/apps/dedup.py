@@ -16,7 +16,7 @@ from mspp_dask.errors import InputError
 from mspp_dask.io.matrix import Matrix
 from mspp_dask.search.points import Points
 from mspp_dask.search.search import Search
-from mspp_dask.settings import METRICS, EngineSettings, option
+from mspp_dask.settings import METRICS, EngineSettings, option, usual_metric
 
 PERFECT = 1 - 1e-12  # A correlation or cosine of 1, less what rounding may take from it.
 UNIT_SAMPLE, UNIT_TOLERANCE = 200, 0.02
@@ -46,7 +46,10 @@ class DedupSettings(AppSettings, PrioritySettings, EngineSettings):
         "Also join rows through others, so that a dropped row may be far from its kept one.",
     )
     metric: str | None = option(
-        None, str, "What makes two rows close; euclidean by default.", choices=tuple(METRICS)
+        None,
+        str,
+        "What makes two rows close; by default euclidean, or jaccard for text.",
+        choices=tuple(METRICS),
     )
     absolute: bool = same("absolute")
     missing: str = same("missing")
@@ -56,6 +59,7 @@ class DedupSettings(AppSettings, PrioritySettings, EngineSettings):
         "Attributes that near duplicates must share; by default 80% of each row's.",
         least=1,
     )
+    shingles: str | None = same("shingles")
     log1p: bool = same("log1p")
     normalize: str | None = same("normalize")
     shared_only: bool = same("shared_only")
@@ -74,7 +78,7 @@ class DedupSettings(AppSettings, PrioritySettings, EngineSettings):
             )
 
     def implied(self) -> dict[str, Any]:
-        metric = self.metric or "euclidean"
+        metric = self.metric or usual_metric(self)
         if self.threshold is not None:
             return {"metric": metric}
         if not np.isfinite(METRICS[metric].best):

@@ -94,6 +94,7 @@ def _option(each: Field[Any]) -> click.Option:
     return click.Option(
         names,
         metavar=placeholder(each),
+        **({"is_flag": False, "flag_value": "true"} if "bool" in str(each.type) else {}),
         help=about["help"] + (f"  [{'; '.join(notes)}]" if notes else ""),
     )
 

@@ -315,5 +315,9 @@ def _hash_values(matrix: Matrix, start: int, stop: int, sparse: bool) -> str:
         return _hash([part.hexdigest() for part in digests])
     digest = hashlib.sha256()
     for rows in cut(slice(start, stop), matrix.height()):
-        digest.update(np.ascontiguousarray(read_rows(matrix.values, rows.start, rows.stop)).data)
+        block = read_rows(matrix.values, rows.start, rows.stop)
+        if matrix.is_text:
+            digest.update("".join(map(json.dumps, block[:, 0])).encode())
+        else:
+            digest.update(np.ascontiguousarray(block).data)
     return digest.hexdigest()

@@ -34,12 +34,12 @@ def from_frame(frame: Any, options: ReadSettings) -> Matrix:
         return replace(matrix, attribute_names=None) if numbered else matrix
     if isinstance(frame, pd.Series):
         matrix = from_frame(frame.to_frame(), options)
-        return replace(matrix, flat=matrix.shape[1] == 1)
+        return replace(matrix, flat=matrix.shape[1] == 1 and not matrix.is_text)
     # polars' own export has types that every version of Arrow can compute with.
     frame = frame.to_arrow() if hasattr(frame, "to_arrow") else frame
     if isinstance(frame, pa.Array | pa.ChunkedArray):
         matrix = read_table(ArrowTable(pa.table({"": frame})), options)
-        return replace(matrix, flat=matrix.shape[1] == 1)
+        return replace(matrix, flat=matrix.shape[1] == 1 and not matrix.is_text)
     return read_table(
         ArrowTable(frame if isinstance(frame, pa.Table) else pa.table(frame)), options
     )

@@ -107,6 +107,8 @@ def read_text_column(
 def stream_matrix(data: Any, options: ReadSettings | None = None) -> Iterator[Matrix]:
     """Yield what `open_matrix` gives, as one or more consecutive pieces in memory."""
     options = options or _DEFAULTS
+    if options.text is not None:
+        raise InputError("A store holds numbers, and not text. Search the texts where they are.")
     if isinstance(data, str | os.PathLike) and options.points != "columns" and not options.packed:
         with reading(path := absolute(data)):
             if (found := find_files(path, options)).format.stream and not found.shards:
@@ -119,9 +121,13 @@ def stream_matrix(data: Any, options: ReadSettings | None = None) -> Iterator[Ma
 
 def _open(data: Any, options: ReadSettings) -> Matrix:
     """Open an input with its rows as the points, and remember the state of its files."""
+    in_list = options.text is True and isinstance(data, list | tuple)
+    if in_list and not any(isinstance(each, os.PathLike) for each in data):
+        data = load("texts:from_strings")(data, options)  # They are not a list of paths.
     with blaming_changes(snapshots := snapshots_of([data])):
         matrix = _read(data, options)
-        if not options.packed or matrix.missing_codes:  # Packed integers need not fit float64.
+        # Packed bits need not fit float64, and texts are no numbers.
+        if not (options.packed or matrix.is_text) or matrix.missing_codes:
             matrix = clean_values(matrix, options.missing_numbers)
     if matrix.in_memory:
         check_all(snapshots)
@@ -139,7 +145,12 @@ def _read(data: Any, options: ReadSettings) -> Matrix:
         matrix = replace(matrix, source=shown(given))
     else:
         row = kind_of(data)
-        matrix = load(row.read)(data, options)
+        strings = options.text is not None and not row.table
+        matrix = load("texts:from_strings" if strings else row.read)(data, options)
+    if options.text is not None and not matrix.is_text:
+        raise InputError(
+            f"{matrix.source} has no column of text. Give a table or a file of lines, or drop text."
+        )
     if options.missing_words and not row.table:
         raise InputError(
             f"{matrix.source} holds only numbers, so {options.missing_words[0]!r} cannot mark its "

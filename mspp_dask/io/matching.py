@@ -104,8 +104,10 @@ def attribute_keys(first: Matrix, second: Matrix) -> tuple[list, list] | None:
         [] if each.attribute_names is None else each.attribute_names.tolist()
         for each in (first, second)
     ]
+    if not any(names):
+        return None
     # The labels 0, 1, 2... are what pandas gives to columns that have no names.
-    numbers = [list(map(str, range(each.shape[1]))) for each in (first, second)]
+    numbers = [list(map(str, range(max(map(len, names)))))] * 2
     unnamed = [own in ([], default) for own, default in zip(names, numbers, strict=True)]
     if not any(unnamed):
         return names[0], names[1]

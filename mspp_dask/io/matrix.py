@@ -83,6 +83,7 @@ class Matrix:
     attribute_labels: Mapping[str, np.ndarray] = field(default_factory=dict)
     genes: str | None = None  # "points" or "attributes", where the format says which they are.
     genotypes: bool = False  # The values count alleles: 0, 1, 2 or NaN.
+    from_text: bool = False  # The values are the shingles of texts.
     flat: bool = False  # The input had one axis, which is given here as one column.
     missing_codes: tuple[float, ...] = ()  # Set by a format; `open_matrix` reads them as NaN.
     mean_stored: int | None = None  # Per row, where `values` is a Dask array of CSR arrays.
@@ -118,6 +119,11 @@ class Matrix:
     def origins(self) -> dict[str, Any]:
         """For an input of several files, the columns `file` and `row`, to index by positions."""
         return self.shards.columns() if self.shards else {}
+
+    @property
+    def is_text(self) -> bool:
+        """Whether the points are texts that are yet to be split, in one column of `str`."""
+        return self.values.dtype == object
 
     def with_values(self, values: Any, **changes: Any) -> Matrix:
         """Return a copy with other values, and with any other fields changed."""

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from mspp_dask.errors import InputError
-from mspp_dask.settings import READING, Options, argument, option
+from mspp_dask.settings import READING, USUAL, Options, argument, option
 
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _HEADERS = {"yes": "yes", "true": "yes", "no": "no", "false": "no"}
@@ -84,6 +84,13 @@ class ReadSettings(TextSettings):
     labels: str | tuple[str, ...] | None = option(
         None, str, "Columns that are labels, and not values, wherever an input has them."
     )
+    text: str | int | bool | None = option(
+        None,
+        str,
+        "The points are the texts in this column. Without a column (in Python, True) they are "
+        "the lines of a file, or a list of strings.",
+        group=USUAL,
+    )
     missing_values: str | float | tuple[str | float, ...] | None = option(
         None, str, "Values that mean missing, as 0 or -999,-9."
     )
@@ -94,6 +101,14 @@ class ReadSettings(TextSettings):
         if self.labels is not None:
             labels = self.labels.split(",") if isinstance(self.labels, str) else self.labels
             object.__setattr__(self, "labels", tuple(str(name).strip() for name in labels))
+        if self.text is False or str(self.text).lower() == "true":
+            object.__setattr__(self, "text", bool(self.text) or None)
+        if self.text is not None:
+            for name in ("columns", "skip_columns", "missing_values", "decimal"):
+                if getattr(self, name) is not None:
+                    raise InputError(f"{name} applies to numbers, and not to text. Drop it.")
+            if self.points == "columns" or self.packed:
+                raise InputError("Texts are the cells of one column. Drop points and packed.")
         if self.array is not None:
             object.__setattr__(self, "array", str(self.array))
         for name in ("columns", "skip_columns"):

@@ -16,6 +16,7 @@ from mspp_dask.errors import InputError
 from mspp_dask.io import arrow
 from mspp_dask.io.arrow import TextColumn
 from mspp_dask.io.cells import kind_of_column
+from mspp_dask.io.formats import load
 from mspp_dask.io.matrix import Matrix
 from mspp_dask.io.options import ReadSettings
 from mspp_dask.io.roles import SAMPLE_ROWS, TEXT, Roles, Schema, find_roles, kind_of_type
@@ -192,6 +193,8 @@ class ArrowTable(Table):
 
 def read_table(table: Table, options: ReadSettings) -> Matrix:
     """Find the matrix in a table. Labels are read only when they are asked for."""
+    if options.text is not None:
+        return load("texts:read_texts")(table, options)
     roles = _find_roles(table, options)
     if added := [table.header[k] for k in roles.values if k >= table.stored]:
         raise InputError(f"In {table.source}, {added[0]!r} can only be a label. Check --columns.")

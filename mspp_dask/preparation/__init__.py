@@ -11,10 +11,11 @@ from mspp_dask.io.matrix import Matrix
 from mspp_dask.preparation.attributes import align_attributes
 from mspp_dask.preparation.depth import remove_depth
 from mspp_dask.preparation.step import Executor, Prepared
+from mspp_dask.preparation.text.step import split_texts
 from mspp_dask.preparation.variants import drop_rare_variants
 from mspp_dask.settings import SearchSettings
 
-STEPS = (align_attributes, drop_rare_variants, remove_depth)
+STEPS = (split_texts, align_attributes, drop_rare_variants, remove_depth)
 
 
 def prepare(

@@ -55,7 +55,7 @@ class RecallBudget:
     def recall(self) -> float | None:
         """The least probability with which each true pair was found, or None if there is none."""
         missed = sum(share.reached for share in self.shares.values())
-        return 1 - min(missed, 1) if self.guaranteed else None
+        return 1.0 - min(missed, 1) if self.guaranteed else None
 
     @property
     def ledger(self) -> list[dict[str, Any]]:

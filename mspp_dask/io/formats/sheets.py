@@ -12,10 +12,16 @@ from mspp_dask.io.scratch import gather
 from mspp_dask.io.tables.layout import find_layout
 from mspp_dask.io.tables.records import records_of
 from mspp_dask.io.tables.rows import Row, empty_table
-from mspp_dask.io.tables.text_columns import cells_of_column
+from mspp_dask.io.tables.text_columns import cells_of_column, whole_rows
+from mspp_dask.io.texts import texts_of_rows
 
 
 def read_sheet(path: str, options: ReadSettings) -> Matrix:
+    if options.text is not None:
+        column = 0 if options.text is True else options.text
+        return texts_of_rows(
+            *whole_rows(Sheet(path, options.array), column, options), path, options
+        )
     sheet = Sheet(path, options.array, options.decimal or ".")
     layout = find_layout(sheet, options)
     line = layout.first_line

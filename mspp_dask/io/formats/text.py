@@ -13,14 +13,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mspp_dask.io.files import reading
+from mspp_dask.errors import InputError
+from mspp_dask.io.files import reading, suffixes
 from mspp_dask.io.matrix import Matrix
 from mspp_dask.io.options import ReadSettings
 from mspp_dask.io.scratch import gather
 from mspp_dask.io.tables.delimited import Block, DelimitedFile, count, count_lines
 from mspp_dask.io.tables.layout import Layout, find_layout
 from mspp_dask.io.tables.records import records_of
-from mspp_dask.io.tables.text_columns import cells_of_column
+from mspp_dask.io.tables.text_columns import cells_of_column, whole_rows
+from mspp_dask.io.texts import read_lines, texts_of_rows
 from mspp_dask.io.threads import in_threads
 from mspp_dask.io.values import EXACT_INTEGERS
 
@@ -29,7 +31,16 @@ WIDE = 1000  # With more columns, Arrow's cost per column outweighs its speed pe
 
 
 def read_text(path: str, options: ReadSettings) -> Matrix:
-    return gather(stream_text(path, options))
+    if options.text is None:
+        return gather(stream_text(path, options))
+    if options.text is not True:
+        rows = whole_rows(DelimitedFile(path, options, options.text), options.text, options)
+        return texts_of_rows(*rows, path, options)
+    if suffixes(path)[0] in (".csv", ".tsv"):
+        raise InputError(
+            f"{path} is a table. Say which column holds the texts, with --text COLUMN."
+        )
+    return read_lines(path, options)
 
 
 def stream_text(path: str, options: ReadSettings, block_bytes: int = 0) -> Iterator[Matrix]:

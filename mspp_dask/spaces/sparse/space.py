@@ -1,5 +1,6 @@
 """The space of sparse rows, which are held as SciPy's CSR arrays from the input to the score."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from math import ceil
 from typing import Any
@@ -13,9 +14,11 @@ from mspp_dask.settings import PointSettings
 from mspp_dask.simd.arrays import read_only
 from mspp_dask.spaces import row_states, transforms
 from mspp_dask.spaces.base import RowView, Scorer, Space
+from mspp_dask.spaces.encoders import HashCode
 from mspp_dask.spaces.pilot import PROBES, Pilot
 from mspp_dask.spaces.sparse import kernels
 from mspp_dask.spaces.sparse.kernels import Rows
+from mspp_dask.spaces.sparse.minhash import MINHASH_VALUE, MinHashCode
 from mspp_dask.spaces.sparse.pilot import SparsePilot, count_meetings
 from mspp_dask.spaces.sparse.scores import Measure, score_pairs, scoring_room
 
@@ -153,6 +156,12 @@ class SparseSpace(Space):
     def reasons(self) -> dict[int, str]:
         flat = {} if self.kind == kernels.PEARSON else {row_states.FLAT: "all zero"}
         return super().reasons | flat
+
+    def hash_codes(
+        self, pilot: Pilot, length: int, radius: float, seed: tuple[int, ...]
+    ) -> Iterator[tuple[HashCode, float]]:
+        if self.kind == kernels.JACCARD:
+            yield MinHashCode(length, seed), length * (1 + MINHASH_VALUE * self.mean_stored)
 
     @property
     def read_cost(self) -> float:
