@@ -212,16 +212,20 @@ class Call(Generic[Settings]):
 
 def plan_shape(call: Call[Any]) -> dict[str, Any]:
     """All that a dry run can say where later searches depend on what the first one finds."""
-    return dict(zip(("points", "attributes"), call.matrix.shape, strict=True))
+    return dict(zip(("points", "attributes"), call.matrix.reported_shape, strict=True))
 
 
 def plan_search(call: Call[Any], matrix: Matrix | None = None) -> dict[str, Any]:
     """What a dry run says of the search that the settings imply."""
+    from mspp_dask.preparation import prepare
     from mspp_dask.search.search import Search
 
-    matrix = matrix or call.matrix
-    facts = Search(matrix, call.settings.search(), call.executor).preview()
-    return {"points": matrix.shape[0], "attributes": matrix.shape[1]} | facts
+    prepared = prepare([matrix or call.matrix], call.settings.search(), call.executor)
+    search = Search(prepared.matrix, prepared.settings, call.executor)
+    return {
+        "points": search.report.points,
+        "attributes": search.report.attributes,
+    } | search.preview()
 
 
 class Application(NamedTuple):

@@ -162,6 +162,7 @@ def _earlier_answer(call: Call[PairSettings]) -> Earlier | None:
         "against is set": settings.against is not None,
         "normalize depends on all rows": settings.normalize == "counts",
         "maf depends on all samples": bool(settings.maf) and variants_are_attributes(call.matrix),
+        "TF-IDF depends on all texts": call.matrix.is_text and settings.metric == "cosine",
         "method is paper": settings.method == "paper",
         "rounds is set by hand": settings.rounds is not None,
         "only gives positions, which new files may shift": (

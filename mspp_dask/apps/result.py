@@ -31,7 +31,11 @@ class Outcome(Report):
     def begin(cls, matrix: Matrix, settings: Options, executor: Executor) -> Outcome:
         notes = list(matrix.notes)
         return cls(
-            matrix.source, *matrix.shape, settings.as_dict(), notes=notes, seconds=executor.seconds
+            matrix.source,
+            *matrix.reported_shape,
+            settings.as_dict(),
+            notes=notes,
+            seconds=executor.seconds,
         )
 
     def absorb(self, search: Report) -> None:
@@ -47,10 +51,7 @@ class Outcome(Report):
 
     @property
     def opening(self) -> str:
-        points, attributes = self.nouns
-        return (
-            f"Read {self.points:,} {points} of {self.attributes:,} {attributes} from {self.source}."
-        )
+        return self._opening(*self.nouns)
 
     @property
     def outcome(self) -> str:

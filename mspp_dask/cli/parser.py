@@ -89,12 +89,16 @@ def _option(each: Field[Any]) -> click.Option:
     about, names = each.metadata, [*SHORT.get(each.name, []), flag(each), each.name]
     if about["kind"] is bool:
         return click.Option(names, is_flag=True, default=None, help=about["help"])
+    # An option that may also be True can be given without a value.
+    bare: dict[str, Any] = (
+        {"is_flag": False, "flag_value": "true"} if "bool" in str(each.type) else {}
+    )
     notes = [" | ".join(about["choices"])] if about["choices"] else []
     notes += [f"default: {each.default}"] if each.default not in (None, ()) else []
     return click.Option(
         names,
         metavar=placeholder(each),
-        **({"is_flag": False, "flag_value": "true"} if "bool" in str(each.type) else {}),
+        **bare,
         help=about["help"] + (f"  [{'; '.join(notes)}]" if notes else ""),
     )
 

@@ -123,7 +123,7 @@ def _open(data: Any, options: ReadSettings) -> Matrix:
     """Open an input with its rows as the points, and remember the state of its files."""
     in_list = options.text is True and isinstance(data, list | tuple)
     if in_list and not any(isinstance(each, os.PathLike) for each in data):
-        data = load("texts:from_strings")(data, options)  # They are not a list of paths.
+        data = load("plain_texts:from_strings")(data, options)  # They are not a list of paths.
     with blaming_changes(snapshots := snapshots_of([data])):
         matrix = _read(data, options)
         # Packed bits need not fit float64, and texts are no numbers.
@@ -146,7 +146,7 @@ def _read(data: Any, options: ReadSettings) -> Matrix:
     else:
         row = kind_of(data)
         strings = options.text is not None and not row.table
-        matrix = load("texts:from_strings" if strings else row.read)(data, options)
+        matrix = load("plain_texts:from_strings" if strings else row.read)(data, options)
     if options.text is not None and not matrix.is_text:
         raise InputError(
             f"{matrix.source} has no column of text. Give a table or a file of lines, or drop text."

@@ -125,6 +125,11 @@ class Matrix:
         """Whether the points are texts that are yet to be split, in one column of `str`."""
         return self.values.dtype == object
 
+    @property
+    def reported_shape(self) -> tuple[int, int]:
+        """The shape as reports give it, in which texts have no attributes."""
+        return self.shape[0], 0 if self.is_text or self.from_text else self.shape[1]
+
     def with_values(self, values: Any, **changes: Any) -> Matrix:
         """Return a copy with other values, and with any other fields changed."""
         values = staged(values)

@@ -7,6 +7,7 @@ A kind of table, such as a pandas frame or a folder of Parquet files, subclasses
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,6 @@ from mspp_dask.errors import InputError
 from mspp_dask.io import arrow
 from mspp_dask.io.arrow import TextColumn
 from mspp_dask.io.cells import kind_of_column
-from mspp_dask.io.formats import load
 from mspp_dask.io.matrix import Matrix
 from mspp_dask.io.options import ReadSettings
 from mspp_dask.io.roles import SAMPLE_ROWS, TEXT, Roles, Schema, find_roles, kind_of_type
@@ -24,6 +24,7 @@ from mspp_dask.io.scratch import MOST_IN_MEMORY, join
 from mspp_dask.io.shards import Shards
 from mspp_dask.io.sources import BLOCK_VALUES, Source, Tile, assemble, cut, length
 from mspp_dask.io.tables.conventions import MAXQUANT_NOTE, maxquant_intensities
+from mspp_dask.io.texts import read_texts
 
 SLAB_COLUMNS = 256  # Decoded together. In Parquet each holds a page and a dictionary of up to 1 MB.
 BATCH_ROWS = 2**16
@@ -194,7 +195,7 @@ class ArrowTable(Table):
 def read_table(table: Table, options: ReadSettings) -> Matrix:
     """Find the matrix in a table. Labels are read only when they are asked for."""
     if options.text is not None:
-        return load("texts:read_texts")(table, options)
+        return replace(read_texts(table, options), labels=Labels(table, range(len(table.header))))
     roles = _find_roles(table, options)
     if added := [table.header[k] for k in roles.values if k >= table.stored]:
         raise InputError(f"In {table.source}, {added[0]!r} can only be a label. Check --columns.")

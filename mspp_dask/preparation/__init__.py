@@ -7,10 +7,11 @@ take a pass of totals over them, and returns matrices whose rows are computed as
 
 from collections.abc import Sequence
 
+from mspp_dask.execution.executor import Executor
 from mspp_dask.io.matrix import Matrix
 from mspp_dask.preparation.attributes import align_attributes
 from mspp_dask.preparation.depth import remove_depth
-from mspp_dask.preparation.step import Executor, Prepared
+from mspp_dask.preparation.step import Prepared
 from mspp_dask.preparation.text.step import split_texts
 from mspp_dask.preparation.variants import drop_rare_variants
 from mspp_dask.settings import SearchSettings

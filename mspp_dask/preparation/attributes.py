@@ -1,9 +1,10 @@
 """The step that gives two sets the same attributes, matched by name."""
 
 from mspp_dask.errors import InputError
+from mspp_dask.execution.executor import Executor
 from mspp_dask.io.matching import match_attributes
 from mspp_dask.io.matrix import Matrix
-from mspp_dask.preparation.step import Executor, Prepared
+from mspp_dask.preparation.step import Prepared
 from mspp_dask.settings import SearchSettings
 
 

@@ -16,9 +16,10 @@ from functools import partial
 import numpy as np
 
 from mspp_dask.errors import InputError
+from mspp_dask.execution.executor import Executor
 from mspp_dask.io.mapped import map_rows
 from mspp_dask.io.matrix import Matrix
-from mspp_dask.preparation.step import Executor, Prepared, add_up, with_note
+from mspp_dask.preparation.step import Prepared, add_up, with_note
 from mspp_dask.settings import METRICS, SearchSettings
 
 THETA = 100  # The inverse overdispersion of the negative binomial model.

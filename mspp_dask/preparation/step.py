@@ -1,30 +1,18 @@
 """What preparation steps share: their result, and a pass that adds up totals block by block."""
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Protocol
 
 import numpy as np
 from dask.delayed import delayed
 
+from mspp_dask.execution.executor import Executor
 from mspp_dask.io.matrix import Matrix, read_rows
 from mspp_dask.io.sources import BLOCK_VALUES
 from mspp_dask.settings import SearchSettings
 
 BYTES_PER_VALUE = 64  # The memory allowed for each value of a block, with its temporary copies.
-
-
-class Executor(Protocol):
-    """Runs Dask tasks on threads, or on the cluster of `client`."""
-
-    client: Any
-    task_memory: int
-
-    def stage(self, name: str) -> AbstractContextManager[None]: ...
-
-    def reduce(self, tasks: Sequence[Any], merge: Callable[[list[Any]], Any]) -> Any: ...
 
 
 @dataclass(frozen=True)

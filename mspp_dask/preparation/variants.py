@@ -8,9 +8,10 @@ from dataclasses import replace
 import numpy as np
 
 from mspp_dask.errors import InputError
+from mspp_dask.execution.executor import Executor
 from mspp_dask.io.mapped import take_attributes
 from mspp_dask.io.matrix import Matrix
-from mspp_dask.preparation.step import Executor, Prepared, add_up, with_note
+from mspp_dask.preparation.step import Prepared, add_up, with_note
 from mspp_dask.settings import SearchSettings
 
 

@@ -39,7 +39,14 @@ class Report:
 
     @property
     def opening(self) -> str:
-        return f"Read {self.points:,} points of {self.attributes:,} attributes from {self.source}."
+        return self._opening("points", "attributes")
+
+    def _opening(self, points: str, attributes: str) -> str:
+        if self.points and not self.attributes:
+            return f"Read {self.points:,} texts from {self.source}."
+        return (
+            f"Read {self.points:,} {points} of {self.attributes:,} {attributes} from {self.source}."
+        )
 
     @property
     def outcome(self) -> str:

@@ -93,7 +93,7 @@ class Search:
             notes.append(f"Paired them with {against.shape[0]:,} points from {against.source}.")
         if pair_set.ranges:
             notes.append(f"The restrictions leave {pair_set.count:,} pairs to choose from.")
-        self.report = Report(matrix.source, *matrix.shape, settings.as_dict(), notes=notes)
+        self.report = Report(matrix.source, *matrix.reported_shape, settings.as_dict(), notes=notes)
         self.report.seconds = executor.seconds
         self.checkpoints, budget = Checkpoints(checkpoint), RecallBudget(settings.recall)
         self.problem = Problem(

@@ -91,6 +91,8 @@ def test_a_file_on_a_cluster_or_in_little_memory_gives_the_same_table(client, tm
         ("我爱北京天安门", "我爱北京故宫", 3 / 8),
         ("किताब घर में", "कताब घर में", 1 / 3),  # A vowel sign is part of its word.
         ("one", "ONE ", 1),
+        ("Café AU lait", "cafÉ au LAIT", 1),
+        ("é AU lait", "au LAIT", 1 / 2),
         ("one", "one two", 0),
         ("?!", "?!", 1),
         ("?!", "...", 0),
@@ -127,12 +129,13 @@ def test_dedup_keeps_one_of_each_family_and_every_empty_text():
     assert kept.score.min() >= 0.8 > np.triu(table[kept.keep][:, kept.keep], 1).max()
 
 
-def test_the_commands_take_texts_and_notice_a_change_of_case(tmp_path):
+def test_the_commands_take_texts_and_notice_changes(tmp_path):
     def run(*arguments):
         command = [sys.executable, "-m", "mspp_dask.cli", *arguments, "--state", "state"]
         return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
 
     (tmp_path / "t.txt").write_text("red fox\nblue owl\nred fox\n")
+    assert re.search("points: +3", run("dedup", "t.txt", "--text", "--dry-run").stdout)
     assert "0,2,1" in run("pairs", "t.txt", "--text", "--threshold", "0.9").stdout
     (tmp_path / "t.txt").write_text("red fox\nblue owl\nred fox\nBlue owl\n")
     done = run("pairs", "t.txt", "--text", "--threshold", "0.9")

@@ -8,12 +8,12 @@ from mspp_dask.errors import InputError, unknown
 from mspp_dask.io.files import need, open_binary, suffixes
 from mspp_dask.io.matrix import Matrix
 from mspp_dask.io.options import ReadSettings
+from mspp_dask.io.plain_texts import texts_of_rows
 from mspp_dask.io.scratch import gather
 from mspp_dask.io.tables.layout import find_layout
 from mspp_dask.io.tables.records import records_of
 from mspp_dask.io.tables.rows import Row, empty_table
 from mspp_dask.io.tables.text_columns import cells_of_column, whole_rows
-from mspp_dask.io.texts import texts_of_rows
 
 
 def read_sheet(path: str, options: ReadSettings) -> Matrix:

@@ -17,12 +17,12 @@ from mspp_dask.errors import InputError
 from mspp_dask.io.files import reading, suffixes
 from mspp_dask.io.matrix import Matrix
 from mspp_dask.io.options import ReadSettings
+from mspp_dask.io.plain_texts import read_lines, texts_of_rows
 from mspp_dask.io.scratch import gather
 from mspp_dask.io.tables.delimited import Block, DelimitedFile, count, count_lines
 from mspp_dask.io.tables.layout import Layout, find_layout
 from mspp_dask.io.tables.records import records_of
 from mspp_dask.io.tables.text_columns import cells_of_column, whole_rows
-from mspp_dask.io.texts import read_lines, texts_of_rows
 from mspp_dask.io.threads import in_threads
 from mspp_dask.io.values import EXACT_INTEGERS
 

@@ -11,7 +11,6 @@ from mspp_dask.preparation.text import kernels
 
 # Scripts that put no spaces between words, by how the names of their characters begin.
 UNSPACED = re.compile("CJK|IDEOGRAPHIC|HIRAGANA|(HALFWIDTH )?KATAKANA|THAI |LAO |KHMER|MYANMAR")
-LONG_ROW = 48  # From so many shingles a text, NumPy's sort of each row beats SciPy's of all.
 
 
 def _class_of(character: str) -> int:
@@ -38,21 +37,16 @@ class Shingles:
 
     def count(self, texts: list[str]) -> csr_array:
         """Return how often each text has each shingle, with a column for each shingle's hash."""
-        folded = [unicodedata.normalize("NFC", text.casefold()) for text in texts]
-        ends = np.r_[0, np.cumsum(np.fromiter(map(len, folded), np.int64, len(folded)))]
+        folded = [
+            text if text.isascii() else unicodedata.normalize("NFC", text.casefold())
+            for text in texts
+        ]
+        ends = np.cumsum([0, *map(len, folded)], dtype=np.int64)
         joined = "".join(folded)
         codes = np.frombuffer(joined.encode("utf-32-le", "surrogatepass"), np.uint32)
         if not joined.isascii():
             wide = codes[codes > 127]
             for code in np.unique(wide[_CLASSES[wide] == kernels.UNKNOWN]).tolist():
                 _CLASSES[code] = _class_of(chr(code))
-        columns, starts = kernels.hash_shingles(codes, ends, _CLASSES, self.by_words, self.size)
-        shape = len(texts), kernels.COLUMNS
-        if len(columns) >= LONG_ROW * len(texts):
-            for row in np.split(columns, starts[1:-1]):
-                row.sort()
-        else:
-            rows = csr_array((np.ones(len(columns), bool), columns, starts), shape)
-            columns = rows.sorted_indices().indices
-        columns, counts = kernels.count_runs(columns, starts)
-        return csr_array((counts, columns, starts), shape)
+        rows = kernels.count_shingles(codes, ends, _CLASSES, self.by_words, self.size)
+        return csr_array(rows, (len(texts), kernels.COLUMNS))
