@@ -16,20 +16,23 @@ from mspp_dask.io.options import ReadSettings
 from mspp_dask.io.roles import SAMPLE_ROWS
 from mspp_dask.io.scratch import TableSpool
 from mspp_dask.io.tables.delimited import MOST_LINE_BYTES
-from mspp_dask.io.tabular import BATCH_ROWS, ArrowTable, read_table
+from mspp_dask.io.tabular import BATCH_ROWS
 from mspp_dask.io.texts import LONGEST_NAME
 
 
-def texts_of_rows(
-    header: Sequence[str], rows: Iterable[Sequence[str]], source: str, options: ReadSettings
-) -> Matrix:
-    """Take texts from rows of cells, which go to a scratch file if they are many."""
+def table_of_rows(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Any:
+    """Gather rows of cells in an Arrow table of text, which maps a scratch file if it is large."""
     spool, rows, names = TableSpool(), iter(rows), list(header)
     places = [spool.add(pa.table([arrow.from_text([])] * len(names), names))]
     while batch := _next_batch(rows):
         columns = list(map(arrow.from_text, zip(*batch, strict=True)))
         places.append(spool.add(pa.table(columns, names)))
-    return read_table(ArrowTable(pa.concat_tables(spool.tables(places)), source), options)
+    return pa.concat_tables(spool.tables(places))
+
+
+def in_slices(table: Any) -> Iterator[Any]:
+    """Yield a table a few rows at a time, and at least once."""
+    return (table.slice(top, SAMPLE_ROWS) for top in range(0, len(table) or 1, SAMPLE_ROWS))
 
 
 def _next_batch(rows: Iterator[Sequence[str]]) -> list[Sequence[str]]:
@@ -41,8 +44,8 @@ def _next_batch(rows: Iterator[Sequence[str]]) -> list[Sequence[str]]:
     return batch
 
 
-def read_lines(path: str, options: ReadSettings) -> Matrix:
-    """Take each line as a text. Empty lines count, so that positions are line numbers from 0."""
+def table_of_lines(path: str, options: ReadSettings) -> Any:
+    """Return a file's lines as the column `text`. Empty ones count, so rows are line numbers."""
 
     def lines() -> Iterator[list[str]]:
         with open_text(path, options.encoding) as file:
@@ -54,7 +57,7 @@ def read_lines(path: str, options: ReadSettings) -> Matrix:
                     )
                 yield [line.removesuffix("\n")]
 
-    return texts_of_rows(["text"], lines(), path, options)
+    return table_of_rows(["text"], lines())
 
 
 def from_strings(data: Any, options: ReadSettings) -> Matrix:

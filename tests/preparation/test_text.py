@@ -103,7 +103,7 @@ def test_texts_are_split_in_every_script(one, other, score):
 
 
 @pytest.mark.parametrize("form", ["csv", "xlsx", "parquet", "txt", "frame", "series"])
-def test_every_form_gives_the_same_pairs(tmp_path, form):
+def test_every_form_gives_the_same_pairs_and_kept_rows(tmp_path, form):
     texts = ['Acme, "Inc"', "007", None, "ACME inc", "NA", "007", "na"]
     frame = pd.DataFrame({"size": range(7), "company": texts})
     path, text = tmp_path / f"t.{form}", "company"
@@ -117,6 +117,9 @@ def test_every_form_gives_the_same_pairs(tmp_path, form):
 
     assert list(pairs) == [(0, 3, 1), (1, 5, 1), (4, 6, 1)]
     assert pairs.columns()["name_j"].tolist() == ["ACME inc", "007", "na"]
+    find_duplicates(data, text=form in ("txt", "series") or text, kept=tmp_path / "kept.parquet")
+    kept = pd.read_parquet(tmp_path / "kept.parquet").iloc[:, -1].fillna("")
+    assert kept.tolist() == ['Acme, "Inc"', "007", "", "NA"]
 
 
 def test_dedup_keeps_one_of_each_family_and_every_empty_text():

@@ -8,20 +8,18 @@ from mspp_dask.errors import InputError, unknown
 from mspp_dask.io.files import need, open_binary, suffixes
 from mspp_dask.io.matrix import Matrix
 from mspp_dask.io.options import ReadSettings
-from mspp_dask.io.plain_texts import texts_of_rows
+from mspp_dask.io.plain_texts import in_slices, table_of_rows
 from mspp_dask.io.scratch import gather
 from mspp_dask.io.tables.layout import find_layout
 from mspp_dask.io.tables.records import records_of
 from mspp_dask.io.tables.rows import Row, empty_table
 from mspp_dask.io.tables.text_columns import cells_of_column, whole_rows
+from mspp_dask.io.tabular import ArrowTable, read_table
 
 
 def read_sheet(path: str, options: ReadSettings) -> Matrix:
     if options.text is not None:
-        column = 0 if options.text is True else options.text
-        return texts_of_rows(
-            *whole_rows(Sheet(path, options.array), column, options), path, options
-        )
+        return read_table(ArrowTable(_as_texts(path, options), path), options)
     sheet = Sheet(path, options.array, options.decimal or ".")
     layout = find_layout(sheet, options)
     line = layout.first_line
@@ -30,11 +28,18 @@ def read_sheet(path: str, options: ReadSettings) -> Matrix:
 
 
 def read_sheet_records(path: str, options: ReadSettings) -> Iterator[Any]:
+    if options.text is not None:
+        return in_slices(_as_texts(path, options))
     return records_of(Sheet(path, options.array, options.decimal or "."), options)
 
 
 def read_sheet_cells(path: str, column: str | int, options: ReadSettings) -> list[str | None]:
     return cells_of_column(Sheet(path, options.array), column, options)
+
+
+def _as_texts(path: str, options: ReadSettings) -> Any:
+    column = 0 if options.text is True else options.text or 0
+    return table_of_rows(*whole_rows(Sheet(path, options.array), column, options))
 
 
 class Sheet:

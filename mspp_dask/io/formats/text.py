@@ -17,12 +17,13 @@ from mspp_dask.errors import InputError
 from mspp_dask.io.files import reading, suffixes
 from mspp_dask.io.matrix import Matrix
 from mspp_dask.io.options import ReadSettings
-from mspp_dask.io.plain_texts import read_lines, texts_of_rows
+from mspp_dask.io.plain_texts import in_slices, table_of_lines, table_of_rows
 from mspp_dask.io.scratch import gather
 from mspp_dask.io.tables.delimited import Block, DelimitedFile, count, count_lines
 from mspp_dask.io.tables.layout import Layout, find_layout
 from mspp_dask.io.tables.records import records_of
 from mspp_dask.io.tables.text_columns import cells_of_column, whole_rows
+from mspp_dask.io.tabular import ArrowTable, read_table
 from mspp_dask.io.threads import in_threads
 from mspp_dask.io.values import EXACT_INTEGERS
 
@@ -31,16 +32,20 @@ WIDE = 1000  # With more columns, Arrow's cost per column outweighs its speed pe
 
 
 def read_text(path: str, options: ReadSettings) -> Matrix:
-    if options.text is None:
-        return gather(stream_text(path, options))
-    if options.text is not True:
-        rows = whole_rows(DelimitedFile(path, options, options.text), options.text, options)
-        return texts_of_rows(*rows, path, options)
+    if options.text is not None:
+        return read_table(ArrowTable(_as_texts(path, options), path), options)
+    return gather(stream_text(path, options))
+
+
+def _as_texts(path: str, options: ReadSettings) -> Any:
+    """Read every cell, or every line, as text."""
+    if (column := options.text or 0) is not True:
+        return table_of_rows(*whole_rows(DelimitedFile(path, options, column), column, options))
     if suffixes(path)[0] in (".csv", ".tsv"):
         raise InputError(
             f"{path} is a table. Say which column holds the texts, with --text COLUMN."
         )
-    return read_lines(path, options)
+    return table_of_lines(path, options)
 
 
 def stream_text(path: str, options: ReadSettings, block_bytes: int = 0) -> Iterator[Matrix]:
@@ -59,6 +64,8 @@ def stream_text(path: str, options: ReadSettings, block_bytes: int = 0) -> Itera
 
 
 def read_text_records(path: str, options: ReadSettings) -> Iterator[Any]:
+    if options.text is not None:
+        return in_slices(_as_texts(path, options))
     return records_of(DelimitedFile(path, options), options)
 
 
