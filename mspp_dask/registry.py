@@ -17,7 +17,7 @@ def load(name: str) -> Any:
 
 
 class Metric(NamedTuple):
-    # One of "distance", "angle", "correlation", "ranks", "product", "overlap" and "bits".
+    # "distance", "angle", "correlation", "ranks", "biweights", "product", "overlap" or "bits".
     compares: str
     spaces: tuple[str, ...]  # Subclasses of `Space`. The first that takes the input is used.
     transform: str = ""  # A function in `spaces/transforms.py` that the rows go through first.
@@ -40,13 +40,14 @@ _TEXT = "spaces.sparse.text:TextSpace"
 _VECTORS = (_TEXT, _SPARSE, *_DENSE)
 _BITS = (_TEXT, "spaces.binary.space:BinarySpace", _SPARSE)
 _PRODUCTS = (_SPARSE, "spaces.products.space:ProductSpace")
-_FOR_NUMBERS = ("min_overlap", "maf", "log1p", "normalize")
+_FOR_NUMBERS = ("min_overlap", "maf", "log1p", "normalize", "covariates")
 _JACCARD = Metric("overlap", _BITS, worst=0.0, without=_FOR_NUMBERS)
 METRICS = {
     "euclidean": Metric("distance", _VECTORS, worst=inf, best=0.0),
     "pearson": Metric("correlation", ("spaces.genotypes.space:GenotypeSpace", *_VECTORS)),
     "cosine": Metric("angle", _VECTORS),
     "spearman": Metric("ranks", _DENSE, "ranks"),
+    "bicor": Metric("biweights", ("spaces.dense.bicor:BicorSpace",), "biweights"),
     "dot": Metric("product", _PRODUCTS, worst=-inf, best=inf, without=("min_overlap",)),
     "jaccard": _JACCARD,
     "tanimoto": _JACCARD,
@@ -83,6 +84,7 @@ METHODS = [
     MethodRow("exact", "methods.bit_slices.method:BitSlices", exact=True),
     MethodRow("exact", "methods.pigeonhole.method:Pigeonhole", exact=True),
     MethodRow("exact", "methods.prefix.method:PrefixIndex", exact=True),
+    MethodRow("exact", "methods.residuals.method:ResidualProducts", exact=True),
     MethodRow("scan", "methods.scan.method:Scan"),
     MethodRow("hash", "methods.hashing.method:Hashing"),
     MethodRow("paper", "methods.paper.method:Paper", automatic=False),

@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import os
 import re
 from dataclasses import Field, dataclass, field, fields
 from functools import cache
@@ -15,6 +16,13 @@ from mspp_dask.registry import METHOD_NAMES, METRICS
 DEFAULT_TOP = 100
 SHINGLES = "(words|chars):[1-9][0-9]?"
 LEAST_MEMORY = 16 * 10**6
+
+FACTOR = re.compile(r"^factor\((.*)\)$")  # A covariate that is categorical, whatever it holds.
+_TABLE = re.compile(
+    r"://|\.(csv|tsv|txt|tab|dat|xls[xm]?|ods|parquet|pq|cov|covar|eigenvec|phe|pheno|psam)"
+    r"(\.gz|\.bz2|\.xz)?$",
+    re.IGNORECASE,
+)
 
 _ACCEPTED = {
     int: (Integral, "a whole number"),
@@ -54,6 +62,7 @@ def argument(
     accepts: str | None = None,
     group: str | None = None,
     key: str | None = None,
+    or_table: bool = False,
 ) -> dict[str, Any]:
     """Return the metadata of a field that has no default, with all that checks and documents it.
 
@@ -73,9 +82,35 @@ def argument(
         One of `GROUPS`; by default the `heading` of the class that first declares the option.
     key : str, optional
         Its name on the command line, if that differs.
+    or_table : bool, optional
+        Whether text that ends as the name of a table does is the path of an input.
     """
     checks = {"kind": kind, "choices": choices, "least": least, "most": most, "required": True}
+    checks["or_table"] = or_table
     return checks | {"help": help, "writes": writes, "accepts": accepts, "group": group, "key": key}
+
+
+def is_table_path(value: Any) -> bool:
+    """Whether a value that may name labels names a table."""
+    return isinstance(value, os.PathLike) or (isinstance(value, str) and bool(_TABLE.search(value)))
+
+
+def covariate_terms(given: Any) -> tuple[str, ...]:
+    """The terms in the option `covariates`, such as `factor(batch)`, or none if it gives values."""
+    if isinstance(given, str) and not is_table_path(given):
+        given = dict.fromkeys(given.split(","))
+    elif not isinstance(given, list | tuple) or not all(isinstance(x, str) for x in given):
+        return ()
+    return tuple(map(str.strip, given)) if len(set(given)) == len(given) else ()
+
+
+def covariate_labels(given: Any) -> tuple[str, ...]:
+    return tuple(FACTOR.sub(r"\1", term) for term in covariate_terms(given))
+
+
+def is_path(about: Field[Any], value: Any) -> bool:
+    """Whether this value of an option names a file."""
+    return about.metadata["kind"] is Path or (about.metadata["or_table"] and is_table_path(value))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -297,7 +332,7 @@ class PointSettings(EngineSettings):
                 "Choose metric pearson, spearman or cosine."
             )
         for name in metric.without:
-            if getattr(self, name) not in (None, 0, "none"):
+            if _plain(getattr(self, name, None)) not in (None, 0, "none"):
                 raise InputError(f"{name} has no meaning for metric {self.metric}. Drop it.")
 
     @property
@@ -360,6 +395,15 @@ class SearchSettings(PairChoice, PointSettings):
     )
     shared_only: bool = option(
         False, bool, "With against, use just the attributes whose names both sets have."
+    )
+    covariates: Any | tuple[str, ...] = option(
+        None,
+        str,
+        "Regress these out of every point: labels of the samples, as age,factor(batch), or a table "
+        "with a row for each sample.",
+        accepts="str, list of str, path, DataFrame, mapping or array",
+        group=POINTS,
+        or_table=True,
     )
 
     def __post_init__(self) -> None:

@@ -27,7 +27,7 @@ from mspp_dask.io.options import MatrixInput, ReadSettings
 from mspp_dask.io.stamps import Snapshot, blaming_changes, check_all, checked, snapshots_of
 from mspp_dask.io.writers import check_output
 from mspp_dask.progress import Progress, showing
-from mspp_dask.settings import RUNNING, Options, SearchSettings, option
+from mspp_dask.settings import RUNNING, Options, SearchSettings, covariate_labels, option
 from mspp_dask.signatures import signature_of
 
 if TYPE_CHECKING:
@@ -117,6 +117,7 @@ class Call(Generic[Settings]):
         self.random_scores: Callable[[], np.ndarray] | None = None
         self.sides: tuple[Matrix, Matrix] | None = None  # The points of `i`, and those of `j`.
         self.duplicates: Callable[[], dict[str, Any]] | None = None  # Groups and examples.
+        self.picture: Callable[[], bytes] | None = None  # Gives a PNG, by matplotlib.
         self._snapshots: list[Snapshot] = []
         self._writers: dict[str, Callable[[str], object]] = {}
 
@@ -128,6 +129,7 @@ class Call(Generic[Settings]):
     @cached_property
     def reading(self) -> ReadSettings:
         reading, named = self.settings.part(ReadSettings), getattr(self.settings, "label_names", ())
+        named += covariate_labels(getattr(self.settings, "covariates", None))
         return reading.changed(labels=(*(reading.labels or ()), *named)) if named else reading
 
     @cached_property

@@ -16,6 +16,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from mspp_dask.apps.base import AppSettings, Call, application, same
+from mspp_dask.apps.covariates import attach_covariates
 from mspp_dask.apps.genes import (
     Values,
     choose_normalize,
@@ -34,6 +35,7 @@ from mspp_dask.execution.executor import Executor
 from mspp_dask.io.mapped import map_rows, take_attributes
 from mspp_dask.io.matrix import Matrix
 from mspp_dask.preparation import prepare
+from mspp_dask.preparation.covariates import Design, has_covariates, regressed
 from mspp_dask.preparation.variants import variants_are_attributes
 from mspp_dask.search.memory import check_budget
 from mspp_dask.search.pair_sets.restrictions import ExclusionZone
@@ -92,15 +94,23 @@ class DifferentialSettings(AppSettings, EngineSettings):
     missing: str = same("missing")
     log1p: bool = same("log1p")
     normalize: str | None = same("normalize")
+    covariates: Any | tuple[str, ...] = same("covariates")
 
     def implied(self) -> dict[str, Any]:
         """The cosine of the joined rows is half the difference."""
         half = None if self.threshold is None else max(0, self.threshold / 2 - SLACK)
-        return {"metric": "cosine", "absolute": True, "threshold": half, "maf": 0, "log1p": False}
+        return {
+            "metric": "cosine",
+            "absolute": True,
+            "threshold": half,
+            "maf": 0,
+            "log1p": False,
+            "covariates": None,
+        }
 
 
 def _plan(call: Call[DifferentialSettings]) -> dict[str, Any]:
-    matrix, columns = _split_samples(call)
+    matrix, columns, _ = _split_samples(call)
     sizes = {f"samples in {name}": len(own) for name, own in columns.items()}
     return {"points": matrix.shape[0]} | sizes
 
@@ -125,7 +135,7 @@ def find_differential(call: Call[DifferentialSettings]) -> Table:
     >>> found.i.tolist(), found.j.tolist()
     ([2], [5])
     """
-    matrix, columns = _split_samples(call)
+    matrix, columns, covariates = _split_samples(call)
     settings, asked, executor = call.settings, call.settings.search(), call.executor
     plain = SearchSettings(metric="pearson", missing=settings.missing, log1p=settings.log1p)
     whole = _dense(matrix := _loaded(matrix, executor), plain, executor)
@@ -140,7 +150,7 @@ def find_differential(call: Call[DifferentialSettings]) -> Table:
     matrix, normalize = choose_normalize(matrix, values, settings.normalize)
     prepared = prepare([matrix], replace(plain, normalize=normalize, maf=maf), executor)
     whole = _dense(prepared.matrix, replace(prepared.settings, maf=0), executor)
-    if normalize == "counts":
+    if prepared.matrix.values is not matrix.values:
         groups = _groups(whole, columns)
     sides = [_dense(each, prepared.settings, executor) for each in groups]
     report = Outcome.begin(prepared.matrix, settings, executor)
@@ -152,6 +162,13 @@ def find_differential(call: Call[DifferentialSettings]) -> Table:
     least = 0 if values.genotypes and settings.min_samples is None else settings.min_samples
     needed = [values.least_samples(least, points.space.attributes) for points in sides]
     rows = [check_rows(points, replace(report, left_out={})) for points in sides]
+    lost = [0, 0]
+    if covariates:  # Each group has its own fit, so its correlations are partial ones.
+        designs = [Design.of(matrix, covariates, own) for own in columns.values()]
+        lost, fitted = [each.lost_degrees for each in designs], replace(plain, log1p=False)
+        whole = _dense(regressed(whole.matrices[0], designs, whole.settings), fitted, executor)
+        sides = [_dense(each, fitted, executor) for each in _groups(whole, columns)]
+        rows += [check_rows(points, replace(report, left_out={})) for points in sides]
     usable = _usable(report, rows, [each.seen for each in by_group], needed)
     missing = np.any([each.states == INCOMPLETE for each in rows], axis=0)
     if missing[usable].sum() > MOSTLY * usable.sum():  # One search is then quicker than three.
@@ -165,11 +182,12 @@ def find_differential(call: Call[DifferentialSettings]) -> Table:
     order = np.lexsort((j, i, -np.abs(r_1 - r_2)))
     order = order[np.abs(r_1 - r_2)[order] >= (settings.threshold or 0)][: asked.top]
     i, j, r_1, r_2 = i[order], j[order], r_1[order], r_2[order]
-    p_values = _p_values(r_1, r_2, *(shared_samples(each.present, i, j) for each in by_group))
+    n_1, n_2 = (shared_samples(each.present, i, j) for each in by_group)
+    p_values = _p_values(r_1, r_2, n_1 - lost[0], n_2 - lost[1])
     # Among sparse genes, a difference is no surer than the stronger of the two correlations.
     first, second = (
-        sparse_p_values(points, each.seen, (i, j, r))
-        for points, each, r in zip(sides, by_group, (r_1, r_2), strict=True)
+        sparse_p_values(points, each.seen, (i, j, r), degrees)
+        for points, each, r, degrees in zip(sides, by_group, (r_1, r_2), lost, strict=True)
     )
     p_values = np.maximum(p_values, np.where(np.abs(r_1) >= np.abs(r_2), first, second))
     tested = math.comb(np.count_nonzero(usable), 2)
@@ -189,8 +207,10 @@ def _without_rare_variants(
     return matrix, {name: np.flatnonzero(np.isin(left, own)) for name, own in columns.items()}
 
 
-def _split_samples(call: Call[DifferentialSettings]) -> tuple[Matrix, dict[str, np.ndarray]]:
-    """The matrix with the samples as its attributes, and the positions of those of each group."""
+def _split_samples(
+    call: Call[DifferentialSettings],
+) -> tuple[Matrix, dict[str, np.ndarray], tuple[str, ...]]:
+    """The matrix with the samples as its attributes, those of each group, and the covariates."""
     matrix, groups, settings = genes_as_points(call), call.settings.groups, call.settings
     if groups is None and call.reading.points is None and settings.group_by in matrix.labels:
         matrix = transpose_with_note(
@@ -200,7 +220,13 @@ def _split_samples(call: Call[DifferentialSettings]) -> tuple[Matrix, dict[str, 
     if isinstance(compare, str):
         compare = [part.strip() for part in compare.split(",")]
     chosen = [] if compare is None else list(map(_text, np.atleast_1d(compare).tolist()))
-    return matrix, _two_groups(_labels(call, matrix), chosen)
+    labels, asked = _labels(call, matrix), SearchSettings(covariates=settings.covariates)
+    (matrix,), asked = attach_covariates(call, [matrix], asked, groups)
+    if not (known := has_covariates(matrix, asked)).all():
+        note = f"{np.count_nonzero(~known):,} samples lack a covariate, and are in neither group."
+        matrix = replace(matrix, notes=(*matrix.notes, note))
+    labels = [label if has else "" for label, has in zip(labels, known, strict=True)]
+    return matrix, _two_groups(labels, chosen), asked.covariates or ()
 
 
 def _labels(call: Call[DifferentialSettings], matrix: Matrix) -> list[str]:
@@ -339,4 +365,6 @@ def _loaded(matrix: Matrix, executor: Executor) -> Matrix:
 def _p_values(r_1: np.ndarray, r_2: np.ndarray, n_1: np.ndarray, n_2: np.ndarray) -> np.ndarray:
     """Two-sided, by Fisher's z. A perfect correlation counts as the nearest number below 1."""
     z_1, z_2 = np.arctanh(np.clip([r_1, r_2], np.nextafter(-1, 0), np.nextafter(1, 0)))
-    return 2 * ndtr(-np.abs(z_1 - z_2) / np.sqrt(1 / (n_1 - 3) + 1 / (n_2 - 3)))
+    with np.errstate(divide="ignore"):  # Covariates may leave no degree of freedom.
+        variance = 1 / np.maximum(n_1 - 3, 0) + 1 / np.maximum(n_2 - 3, 0)
+    return 2 * ndtr(-np.abs(z_1 - z_2) / np.sqrt(variance))

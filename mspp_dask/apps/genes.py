@@ -7,14 +7,19 @@ import numpy as np
 
 from mspp_dask.apps.base import Call
 from mspp_dask.io.matrix import Matrix
+from mspp_dask.io.sources import BLOCK_VALUES
+from mspp_dask.io.sparse import canonical
 from mspp_dask.search.points import Points
-from mspp_dask.settings import option
+from mspp_dask.settings import covariate_labels, option
 
 ENOUGH_SAMPLES = 10
 ENOUGH_GENES = 20  # The total of fewer genes says more about those genes than about the depth.
 LARGEST_RATING = 10  # Whole numbers from 1 up to this are a scale, such as a questionnaire's.
 LARGEST_MEAN_COUNT = 10**6  # Whole numbers beyond this are intensities, as from mass spectrometry.
 MANY_ZEROS, MANY_TIES = 0.05, 0.3
+# Shares of the distance from a gene's median to its highest value: the most that a floor may reach
+# below the median, and the least that a sample must be above it to be off the floor.
+FLOOR_DEPTH, OFF_FLOOR = 0.01, 0.2
 
 
 def min_samples_option() -> Any:
@@ -31,12 +36,19 @@ def transpose_with_note(matrix: Matrix, note: str) -> Matrix:
     return replace(matrix.transposed(), notes=(*matrix.notes, note))
 
 
-def genes_as_points(call: Call) -> Matrix:
-    """Follow the format, unless the user has said which axis holds the points."""
-    matrix = call.matrix
-    if call.reading.points is None and matrix.genes == "attributes":
+def genes_as_points(call: Call, matrix: Matrix | None = None) -> Matrix:
+    """Follow the format or the covariates, unless the user has said which axis holds the points."""
+    matrix = matrix or call.matrix
+    if call.reading.points is not None:
+        return matrix
+    if matrix.genes == "attributes":
         return transpose_with_note(
             matrix, "The points are the columns, which this format says are genes."
+        )
+    terms = covariate_labels(call.settings.covariates)
+    if terms and not (matrix.genes or matrix.genotypes) and set(terms) <= set(matrix.labels):
+        return transpose_with_note(
+            matrix, f"The points are the columns, as {terms[0]} labels rows."
         )
     return matrix
 
@@ -45,16 +57,25 @@ def genes_as_points(call: Call) -> Matrix:
 class Values:
     """What kind of values the genes have, from one pass over them before any preparation."""
 
-    seen: np.ndarray  # For each gene, see `times_seen`.
+    # In how many samples each gene differs from its median. For one that is mostly zero these are
+    # the samples that express it, and the count survives scaling, centring and a floor.
+    seen: np.ndarray
     present: np.ndarray  # For each gene, which samples have a value, in packed bits.
     genotypes: bool
     raw_counts: bool
     from_counts: bool  # Also true of counts that were normalised or scaled, and of genotypes.
+    small_counts: bool  # Raw counts that are all there, and that float32 holds.
+    at_floor: np.ndarray  # For each gene, whether it is at a floor in all but one or two samples.
 
     @classmethod
     def of(cls, points: Points) -> "Values":
-        seen, present, whole, lowest, highest, zeros, totals = points.per_row("encode", _describe)
-        count = int(np.bitwise_count(present).sum(dtype=np.int64))
+        described, samples = points.per_row("encode", describe_genes), points.space.attributes
+        seen, at_floor, counts, gapped, whole, lowest, highest, zeros, totals = described
+        count, full = int(counts.sum()), np.packbits(np.ones(samples, bool))
+        present = np.broadcast_to(full, (len(seen), len(full)))
+        if len(gapped):
+            present = present.copy()
+            present[counts < samples] = gapped
         low, high = lowest.min(initial=np.inf), highest.max(initial=0)
         natural = bool(count and whole.all() and low >= 0)
         genotypes = points.inputs[0].genotypes or (natural and high <= 2)
@@ -67,26 +88,73 @@ class Values:
         # Normalised counts keep their zeros. Centring turns those into ties at a negative value.
         ties = count - seen.sum()
         sparse = zeros.sum() > MANY_ZEROS * count if low >= 0 else ties > MANY_TIES * count
-        return cls(seen, present, genotypes, raw_counts, genotypes or raw_counts or sparse)
+        from_counts, small = genotypes or raw_counts or sparse, high < 2**24 and not len(gapped)
+        return cls(
+            seen, present, genotypes, raw_counts, from_counts, raw_counts and small, at_floor
+        )
 
     def least_samples(self, asked: int | None, samples: int) -> int:
         """In how many of so many `samples` a gene must be seen."""
         return min(ENOUGH_SAMPLES, samples // 2) * self.from_counts if asked is None else asked
 
 
-def _describe(block: np.ndarray) -> tuple[np.ndarray, ...]:
+def describe_genes(block: Any) -> tuple[np.ndarray, ...]:
+    """What `Values.of` takes of each row. Only incomplete rows list which values they have."""
+    if not isinstance(block, np.ndarray):
+        return _describe_sparse(block)
     present = block == block
+    counts = np.count_nonzero(present, axis=1)
     filled = block if present.all() else np.where(present, block, 0)
+    ascending = np.sort(block, axis=1)
+    medians = np.take_along_axis(ascending, counts[:, None] // 2, axis=1)
+    lowest, third, highest = (
+        np.take_along_axis(ascending, np.maximum(places, 0)[:, None], axis=1)[:, 0].astype(float)
+        for places in (0 * counts, counts - 3, counts - 1)
+    )
     with np.errstate(over="ignore", invalid="ignore"):
         totals = filled.sum(axis=1, dtype=np.float64)
+        below, above, reach = medians[:, 0] - lowest, third - medians[:, 0], highest - medians[:, 0]
     return (
-        times_seen(block),
-        np.packbits(present, axis=1),
+        counts - np.count_nonzero(block == medians, axis=1),
+        (below <= FLOOR_DEPTH * reach) & (above < OFF_FLOOR * reach),
+        counts,
+        np.packbits(present[counts < block.shape[1]], axis=1),
         np.all(filled == np.rint(filled), axis=1) & np.isfinite(totals),
-        np.fmin.reduce(block, axis=1, dtype=np.float64, initial=np.inf),
-        np.fmax.reduce(block, axis=1, dtype=np.float64, initial=-np.inf),
+        np.where(counts > 0, lowest, np.inf),
+        np.where(counts > 0, highest, -np.inf),
         np.count_nonzero(block == 0, axis=1),
         totals,
+    )
+
+
+def _describe_sparse(block: Any) -> tuple[np.ndarray, ...]:
+    """The same for a CSR array. Rows of positive values among mostly zeros are not made dense."""
+    (count, samples), block = block.shape, canonical(block)
+    stored, plain = np.diff(block.indptr), bool(np.all((block.data > 0) & (block.data < np.inf)))
+    if not (plain and 2 * block.nnz < count * samples):
+        step = max(1, BLOCK_VALUES // max(1, samples))
+        parts = (
+            describe_genes(block[k : k + step].toarray()) for k in range(0, max(1, count), step)
+        )
+        return tuple(map(np.concatenate, zip(*parts, strict=True)))
+    seen, lowest, zeros = stored.astype(np.int64), np.zeros(count), samples - stored
+    for row in np.flatnonzero(zeros <= samples // 2):  # Their median is not 0.
+        own, middle = (
+            block.data[block.indptr[row] : block.indptr[row + 1]],
+            samples // 2 - zeros[row],
+        )
+        seen[row] = samples - np.count_nonzero(own == np.partition(own, middle)[middle])
+        lowest[row] = 0 if zeros[row] else own.min()
+    return (
+        seen,
+        np.zeros(count, bool),
+        np.full(count, samples),
+        np.empty((0, -(-samples // 8)), np.uint8),
+        np.full(count, np.array_equal(block.data, np.rint(block.data))),
+        lowest,
+        block.max(axis=1).toarray().ravel(),
+        zeros,
+        block.sum(axis=1),
     )
 
 
@@ -101,17 +169,6 @@ def choose_normalize(matrix: Matrix, values: Values, asked: str | None) -> tuple
         "genes cannot show it. Give all genes, or --normalize counts."
     )
     return replace(matrix, notes=(*matrix.notes, note)), "none"
-
-
-def times_seen(block: np.ndarray) -> np.ndarray:
-    """In how many samples each row differs from its median.
-
-    For a gene that is mostly zero these are the samples that express it, and the count survives
-    scaling, centring and a floor.
-    """
-    present = np.count_nonzero(block == block, axis=1)
-    medians = np.take_along_axis(np.sort(block, axis=1), present[:, None] // 2, axis=1)
-    return present - np.count_nonzero(block == medians, axis=1)
 
 
 def shared_samples(present: np.ndarray, i: np.ndarray, j: np.ndarray) -> np.ndarray:

@@ -131,7 +131,12 @@ def _search(
 
     against = call.settings.against
     sets = [call.matrix] if against is None else [call.matrix, call.open(against)]
-    prepared = prepare(*attach_labels(call, sets), call.executor)
+    sets, settings = attach_labels(call, sets)
+    if settings.covariates is not None:
+        from mspp_dask.apps.covariates import attach_covariates
+
+        sets, settings = attach_covariates(call, sets, settings)
+    prepared = prepare(sets, settings, call.executor)
     search = Search(
         prepared.matrix if order is None else take_points(prepared.matrix, order),
         prepared.settings,
@@ -163,6 +168,7 @@ def _earlier_answer(call: Call[PairSettings]) -> Earlier | None:
         "normalize depends on all rows": settings.normalize == "counts",
         "maf depends on all samples": bool(settings.maf) and variants_are_attributes(call.matrix),
         "TF-IDF depends on all texts": call.matrix.is_text and settings.metric == "cosine",
+        "covariates are set": settings.covariates is not None,
         "method is paper": settings.method == "paper",
         "rounds is set by hand": settings.rounds is not None,
         "only gives positions, which new files may shift": (

@@ -15,6 +15,7 @@ IDENTIFIER = re.compile(
     r"|.*[a-z]ID"
 )
 SHOWN = 8
+_CATEGORIES = np.dtype(object, metadata={"categorical": True})
 
 
 def without(positions: Sequence[int], others: Collection[int | None]) -> list[int]:
@@ -81,8 +82,16 @@ def _match(header: Sequence[str], part: str) -> Sequence[int]:
     return found
 
 
-def as_text(values: Any) -> np.ndarray:
+def is_categorical(values: Any) -> bool:
+    """Whether values are declared to be categories, even if they look like numbers."""
+    dtype = getattr(values, "dtype", None)
+    return str(dtype) == "category" or getattr(dtype, "metadata", None) == _CATEGORIES.metadata
+
+
+def as_text(values: Any, categorical: bool = False) -> np.ndarray:
     """Convert names of any type to an array of `str`. A missing name becomes empty."""
+    if categorical:
+        return np.fromiter(as_text(values), _CATEGORIES, len(values))
     if isinstance(values, np.ndarray):
         if values.dtype == object and set(map(type, values.tolist())) <= {str}:
             return values

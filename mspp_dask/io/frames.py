@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from mspp_dask.io import arrow
 from mspp_dask.io.cells import kind_of, kind_of_column
-from mspp_dask.io.columns import as_text
+from mspp_dask.io.columns import as_text, is_categorical
 from mspp_dask.io.matrix import Matrix
 from mspp_dask.io.options import ReadSettings
 from mspp_dask.io.roles import SAMPLE_ROWS, Roles, Schema
@@ -49,7 +49,8 @@ def frame_column(column: Any) -> np.ndarray:
     """Return a pandas column as labels: plain numbers as they are, anything else as text."""
     if _is_numpy_number(column.dtype):
         return column.to_numpy()
-    return as_text(column.astype(object).where(column.notna(), None).to_numpy())
+    cells = column.astype(object).where(column.notna(), None).to_numpy()
+    return as_text(cells, is_categorical(column))
 
 
 class PandasTable(Table):

@@ -117,7 +117,7 @@ def find_roles(
         kinds[k] = CATEGORY
     chosen = find_columns(header, options.columns, positions)
     skipped = find_columns(header, options.skip_columns, positions)
-    if options.labels and options.points != "columns":
+    if options.labels:
         named = [k for k, name in enumerate(header) if name in options.labels]
         skipped += [k for k in named if kinds[k] in (WHOLE, NUMBER)]
     asked = [] if options.name_column is None else [find_column(header, options.name_column)]

@@ -80,6 +80,15 @@ class Staged(View):
     def read(self, rows: slice, columns: slice) -> np.ndarray:
         return assemble(self.tiles(rows, columns), rows, columns, self.dtype)
 
+    def read_sparse(self, rows: slice, columns: slice) -> Any:
+        from scipy.sparse import hstack
+
+        tiles = sorted(self.tiles(rows, columns), key=lambda tile: tile[1])
+        side_by_side = all(values.shape[0] == length(rows) for _, _, values in tiles)
+        if self.is_sparse and side_by_side and length(columns) == self.shape[1]:
+            return hstack([values for _, _, values in tiles], format="csr")
+        return super().read_sparse(rows, columns)
+
     def tiles(self, rows: slice, columns: slice) -> Iterator[Tile]:
         height = self.source.chunksize[0]
         for part in cut(rows, height):

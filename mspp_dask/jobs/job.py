@@ -14,7 +14,7 @@ from mspp_dask.errors import InputError
 from mspp_dask.jobs.commands import Command
 from mspp_dask.jobs.options import JobOptions
 from mspp_dask.messages import remember_secrets
-from mspp_dask.settings import Options
+from mspp_dask.settings import Options, is_path
 
 RESOURCES = ("memory", "partitions")  # Settings that never change an answer.
 
@@ -60,7 +60,7 @@ class Job:
         return {
             key: self.values[key]
             for key, each in self.command.fields.items()
-            if each.metadata["kind"] is Path and bool(each.metadata["writes"]) == written
+            if is_path(each, self.values[key]) and bool(each.metadata["writes"]) == written
             if self.values[key] is not None and key != "state"
         }
 

@@ -15,6 +15,7 @@ from mspp_dask.io.folders import is_column
 from mspp_dask.jobs.commands import COMMANDS, takes_paths
 from mspp_dask.jobs.job import Job
 from mspp_dask.jobs.options import Cluster
+from mspp_dask.settings import is_path
 
 FORM = (
     "Write one 'key: value' a line, with a plain space after the colon, "
@@ -40,7 +41,7 @@ def load_job(path: str, overrides: Mapping[str, Any], day: date) -> Job:
             each = command.fields[key]
             if isinstance(value, list) and "tuple" not in str(each.type) and not takes_paths(each):
                 raise InputError(f"{key} is a list. Give one value.")
-        paths = [key for key, each in command.fields.items() if each.metadata["kind"] is Path]
+        paths = [key for key, each in command.fields.items() if is_path(each, given.get(key))]
         if Cluster(scheduler=str(given.get("scheduler", ""))).scheduler_file:
             paths.append("scheduler")
         for key in given.keys() & paths:

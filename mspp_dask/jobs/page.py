@@ -1,5 +1,7 @@
 """One self-contained HTML page about a result. It has no script, and loads nothing."""
 
+from base64 import b64encode
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +34,8 @@ def render(report: dict[str, Any], preview: Preview, call: Call[Any]) -> bytes:
     duplicates = call.duplicates and call.duplicates()
     histogram = None if duplicates else _histogram({"random": random, "found": preview.scores})
     parts = {"table": preview, "histogram": histogram, "plots": plots, "duplicates": duplicates}
-    return template.render(report=report, **parts).encode()
+    drawn = call.picture() if call.picture and find_spec("matplotlib") else b""
+    return template.render(report=report, picture=b64encode(drawn).decode(), **parts).encode()
 
 
 def _histogram(series: dict[str, np.ndarray]) -> dict[str, Any] | None:

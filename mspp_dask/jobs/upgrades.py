@@ -114,6 +114,23 @@ def _has_counts_or_rare_genes(saved: Saved) -> bool:
     return all(np.array_equal(block, np.abs(np.rint(block)), equal_nan=True) for block in blocks)
 
 
+def _has_genes_at_a_floor(saved: Saved) -> bool:
+    from mspp_dask.apps.genes import describe_genes
+
+    matrix = saved.matrices[0]
+    if matrix.genes == "attributes" and saved.setting("points") is None:
+        matrix = matrix.transposed()
+    return any(describe_genes(part.values[:])[1].any() for part in matrix.parts())
+
+
+def _counts_alleles_otherwise(saved: Saved) -> bool:
+    """Whether there are two sets of genotypes, or males and a chromosome X."""
+    first = saved.matrices[0]
+    males = "male" in list(first.attribute_labels.get("sex", ()))
+    on_x = males and not {"X", "chrX", "23"}.isdisjoint(first.labels.get("chromosome", ()))
+    return first.genotypes and (on_x or len(saved.matrices) > 1)
+
+
 def _has_variants_as_attributes(saved: Saved) -> bool:
     return bool(saved.setting("maf")) and saved.setting("points") == "columns"
 
@@ -174,6 +191,8 @@ CORRECTIONS = [
     Correction((0, 3), ON_MATRICES, "how this input is read", _reads_otherwise),
     Correction((0, 3), ("pairs",), "how attributes are matched", _has_other_attributes),
     Correction((0, 3), ("network",), "the treatment of counts", _has_counts_or_rare_genes),
+    Correction((0, 3), ("network",), "genes at a floor", _has_genes_at_a_floor),
+    Correction((0, 3), ON_MATRICES, "how alleles are counted", _counts_alleles_otherwise),
 ]
 
 

@@ -55,9 +55,14 @@ def remove_depth(sets: list[Matrix], settings: SearchSettings, executor: Executo
     shares = totals / np.where(exposures > 0, exposures, 1)
     residuals = partial(pearson_residuals, shares=shares, min_nonzero=settings.min_nonzero)
     sets = [map_rows(matrix, residuals, matrix.shape[1], np.float64) for matrix in sets]
+    return Prepared(with_note(sets, describe(settings)), replace(settings, log1p=False))
+
+
+def describe(settings: SearchSettings) -> str:
     note = "Removed sequencing depth from the counts, by Pearson residuals"
-    note += ", which take the place of log1p" * settings.log1p + "; --normalize none keeps it."
-    return Prepared(with_note(sets, note), replace(settings, log1p=False))
+    return (
+        note + ", which take the place of log1p" * settings.log1p + "; --normalize none keeps it."
+    )
 
 
 def _column_totals(block: np.ndarray) -> np.ndarray:

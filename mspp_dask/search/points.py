@@ -98,11 +98,12 @@ class Points:
         """The memory that `view` takes for each point."""
         return 4 + self.space.row_bytes * any(values is None for values in self._prepared)
 
-    def view(self, ids: np.ndarray) -> Delayed:
+    def view(self, ids: np.ndarray, space: Space | None = None) -> Delayed:
         """Return a task that gives the `RowView` of some ascending `ids` of one input.
 
-        It reads only the blocks that hold any of them.
+        It reads only the blocks that hold any of them. The `space` of a part may prepare them.
         """
+        space = space or self.space
         side = int(np.searchsorted(self.starts, ids[0], "right")) - 1
         rows = ids - self.starts[side]
         if self._prepared[side] is not None:
@@ -112,8 +113,8 @@ class Points:
             rows, [*range(0, matrix.shape[0], self.heights[side]), matrix.shape[0]]
         ):
             block = matrix.rows(int(own[0]), int(own[-1]) + 1)
-            pieces.append(task(_pick_rows, block, _compact(own - own[0]), self.space))
-        return task(self.space.stack, pieces)
+            pieces.append(task(_pick_rows, block, _compact(own - own[0]), space))
+        return task(space.stack, pieces)
 
     def views(self, groups: list[np.ndarray]) -> list[Delayed]:
         """Like `view` for each group of ids. A block is read once for all the groups."""
@@ -149,8 +150,9 @@ class Points:
         return self.space.stack(blocks).values
 
     def take(self, rows: np.ndarray) -> Matrix:
-        """Return some ascending rows of the first input, as the input of another search."""
-        return take_points(self.matrices[0], rows, self.heights[0])
+        """Return some ascending ids of one input, as the input of another search."""
+        side = int(np.searchsorted(self.starts, rows[0], "right")) - 1 if len(rows) else 0
+        return take_points(self.matrices[side], rows - self.starts[side], self.heights[side])
 
     def reduce(
         self, stage: str, function: Callable[..., Any], merge: Callable[[list], Any], *more: Any

@@ -68,7 +68,8 @@ def _one_pass(points: Points, ends: np.ndarray, group: int) -> np.ndarray:
     """Gather the rows in groups, and score the pairs between each two groups."""
     ids, places = np.unique(ends, return_inverse=True)
     edges = np.union1d(np.arange(0, len(ids), group), np.searchsorted(ids, points.starts))
-    views = [points.view(part) for part in np.split(ids, edges[1:-1])]
+    space = points.space.for_any_pair()
+    views = [points.view(part, space) for part in np.split(ids, edges[1:-1])]
     groups = np.searchsorted(edges, places, "right") - 1
     places = (places - edges[groups]).astype(np.int32)
     tiles = groups[:, 0] * len(views) + groups[:, 1]
@@ -86,7 +87,7 @@ def _one_pass(points: Points, ends: np.ndarray, group: int) -> np.ndarray:
         parts = min(ceil(len(tile) * points.space.row_values / TASK_VALUES), points.executor.slots)
         for pairs in np.array_split(tile, min(parts, len(tile))):
             (left, a), (right, b) = side(pairs, 0), side(pairs, 1)
-            tasks.append(task(_score, points.space, left, right, a, b))
+            tasks.append(task(_score, space, left, right, a, b))
     scores = np.empty(len(ends))
     scores[order] = np.concatenate(points.executor.compute(tasks))
     return scores

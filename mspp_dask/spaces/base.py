@@ -169,6 +169,10 @@ class Space(ABC):
         """Return the space of the pairs in which a point is incomplete."""
         return self
 
+    def for_any_pair(self) -> "Space":
+        """Return a space whose `prepare` and `scorer` are right for complete and other points."""
+        return self
+
     # The first pass
 
     @property

@@ -99,3 +99,59 @@ def test_on_a_cluster(client):
 @pytest.mark.parametrize(("name", "genes"), [("SRBCT.arff", 2308), ("pbmc68k_reduced.h5ad", 765)])
 def test_formats_that_know_their_genes_have_them_as_points(real_data, name, genes):
     assert find_network(real_data(f"as_saved/{name}"), top=5).report.points == genes
+
+
+def test_genes_at_a_floor_are_left_out_unless_they_mark_three_samples():
+    genes = np.random.default_rng(3).normal(8, 1, (34, 12))
+    genes[30:] = 2.28 + np.random.default_rng(4).random((4, 12)) / 1000
+    genes[30:32, :2] += [[1, 2], [2, 4]]
+    genes[32:, 9:] += [[3.4, 4.6, 4.7], [2.2, 2.6, 2.7]]
+    found = find_network(genes, top=1)
+    assert (found.i[0], found.j[0]) == (32, 33)
+    assert found.report.left_out == {"at a floor in all but one or two samples": [30, 31]}
+    assert find_network(genes, top=1, min_samples=0).i[0] == 30
+
+
+def test_against_links_two_sets_on_the_samples_that_they_share():
+    samples = [f"s{k}" for k in range(24)]
+    genes = pd.DataFrame(GENES[:50], [f"g{k}" for k in range(50)], samples)
+    proteins = pd.DataFrame(GENES[50:], [f"p{k}" for k in range(40)], samples).iloc[:, :1:-1]
+    found = find_network(genes, against=proteins, shared_only=True, threshold=-1)
+
+    r = np.corrcoef(GENES[:, 2:])[:50, 50:]
+    assert len(found) == r.size
+    np.testing.assert_allclose(found.score, r[found.i, found.j])
+    np.testing.assert_allclose(found.q_value, stats.false_discovery_control(found.p_value))
+    graph = found.to_networkx()
+    assert (graph.nodes[3]["name"], graph.nodes[53]["name"], graph.nodes[53]["set"]) == (
+        "g3",
+        "p3",
+        2,
+    )
+    assert graph.edges[3, 53]["score"] == pytest.approx(r[3, 3])
+    partners = find_network(genes, against=proteins, shared_only=True, only="p3")
+    assert (set(partners.name_j), len(partners)) == ({"p3"}, 50)
+
+
+def test_against_removes_depth_only_from_the_set_of_counts():
+    random = np.random.default_rng(5)
+    counts = random.poisson(20 * random.lognormal(0, 0.6, 24), (40, 24))
+    found = find_network(counts, against=GENES, top=30)
+
+    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
+    r = np.corrcoef((counts - expected) / np.sqrt(expected + expected**2 / 100), GENES)[:40, 40:]
+    np.testing.assert_allclose(found.score, np.sort(r, None)[:-31:-1])
+
+
+@pytest.mark.parametrize("threshold", [0.6, 1])
+def test_the_plot_names_hubs_and_modules(threshold, tmp_path):
+    import matplotlib
+
+    names = [f"$gene{k}$" for k in range(90)]
+    with matplotlib.rc_context({"svg.fonttype": "none"}):
+        found = find_network(
+            pd.DataFrame(GENES, names), threshold=threshold, plot=tmp_path / "x.svg"
+        )
+    drawn = (tmp_path / "x.svg").read_text()
+    assert f"{len(found.nodes)} genes and {len(found)} edges" in drawn
+    assert not len(found) or (f">{found.nodes.name[0]}<" in drawn and "module 0" in drawn)

@@ -38,7 +38,7 @@ def read_geo(path: str, options: ReadSettings) -> Matrix:
     annotations = _subsets(lines) if is_data_set else _characteristics(lines)
     samples = [] if matrix.attribute_names is None else matrix.attribute_names.tolist()
     labels = {
-        title: as_text([values.get(sample, "") for sample in samples])
+        title: as_text([values.get(sample, "") for sample in samples], title == "individual")
         for title, values in annotations.items()
     }
     varying = [title for title, column in labels.items() if len(set(column)) > 1]

@@ -84,6 +84,12 @@ class _Genotypes(Source):
         return self.counted
 
     def read(self, rows: slice, columns: slice) -> np.ndarray:
+        return variants.to_values(self._counts(rows)[:, columns])
+
+    def read_bed(self, start: int, stop: int) -> np.ndarray:
+        return variants.to_bed(self._counts(slice(start, stop)))
+
+    def _counts(self, rows: slice) -> np.ndarray:
         counts = np.empty((length(rows), self.shape[1]), np.int8)
         with self._open() as pgen:
             pgen.read_range(rows.start, rows.stop, counts)
@@ -93,7 +99,7 @@ class _Genotypes(Source):
             for row in self.counted.keys() & range(rows.start, rows.stop):
                 calls, allele = self._calls(pgen, row), self.counted[row]
                 counts[row - rows.start] = variants.count_allele(calls, allele, self.path)
-        return variants.to_values(counts[:, columns])
+        return counts
 
     def _open(self) -> Any:
         path, (count, samples) = os.fsencode(local_path(self.path, self.token)), self.shape

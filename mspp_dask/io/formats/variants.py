@@ -25,6 +25,14 @@ def to_values(counts: np.ndarray) -> np.ndarray:
     return _VALUES[counts]
 
 
+def to_bed(counts: np.ndarray) -> np.ndarray:
+    """Pack counts with `NO_CALL` as the rows of a .bed file, with four calls in each byte."""
+    codes = np.zeros((len(counts), -(-counts.shape[1] // 4) * 4), np.uint8)
+    codes[:, : counts.shape[1]] = 0b01_00_10_11 >> 2 * counts.view(np.uint8) & 3
+    words = codes.view("<u4")
+    return (words | words >> 6 | words >> 12 | words >> 18).astype(np.uint8)
+
+
 def tally_alleles(calls: np.ndarray, alleles: int) -> np.ndarray:
     """How often each of so many `alleles` occurs in one variant's calls."""
     return np.bincount(calls[calls >= 0], minlength=alleles)

@@ -106,6 +106,9 @@ class _Counts(Source):
     def read(self, rows: slice, columns: slice) -> np.ndarray:
         return variants.to_values(self.counts[rows, columns])
 
+    def read_bed(self, start: int, stop: int) -> np.ndarray:
+        return variants.to_bed(self.counts[start:stop])
+
     def part(self, start: int, stop: int) -> "_Counts":
         """Return some rows, still as bytes, to send to a worker."""
         return _Counts(self.counts[start:stop])

@@ -80,7 +80,8 @@ class ExactTiles(Method):
 
 def _trials(problem: Problem, part: Part) -> list[Trial]:
     """Return the bounds that the pilot has tried, if they hold in this space."""
-    if isinstance(problem.pilot, DensePilot) and not isinstance(part.space, IncompleteSpace):
+    complete = isinstance(part.space, DenseSpace) and not isinstance(part.space, IncompleteSpace)
+    if isinstance(problem.pilot, DensePilot) and complete:
         return problem.pilot.trials
     return []
 

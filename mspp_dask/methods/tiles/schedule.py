@@ -90,7 +90,7 @@ class Schedule:
 
         def plan(ordered: np.ndarray, first: int, cell: int | None) -> _PlannedBlock:
             ids = ordered if cell is None else np.sort(ordered)
-            parts = records.codes(ids), points.view(ids), first
+            parts = records.codes(ids), points.view(ids, part.space), first
             if cell is None:
                 built = task(candidates.build, *parts, sort)
             else:

@@ -133,7 +133,7 @@ def run_pilot(
     for view in samples:
         values = view.take(np.random.default_rng(0).permutation(len(view.rows)))
         states, normalisations, hashes = space.describe(values)
-        if "ranks" not in space.transforms:  # Near enough to the raw rows.
+        if set(space.transforms) <= {"log1p"}:  # Near enough to the raw rows.
             space.apply_filters(values, states)
         kept = np.sort(np.unique(hashes[:, 0], return_index=True)[1])
         kept = kept[states[kept] <= INCOMPLETE]

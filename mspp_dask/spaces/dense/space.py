@@ -33,6 +33,7 @@ KINDS = {
     "distance": row_kernels.EUCLIDEAN,
     "angle": row_kernels.COSINE,
     "correlation": row_kernels.PEARSON,
+    "biweights": row_kernels.COSINE,
     "ranks": row_kernels.SPEARMAN,
 }
 DEEPEST = {False: 64, True: DEPTHS[-1]}  # The components that a usual and a deep pilot fit.

@@ -1,0 +1,1 @@
+"""Sparse counts that are compared by the correlation of their Pearson residuals."""
