@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from mspp_dask.simd.arrays import in_leaves
-from mspp_dask.simd.quantised import quantised_words
+from mspp_dask.simd.quantised import MIDDLE, RUN_WORDS, quantised_words
 from mspp_dask.simd.vectors import ROUNDING
 from mspp_dask.spaces.dense import kernels
 from mspp_dask.spaces.dense.projection import Centring
@@ -57,3 +57,29 @@ class PcaBound(Encoder):
         errors = error, kernels.filter_rounding(self.words)
         layout = self.depth, self.fine
         kernels.pack_coordinates(heads, norms, *layout, *errors, self.with_residual, out)
+
+
+@dataclass(frozen=True)
+class ByteBound(PcaBound):
+    """Quantises every attribute. It has no bounding boxes, but its products are the quickest."""
+
+    directions: None = None
+    depth: int = 0
+    quantised: bool = True
+
+    @property
+    def fine(self) -> int:
+        return 0
+
+    def pack_rows(self, rows: np.ndarray) -> np.ndarray:
+        """Return the reduced points of rows that are already centred, in float32."""
+        out = np.empty((len(rows), self.words + 1), np.float32)[:, 1:]  # As records have them.
+        self.pack(rows, np.linalg.norm(rows.astype(float), axis=1), self.error, out)
+        return np.ascontiguousarray(out)
+
+    def unpack_rows(self, points: np.ndarray) -> np.ndarray:
+        """Invert `pack_rows`, but for the rounding."""
+        starts = range(2, self.words - 1, RUN_WORDS)
+        runs = (points[:, start : min(start + RUN_WORDS, self.words - 1)] for start in starts)
+        rows = [(run[:, 2:].view(np.int8) - np.int8(MIDDLE)) * run[:, :1] for run in runs]
+        return np.hstack(rows)[:, : self.depth]
