@@ -5,6 +5,7 @@ from mspp_dask.apps.cluster import find_clusters as find_clusters
 from mspp_dask.apps.dedup import find_duplicates as find_duplicates
 from mspp_dask.apps.differential import find_differential as find_differential
 from mspp_dask.apps.estimators import DropCorrelated as DropCorrelated
+from mspp_dask.apps.estimators import NeighborsTransformer as NeighborsTransformer
 from mspp_dask.apps.estimators import PairKMeans as PairKMeans
 from mspp_dask.apps.motifs import find_motifs as find_motifs
 from mspp_dask.apps.network import Network as Network

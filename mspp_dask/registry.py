@@ -85,6 +85,8 @@ METHODS = [
     MethodRow("exact", "methods.pigeonhole.method:Pigeonhole", exact=True),
     MethodRow("exact", "methods.prefix.method:PrefixIndex", exact=True),
     MethodRow("exact", "methods.residuals.method:ResidualProducts", exact=True),
+    MethodRow("exact", "methods.exact.seeded:SeededTiles", exact=True),
+    MethodRow("graph", "methods.graph.method:NeighborGraph"),
     MethodRow("scan", "methods.scan.method:Scan"),
     MethodRow("hash", "methods.hashing.method:Hashing"),
     MethodRow("paper", "methods.paper.method:Paper", automatic=False),

@@ -393,6 +393,14 @@ class SearchSettings(PairChoice, PointSettings):
     neighbors: int | None = option(
         None, int, "Return this many nearest of each point, within any threshold.", least=1
     )
+    mean_recall: float | None = option(
+        None,
+        float,
+        "With neighbors, the share of all true neighbours to find, checked on a sample. It is far "
+        "quicker on large inputs, but replaces the guarantee for each pair.",
+        least=0.1,
+        most=1,
+    )
     shared_only: bool = option(
         False, bool, "With against, use just the attributes whose names both sets have."
     )
@@ -415,6 +423,10 @@ class SearchSettings(PairChoice, PointSettings):
             raise InputError(f"{' and '.join(asked)} are different questions. Give one of them.")
         if not asked:
             object.__setattr__(self, "top", DEFAULT_TOP)
+        if self.mean_recall is not None:
+            self._check_mean_recall()
+        elif self.method == "graph":
+            raise InputError("method='graph' has no guarantee for each pair. Set mean_recall.")
         if self.method == "paper" and self.absolute:
             raise InputError(
                 "method='paper' cannot find negative correlations. Drop absolute, or the method."
@@ -438,3 +450,18 @@ class SearchSettings(PairChoice, PointSettings):
             raise InputError(
                 f"threshold={self.threshold} is not a {self.metric} score. Give {span}."
             )
+
+    def _check_mean_recall(self) -> None:
+        if self.neighbors is None:
+            raise InputError("mean_recall is a share of the true neighbours. Set neighbors too.")
+        if self.chosen_method not in ("auto", "graph", "exact"):
+            raise InputError("Hashing has no mean_recall. Leave method, bits and rounds unset.")
+        if self.mean_recall == 1 and self.method == "graph":
+            raise InputError("A sample cannot show mean_recall=1. Lower it, or leave method unset.")
+
+    @property
+    def allowed_methods(self) -> tuple[str, ...]:
+        """The names of the methods that the planner chooses from."""
+        if self.mean_recall is None or self.chosen_method != "auto":
+            return (self.chosen_method,)
+        return ("exact", "graph") if self.mean_recall < 1 else ("exact",)

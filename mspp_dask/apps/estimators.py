@@ -1,10 +1,11 @@
-"""Pruning and clustering as scikit-learn estimators."""
+"""Pruning, clustering and the neighbour graph as scikit-learn estimators."""
 
 import os
 from numbers import Integral
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_matrix
 from sklearn.base import (
     BaseEstimator,
     ClassNamePrefixFeaturesOutMixin,
@@ -19,11 +20,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from mspp_dask.apps.centroids import Assignment
 from mspp_dask.apps.cluster import ClusterSettings, assign, find_clusters
 from mspp_dask.apps.prune import prune_features
-from mspp_dask.errors import InputError
+from mspp_dask.apps.pairs import find_pairs
+from mspp_dask.errors import InputError, unknown
+from mspp_dask.registry import METRICS, metrics_that
 from mspp_dask.execution.executor import Executor
 from mspp_dask.io.inputs import open_matrix
 from mspp_dask.io.matching import match_attributes
 from mspp_dask.io.matrix import Matrix, is_a
+from mspp_dask.settings import SearchSettings
 from mspp_dask.search.points import Points
 from mspp_dask.spaces.dense.space import DenseSpace
 
@@ -52,6 +56,12 @@ def _open(estimator: Any, X: Any, reset: bool, **checks: Any) -> Matrix:
             )
         return matrix
     return open_matrix(validate_data(estimator, X, reset=reset, accept_sparse="csr", **checks))
+
+
+def _seed(random_state: Any) -> int:
+    if isinstance(random_state, Integral):
+        return int(random_state)
+    return int(check_random_state(random_state).randint(2**31))
 
 
 class DropCorrelated(SelectorMixin, BaseEstimator):
@@ -155,16 +165,13 @@ class PairKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None) -> "PairKMeans":
-        seed = self.random_state
         found = find_clusters(
             _open(self, X, reset=True),
             clusters=self.n_clusters,
             sample=self.sample,
             passes=self.passes,
             published=self.published,
-            seed=int(
-                seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)
-            ),
+            seed=_seed(self.random_state),
         )
         self.cluster_centers_, self.labels_ = found.centroids, found.cluster
         self.inertia_, self.n_iter_, self.report_ = found.inertia, found.passes, found.report
@@ -192,6 +199,112 @@ class PairKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
             return euclidean_distances(X, self.cluster_centers_)
         middle = self.cluster_centers_.mean(axis=0)  # An offset would cost the products digits.
         return euclidean_distances(X - middle, self.cluster_centers_ - middle)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """Turn points into their graph of nearest neighbours, as `KNeighborsTransformer` does.
+
+    As there, each fitted point is its own first neighbour, and mode 'distance' gives one more than
+    `n_neighbors` to make up for that. The methods also take a path, or a Dask or Zarr array. They
+    run on the active Dask client, if there is one.
+
+    Parameters
+    ----------
+    n_neighbors : int, default 5
+        The number of neighbours of each point.
+    mode : {'distance', 'connectivity'}, default 'distance'
+        Whether the entries are distances or ones.
+    metric : {'euclidean', 'cosine', 'correlation', 'spearman', 'jaccard'}, default 'euclidean'
+        The distance. For all but 'euclidean' it is 1 less the score.
+    mean_recall : float, optional
+        The share of all true neighbours that `fit_transform` must find, checked on a sample. By
+        default each is found with a probability of 0.999, which is far slower on large inputs.
+    random_state : int or RandomState, default 0
+        The seed of all randomness.
+
+    Attributes
+    ----------
+    n_samples_fit_ : int
+        The number of fitted points.
+    report_ : Report
+        How `fit_transform` found the graph, with its recall.
+
+    Examples
+    --------
+    >>> NeighborsTransformer(n_neighbors=1).fit_transform([[0], [3], [10]]).toarray().tolist()
+    [[0.0, 3.0, 0.0], [3.0, 0.0, 0.0], [0.0, 7.0, 0.0]]
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        mode: str = "distance",
+        metric: str = "euclidean",
+        mean_recall: float | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.mode = mode
+        self.metric = metric
+        self.mean_recall = mean_recall
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> "NeighborsTransformer":
+        if self.mode not in (modes := ("distance", "connectivity")):
+            raise unknown("mode", self.mode, modes)
+        metrics = metrics_that("distance", "angle", "correlation", "ranks", "overlap")
+        metric = "pearson" if self.metric == "correlation" else self.metric
+        if metric not in metrics:
+            raise unknown("metric", metric, (*metrics, "correlation"))
+        self._asked: dict[str, Any] = {"metric": metric, "mean_recall": self.mean_recall}
+        SearchSettings(neighbors=self.n_neighbors, **self._asked)  # It refuses bad values.
+        self._asked["seed"] = _seed(self.random_state)
+        self._fitted = _open(self, X, reset=True)
+        self.n_samples_fit_ = self._n_features_out = self._fitted.shape[0]
+        return self
+
+    def transform(self, X: Any) -> csr_matrix:
+        """Return the graph from the points of `X` to their nearest fitted points."""
+        check_is_fitted(self)
+        matrix, asked = _open(self, X, reset=False), self._asked | {"neighbors": self._width()}
+        return self._graph(*find_pairs(matrix, against=self._fitted, **asked).to_neighbors())
+
+    def fit_transform(self, X: Any, y: Any = None) -> csr_matrix:
+        """Return the graph among the points of `X`, which takes half the work or less."""
+        width = self.fit(X)._width()
+        pairs = find_pairs(self._fitted, **self._asked | {"neighbors": max(width - 1, 1)})
+        self.report_ = pairs.report
+        indices, scores = pairs.to_neighbors(include_self=True)
+        return self._graph(indices[:, :width], scores[:, :width])
+
+    def _width(self) -> int:
+        width = self.n_neighbors + (self.mode == "distance")
+        if width > self.n_samples_fit_:
+            raise InputError(
+                f"n_neighbors={self.n_neighbors} needs {width:,} fitted points, but n_samples = "
+                f"{self.n_samples_fit_:,}. Lower it."
+            )
+        return width
+
+    def _graph(self, indices: np.ndarray, scores: np.ndarray) -> csr_matrix:
+        if len(short := np.flatnonzero(indices[:, -1] < 0)):
+            raise InputError(
+                f"The point in row {short[0]} has too few neighbours, because {self.metric} has no "
+                "value for points that are all zero or constant. Remove those, or use euclidean."
+            )
+        if self.mode == "connectivity":
+            scores = np.ones(scores.shape)
+        elif not METRICS[self._asked["metric"]].is_distance:
+            scores = 1 - scores
+        starts = np.arange(len(indices) + 1) * indices.shape[1]
+        shape = len(indices), self.n_samples_fit_
+        return csr_matrix((scores.ravel(), indices.ravel(), starts), shape=shape)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -145,7 +145,8 @@ def _motifs(sides: list[Series], settings: MotifSettings, executor: Executor) ->
         report.findings.append("There is no room for more without an overlap.")
     table = np.array(motifs).reshape(-1, 3)
     i, j, score = table[np.lexsort((table[:, 1], table[:, 0], table[:, 2]))].T
-    return Pairs(i.astype(np.int64), j.astype(np.int64), score, report)
+    sizes = tuple(len(side.free) for side in sides)
+    return Pairs(i.astype(np.int64), j.astype(np.int64), score, report, sizes=sizes)
 
 
 def _choose(

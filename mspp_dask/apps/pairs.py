@@ -169,6 +169,7 @@ def _earlier_answer(call: Call[PairSettings]) -> Earlier | None:
         "maf depends on all samples": bool(settings.maf) and variants_are_attributes(call.matrix),
         "TF-IDF depends on all texts": call.matrix.is_text and settings.metric == "cosine",
         "covariates are set": settings.covariates is not None,
+        "mean_recall is measured on all rows": settings.mean_recall is not None,
         "method is paper": settings.method == "paper",
         "rounds is set by hand": settings.rounds is not None,
         "only gives positions, which new files may shift": (

@@ -41,7 +41,8 @@ class Checkpoints:
     def restore(self, problem: Problem) -> None:
         """Put back the pairs and the ledger that belong to the state which `load` returned."""
         if self._saved is not None:
-            (state, pairs, shares, problem.budget.guaranteed), self._saved = self._saved, None
+            (state, pairs, shares, *claims), self._saved = self._saved, None
+            problem.budget.guaranteed, problem.budget.measurement = claims
             problem.accumulator.restore(ScoredPairs(*pairs))
             problem.budget.shares = {share.purpose: share for share in shares}
             problem.accumulator.provisional = state.provisional
@@ -50,7 +51,8 @@ class Checkpoints:
     def save(self, state: State, problem: Problem) -> None:
         if self.store is not None and (pairs := problem.accumulator.snapshot()) is not None:
             budget, arrays = problem.budget, Arrays()
-            tree = _pack((state, pairs, tuple(budget.shares.values()), budget.guaranteed), arrays)
+            ledger = tuple(budget.shares.values()), budget.guaranteed, budget.measurement
+            tree = _pack((state, pairs, *ledger), arrays)
             self.store.save(arrays | {"search": np.frombuffer(json.dumps(tree).encode(), np.uint8)})
 
 

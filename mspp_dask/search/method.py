@@ -81,6 +81,11 @@ class Method(ABC):
         """Return the least cost that this method might reach with a deep pilot, that included."""
         return np.inf
 
+    @classmethod
+    def advice(cls, problem: Problem, outlook: Outlook, best: "Method") -> str | None:
+        """Name a setting that would let this method run, if it is far cheaper than `best`."""
+        return None
+
     def describe(self) -> dict[str, Any]:
         """Return the parameters that a report or a dry run shows."""
         return {}

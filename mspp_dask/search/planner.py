@@ -1,6 +1,7 @@
 """Decides what a search does next. No other module chooses a method."""
 
 import logging
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -57,7 +58,20 @@ class Planner:
             return State(self.obvious)
         self.accumulator.check_size(self.problem.pilot)
         best, probe = self.draft()
+        if advice := self.advice(best):
+            self.problem.notes.append(advice)
+            logger.warning(advice)
         return State((probe or best).with_status(DRAFT))
+
+    def advice(self, plan: Method) -> str | None:
+        """If a plan will take minutes, say which other settings would be quicker."""
+        minutes = plan.cost / 60e9 / self.problem.executor.slots
+        if minutes < 1 or self.problem.settings.method != "auto":
+            return None
+        outlook = self._outlook(self.whole, self.accumulator.known_radius)
+        offers = (load(row.plan).advice(self.problem, outlook, plan) for row in METHODS)
+        offer = next(filter(None, offers), None)
+        return offer and f"This search will take about {math.ceil(minutes + 0.01):,} minutes. {offer}"
 
     def announce(self) -> None:
         """Tell the user at once what the pairs with missing values will cost."""
@@ -166,7 +180,7 @@ class Planner:
 
     def _rows(self, names: tuple[str, ...] | None) -> list[MethodRow]:
         """Return the methods with these names, where "exact" stands for all that miss nothing."""
-        names = names or (self.problem.settings.chosen_method,)
+        names = names or self.problem.settings.allowed_methods
         return [
             row
             for row in METHODS

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import accumulate, pairwise
 from math import ceil
@@ -170,10 +170,13 @@ class Points:
         """Like `reduce`, for a `function` that returns several arrays with an item for each row."""
         return self.reduce(stage, function, _concatenate_each, *more)
 
-    def check_budget(self, encoder: Encoder | None = None, rounds: bool = False) -> None:
-        """Refuse a search that would not fit the memory budget with this encoder."""
+    def check_budget(
+        self, encoder: Encoder | None = None, rounds: bool = False, point_bytes: int = 0
+    ) -> None:
+        """Refuse a search that would not fit the budget with this encoder and `point_bytes` more."""
         sizes = (encoder.words, encoder.projections) if encoder else (0, 0)
-        check_budget(self.workload, self.executor.memory, *sizes, rounds)
+        extra = self.workload.extra_bytes + self.count * point_bytes
+        check_budget(replace(self.workload, extra_bytes=extra), self.executor.memory, *sizes, rounds)
 
     def can_keep(self, encoder: Encoder | None) -> bool:
         """Tell whether the workers keep the records. Unlike bits, floats can outgrow the input."""

@@ -3,6 +3,9 @@
 A search may miss a given pair with a probability of at most 1 - `recall`. Whatever can lose a pair
 must first get a share of that from the budget, and no share is ever given back. By the union bound
 the guarantee then holds, whichever plans the search goes through.
+
+A method may instead *measure* the recall of the whole answer on a sample. The budget is then the
+probability that its lower bound is wrong, and each look at the sample takes a share.
 """
 
 from dataclasses import asdict, dataclass, replace
@@ -18,12 +21,22 @@ class Share:
     reached: float = 0.0  # The bound on it in the end, or 0 if the answer does not rest on it.
 
 
+@dataclass(frozen=True)
+class MeanRecall:
+    """The share of all true pairs that were found."""
+
+    measured: float  # In a random sample.
+    at_least: float  # A lower confidence bound for the whole answer.
+    sample: int  # The number of points that were drawn.
+
+
 class RecallBudget:
     def __init__(self, recall: float) -> None:
         self.total = 1 - recall
         self.shares: dict[str, Share] = {}
         self.reserve = 0.0  # The part of the total that may not be spent yet.
         self.guaranteed = True  # A method that has no bound sets this to False.
+        self.measurement: MeanRecall | None = None
 
     def offer(self, *purposes: str, share: float = 1.0) -> float:
         """Return what `spend` would, without spending it."""
@@ -46,6 +59,10 @@ class RecallBudget:
         """Record the bound that a finished method reached."""
         self.shares[purpose] = replace(self.shares[purpose], reached=float(reached))
 
+    def measure(self, measurement: MeanRecall) -> None:
+        """Record that the answer rests on a measurement, and has no guarantee for each pair."""
+        self.measurement, self.guaranteed = measurement, False
+
     def supersede(self) -> None:
         """Record that all pairs are searched again, so the answer rests on no earlier share."""
         for purpose in self.shares:
@@ -54,8 +71,18 @@ class RecallBudget:
     @property
     def recall(self) -> float | None:
         """The least probability with which each true pair was found, or None if there is none."""
-        missed = sum(share.reached for share in self.shares.values())
-        return 1.0 - min(missed, 1) if self.guaranteed else None
+        return self._confidence if self.guaranteed else None
+
+    @property
+    def mean_recall(self) -> dict[str, Any] | None:
+        """The measurement, if there is one, with the probability that its bound holds."""
+        if self.measurement is None:
+            return None
+        return asdict(self.measurement) | {"confidence": self._confidence}
+
+    @property
+    def _confidence(self) -> float:
+        return 1.0 - min(sum(share.reached for share in self.shares.values()), 1)
 
     @property
     def ledger(self) -> list[dict[str, Any]]:

@@ -43,6 +43,16 @@ def rerank(points: Points, keys: np.ndarray) -> ScoredPairs:
 
 def scores_of(points: Points, i: np.ndarray, j: np.ndarray) -> np.ndarray:
     """Return the scores of pairs of different points, given in any order and with any repeats."""
+    executor, count = points.executor, points.count
+    if len(points.inputs) == 1 and len(i) and 4 * count * points.view_bytes <= executor.task_memory:
+        # A task can hold all rows, so the pairs need no sorting and keep any useful order.
+        used = np.zeros(count, bool)
+        used[i] = used[j] = True
+        view, places = points.view(np.flatnonzero(used)), np.cumsum(used, dtype=np.int32) - 1
+        parts = zip(*(np.array_split(places[end], executor.slots) for end in (i, j)), strict=True)
+        with executor.stage("rerank"):
+            tasks = [task(_score, points.space, view, view, a, b) for a, b in parts]
+            return np.concatenate(executor.compute(tasks))
     keys = np.minimum(i, j).astype(np.int64) << 32 | np.maximum(i, j)
     keys, places = np.unique(keys, return_inverse=True)
     return rerank(points, keys).scores[places]

@@ -10,10 +10,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from mspp_dask.errors import InputError
 from mspp_dask.messages import hide_secrets, printable
+from mspp_dask.registry import METRICS
 
 if TYPE_CHECKING:
     import pandas as pd
+    from scipy.sparse import csr_matrix
 
 SHOWN_ROWS = 5
 WIDEST_CELL = 30
@@ -36,6 +39,8 @@ class Report:
     seconds: dict[str, float] = field(default_factory=dict)  # By stage.
     # Each way of missing a pair, with the probability that it was `allowed` and that it `reached`.
     recall_ledger: list[dict[str, Any]] = field(default_factory=list)
+    # The recall `measured` on a `sample`, and the bound `at_least` that holds with a `confidence`.
+    mean_recall: dict[str, Any] | None = None
 
     @property
     def opening(self) -> str:
@@ -54,12 +59,17 @@ class Report:
 
     def summary(self) -> str:
         """A few lines for a person."""
-        if self.recall is None:
+        if mean := self.mean_recall:
+            recall = (
+                f"mean recall {mean['measured']:.4f} in a sample of {mean['sample']:,} (at least "
+                f"{_floor(mean['at_least'], 4)}, with confidence {_floor(mean['confidence'], 6)})"
+            )
+        elif self.recall is None:
             recall = "no recall guarantee"
         elif self.recall == 1:
             recall = "recall 1"
         else:
-            recall = f"recall at least {np.floor(self.recall * 1e6) / 1e6:g}"
+            recall = f"recall at least {_floor(self.recall, 6)}"
         lines = [self.opening]
         lines += [f"Left out {len(rows):,}: {why}." for why, rows in self.left_out.items()]
         lines += self.notes
@@ -132,6 +142,10 @@ def format_cell(value: Any) -> str:
     return f"{value:#.6g}" if isinstance(value, float) else printable(str(value))
 
 
+def _floor(bound: float, digits: int) -> str:
+    return f"{np.floor(bound * 10**digits) / 10**digits:g}"
+
+
 def _shorten(text: str) -> str:
     return text if len(text) <= WIDEST_CELL else f"{text[: WIDEST_CELL - 3]}..."
 
@@ -149,6 +163,8 @@ class Pairs(Result):
     # For each label that the table carries, its values for all points i and for all points j.
     carried: Mapping[str, tuple[Any, Any]] = field(default_factory=dict, repr=False)
     squared: bool = False  # Whether the table has `r2`.
+    # The number of points in the one set, or in each of the two, that `i` and `j` count through.
+    sizes: tuple[int, ...] = ()
 
     def __len__(self) -> int:
         return len(self.i)
@@ -170,6 +186,64 @@ class Pairs(Result):
                 if column is not None:
                     table[f"{label}_{side}"] = column[table[side]]
         return table
+
+    def to_sparse(self) -> csr_matrix:
+        """Return the scores as a sparse matrix, with a row for every point of the input.
+
+        Each row is stored best first, and a score of 0 is an explicit entry. The answer to `top` or
+        `threshold` within one set gives a symmetric matrix.
+
+        Examples
+        --------
+        >>> from mspp_dask import find_pairs
+        >>> find_pairs([[0], [3], [10]], top=1).to_sparse().toarray().tolist()
+        [[0.0, 3.0, 0.0], [3.0, 0.0, 0.0], [0.0, 0.0, 0.0]]
+        """
+        from scipy.sparse import csr_matrix
+
+        i, j, score = self.i, self.j, self.score
+        sizes = self.sizes or (self.report.points,)
+        if len(sizes) == 1 and not self.report.settings.get("neighbors"):
+            i, j = np.column_stack([i, j]).ravel(), np.column_stack([j, i]).ravel()
+            score = np.repeat(score, 2)
+        order = np.argsort(i, kind="stable")
+        starts = np.r_[0, np.cumsum(np.bincount(i, minlength=sizes[0]))]
+        return csr_matrix((score[order], j[order], starts), shape=(sizes[0], sizes[-1]))
+
+    def to_neighbors(self, include_self: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """Return each point's partners and their scores, best first.
+
+        Parameters
+        ----------
+        include_self : bool, default False
+            Add a first column with the point itself, as UMAP's `precomputed_knn` expects.
+
+        Returns
+        -------
+        indices, scores : arrays of shape (points, k)
+            `k` is `neighbors`, or else the most partners that a point has. Shorter rows are padded
+            with -1 and NaN.
+
+        Examples
+        --------
+        >>> from mspp_dask import find_pairs
+        >>> find_pairs([[0], [3], [10]], neighbors=1).to_neighbors()[0].tolist()
+        [[1], [0], [1]]
+        """
+        graph, settings = self.to_sparse(), self.report.settings
+        counts = np.diff(graph.indptr)
+        filled = np.arange(settings.get("neighbors") or counts.max(initial=0)) < counts[:, None]
+        indices, scores = np.full(filled.shape, -1), np.full(filled.shape, np.nan)
+        indices[filled], scores[filled] = graph.indices, graph.data
+        if not include_self:
+            return indices, scores
+        metric = METRICS.get(settings.get("metric", ""))
+        if len(self.sizes) > 1 or metric is None or np.isinf(metric.best):
+            raise InputError(
+                "include_self needs one set of points, each of which is its own nearest. Drop it."
+            )
+        own = np.arange(len(indices)), np.full(len(indices), metric.best)
+        return np.column_stack([own[0], indices]), np.column_stack([own[1], scores])
 
     def _take(self, rows: Any) -> Self:
         return replace(self, i=self.i[rows], j=self.j[rows], score=self.score[rows])

@@ -130,6 +130,8 @@ class Search:
         }
         if probe is not None:
             facts["note"] = "Cheap rounds come first; if they find close pairs, it ends far sooner."
+        if advice := planner.advice(plan):
+            facts["note"] = advice
         if (pairs := problem.accumulator.expected_pairs(problem.pilot)) is not None:
             if problem.pair_set.ranges and len(scores := self.random_scores()):
                 # The pairs that count may be far closer than those of the pilot's sample.
@@ -167,7 +169,8 @@ class Search:
                     break
             report.pairs += pairs.size
             j = pairs.j - problem.pair_set.test.offset
-            yield Pairs(pairs.i, j, pairs.scores, report, inputs[0].names, inputs[-1].names)
+            names, sizes = (inputs[0].names, inputs[-1].names), [m.shape[0] for m in inputs]
+            yield Pairs(pairs.i, j, pairs.scores, report, *names, sizes=tuple(sizes))
         report.notes += problem.accumulator.notes
 
     def _search(self) -> None:
@@ -181,6 +184,7 @@ class Search:
             return
         row = method_row(plan)
         report.method, report.plan, report.recall = row.name, plan.describe(), problem.budget.recall
+        report.mean_recall = problem.budget.mean_recall
         if not row.exact and report.recall is not None:
             report.recall = min(report.recall, 1 - 1e-12)  # Only an exact search is certain.
             if report.recall < problem.settings.recall - 1e-12:

@@ -239,7 +239,7 @@ class SequenceIndex:
             rows = search_batch(
                 source, np.array(list(present), np.int64), encoded, settings, executor
             )
-        pairs = self._result(rows, asdict(settings) | {"top": top}, executor, labels)
+        pairs = self._result(rows, asdict(settings) | {"top": top}, executor, labels, len(prepared))
         pairs.report.notes.append(
             f"Searched for {len(prepared):,} quer{'ies' if len(prepared) != 1 else 'y'}."
         )
@@ -281,7 +281,7 @@ class SequenceIndex:
         sizes = np.append(np.diff(self._collection.arrays.starts), 0)[self._collection.entry_of]
         with self._running("pairs", client, progress) as (executor, source):
             rows = best_pairs(source, sizes, settings, executor)
-        return self._result(rows, asdict(settings), executor, self.names)
+        return self._result(rows, asdict(settings), executor, self.names, len(self))
 
     @contextmanager
     def _running(
@@ -298,7 +298,7 @@ class SequenceIndex:
                 yield executor, source
 
     def _result(
-        self, rows: np.ndarray, asked: dict[str, Any], executor: Executor, labels: np.ndarray | None
+        self, rows: np.ndarray, asked: dict[str, Any], executor: Executor, labels: np.ndarray | None, queries: int
     ) -> Pairs:
         missing = np.flatnonzero(self._collection.entry_of < 0).tolist()
         report = SequenceReport(
@@ -311,7 +311,7 @@ class SequenceIndex:
             seconds=self._seconds | executor.seconds,
         )
         i, j, score = (rows[name].copy() for name in ("i", "j", "score"))
-        return Pairs(i, j, score, report, labels, self.names)
+        return Pairs(i, j, score, report, labels, self.names, sizes=(queries, len(self)))
 
 
 def _limit(top: int | None) -> int:

@@ -6,7 +6,7 @@ rows of a table from the whole of the last one, so no row depends on how the wor
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from math import ceil, sqrt
 from typing import Any
@@ -18,6 +18,15 @@ from scipy.sparse import csr_array
 from mspp_dask.execution.executor import Executor
 from mspp_dask.execution.tasks import shared, task
 from mspp_dask.methods.graph.kernels import EMPTY, add_reverse, explore, search_cells
+from mspp_dask.search.memory import PAIR_BYTES
+from mspp_dask.search.method import Outlook
+from mspp_dask.search.problem import Problem
+from mspp_dask.simd.bytes import LEAST_COORDINATES
+from mspp_dask.simd.quantised import RUN
+from mspp_dask.simd.vectors import LEAF
+from mspp_dask.spaces.dense.pilot import DensePilot
+from mspp_dask.spaces.dense.projection import MULTIPLY
+from mspp_dask.spaces.dense.space import DenseSpace
 from mspp_dask.search.points import Coded, Points
 from mspp_dask.search.rerank import scores_of
 from mspp_dask.search.scored_pairs import ScoredPairs
@@ -27,14 +36,84 @@ from mspp_dask.spaces.dense.pca_bound import ByteBound
 
 LEAST_CELL = 192  # Points in a cell, on average.
 TRAINING_POINTS, TRAINING_STEPS = 32, 3  # K-means runs on so many points for each cell.
-POWER=1
+TRIAL_POINTS = 192  # So many points show how many cells each must search.
+LEAST_PROBES, MOST_PROBES = 2, 64  # With one, no pass would lead from a cell to another.
 TASK_POINTS = 2**16
 NOT_ITSELF = -(2**40)  # An offset at which no row meets its own position.
+# Nanoseconds to keep a list in order for each of its places, and to fetch a word from anywhere.
+KEEP_ENTRY, FETCH_WORD = 300, 0.4
+
+
+def byte_bound(problem: Problem, outlook: Outlook) -> ByteBound | None:
+    """Return the encoder for a graph, if one can be built: of dense rows, with all pairs wanted."""
+    space, pair_set, accumulator = outlook.part.space, problem.pair_set, problem.accumulator
+    if not accumulator.per_point or accumulator.known_radius < np.inf:
+        return None
+    if pair_set.split or pair_set.restrictions or type(space) is not DenseSpace or space.absolute:
+        return None
+    if space.attributes < LEAST_COORDINATES or not isinstance(problem.pilot, DensePilot):
+        return None
+    encoder = ByteBound(problem.pilot.centring, depth=space.attributes)
+    # Points are encoded again unless the encoder is the very same object.
+    return outlook.encoder if isinstance(outlook.encoder, ByteBound) else encoder
+
+
+def pair_cost(encoder: ByteBound) -> float:
+    """Return the nanoseconds that it takes to compare a point with one member of a leaf."""
+    return MULTIPLY * (encoder.words + 6 * ceil(encoder.depth / RUN))
 
 
 def cell_count(points: int) -> int:
     """Return the number of cells, which balances finding a point's cells against searching them."""
     return ceil(points / max(LEAST_CELL, sqrt(points) / 2.5))
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How much work each point gets in the next pass."""
+
+    neighbors: int
+    target: float  # The mean recall that is aimed at.
+    probes: int  # The cells that it searches.
+    expansions: int  # The near points whose neighbours it meets.
+    scored: int  # The entries that are scored. Rounding may have put a true neighbour further back.
+
+    @classmethod
+    def first(cls, neighbors: int, target: float) -> "Effort":
+        """The `probes` are typical ones, until `Builder.start` has tried the data."""
+        probes = min(ceil(0.8 / (1 - target)), MOST_PROBES)
+        return cls(neighbors, target, probes, 12, neighbors + 2 + neighbors // 10)
+
+    def raised(self) -> "Effort":
+        scored = min(self.scored + 2 + self.scored // 3, self._most_scored)
+        return replace(self, expansions=2 * self.expansions, scored=scored)
+
+    @property
+    def width(self) -> int:
+        """The entries that a point's own search keeps."""
+        return max(self.scored + 2, 16)
+
+    @property
+    def degree(self) -> int:
+        """The entries of a row of the graph, which also has the points that list this one."""
+        return self.width + 20
+
+    @property
+    def _most_scored(self) -> int:
+        return 2 * self.neighbors + 16
+
+    def cell_cost(self, points: int, encoder: ByteBound) -> float:
+        cells = cell_count(points)
+        pairs = 1.6 * cells + self.probes * (1.3 * points / cells + LEAF)
+        return pairs * pair_cost(encoder) + KEEP_ENTRY * (self.width + self.probes)
+
+    def pass_cost(self, encoder: ByteBound) -> float:
+        met = 0.6 * self.expansions * self.degree
+        return met * (10 + FETCH_WORD * encoder.words) + KEEP_ENTRY * self.width / 2
+
+    def point_bytes(self, encoder: ByteBound) -> int:
+        """Return the most memory that a worker needs for each point, in this pass or a later."""
+        return 3 * 4 * encoder.words + 3 * 8 * replace(self, scored=self._most_scored).degree
 
 
 @dataclass(frozen=True)
@@ -44,7 +123,7 @@ class Graph:
     ids: np.ndarray
     table: np.ndarray
 
-    def score(self, points: Points, positions: np.ndarray, width: int) -> ScoredPairs:
+    def score(self, points: Points, positions: np.ndarray | slice, width: int) -> ScoredPairs:
         """Score exactly the first `width` entries of some rows."""
         entries = self.table[positions, :width]
         filled = entries != EMPTY
@@ -52,56 +131,81 @@ class Graph:
         j = self.ids[entries[filled] & LOW]
         return ScoredPairs(i.astype(np.int64) << 32 | j, scores_of(points, i, j))
 
+    def deliver(self, problem: Problem, width: int) -> None:
+        """Give the accumulator the first `width` entries of every row."""
+        step = max(1, problem.executor.memory // (4 * PAIR_BYTES * width))
+        with problem.executor.stage("rerank"):
+            for start in range(0, len(self.ids), step):
+                rows = slice(start, start + step)
+                problem.accumulator.merge(self.score(problem.points, rows, width))
+
 
 class Builder:
     """Keeps the quantised points with the workers, in the order of the latest graph."""
 
     def __init__(self, points: Points, encoder: ByteBound, ids: np.ndarray) -> None:
-        """`ids` are the points in any order, which is that of `codes`."""
         self.executor, self.encoder, self.ids = points.executor, encoder, ids
         pieces = points.encode(encoder).codes(np.sort(ids))
         (self.codes,) = self.executor.persist([task(_join, pieces, ids)])
+        points.release()
 
-    def start(self, probes: int, width: int, degree: int, random: np.random.Generator) -> Graph:
-        """Compare each point with the members of the `probes` cells that are nearest to it."""
-        executor, count = self.executor, len(self.ids)
+    def start(self, effort: Effort, seed: list[int]) -> tuple[Graph, Effort]:
+        """Compare each point with the members of its nearest cells, as many as the data needs."""
+        executor, count, random = self.executor, len(self.ids), np.random.default_rng(seed)
         centroids = self._centroids(random)
-        leaves, probes = shared(in_leaves(centroids)), min(probes, len(centroids))
-        cells = map_rows(executor, count, _nearest_cells, self.codes, leaves, len(centroids), probes)
+        effort = replace(effort, probes=self._probes(centroids, effort, random))
+        cells = map_rows(executor, count, _nearest_cells, self.codes, centroids, effort.probes)
         order = np.argsort(cells[:, 0], kind="stable")
         self.ids, cells = self.ids[order], cells[order]
         edges = np.searchsorted(cells[:, 0], np.arange(len(centroids) + 1))
         (self.codes,) = executor.persist([task(np.take, self.codes, order, 0)])
-        held = self.codes, task(in_leaves, self.codes), shared(cells), edges
-        return self._link(map_rows(executor, count, _search_cells, *held, width), degree)
+        asked = self.codes, task(in_leaves, self.codes), shared(cells), edges, effort.width
+        return self._link(map_rows(executor, count, _search_cells, *asked), effort.degree), effort
 
-    def refine(self, graph: Graph, expansions: int, width: int, degree: int) -> Graph:
-        """Let each point meet the neighbours of so many of its nearest points."""
-        asked = self.codes, shared(graph.table), expansions, width
-        return self._link(map_rows(self.executor, len(self.ids), _explore, *asked), degree)
+    def refine(self, graph: Graph, effort: Effort) -> Graph:
+        """Let each point meet the neighbours of its nearest points."""
+        asked = self.codes, shared(graph.table), effort.expansions, effort.width
+        return self._link(map_rows(self.executor, len(self.ids), _explore, *asked), effort.degree)
 
     def _link(self, lists: np.ndarray, degree: int) -> Graph:
         """Give each point the `degree` nearest of those that it lists and those that list it."""
         table = map_rows(self.executor, len(lists), _link, shared(lists), degree, most=len(lists))
         return Graph(self.ids, table)
 
+    def _take(self, positions: np.ndarray) -> np.ndarray:
+        return self.executor.compute([task(np.take, self.codes, positions, 0)])[0]
+
     def _centroids(self, random: np.random.Generator) -> np.ndarray:
         """Run a few steps of Lloyd's algorithm on a sample, and return quantised centroids."""
         cells, count = cell_count(len(self.ids)), len(self.ids)
-        chosen = random.choice(count, min(count, TRAINING_POINTS * cells), replace=False)
-        (sample,) = self.executor.compute([task(np.take, self.codes, chosen, 0)])
+        sample = self._take(random.choice(count, min(count, TRAINING_POINTS * cells), False))
         rows, centroids = self.encoder.unpack_rows(sample), sample[:cells]
         norms = np.linalg.norm(rows, axis=1)
         for _ in range(TRAINING_STEPS):
-            asked = shared(sample), shared(in_leaves(centroids)), len(centroids), 1
+            asked = shared(sample), centroids, 1
             labels = map_rows(self.executor, len(sample), _nearest_cells, *asked)[:, 0]
             _, labels, sizes = np.unique(labels, return_inverse=True, return_counts=True)
             weights = (1 / sizes[labels]).astype(np.float32)
             average = csr_array((weights, (labels, np.arange(len(sample)))))
             means = average @ rows
-            means *= ((average @ norms / (np.linalg.norm(means, axis=1) + 1e-30)) ** POWER)[:, None]
+            # The mean of scattered points is near the origin, where it would draw in all others.
+            means *= (average @ norms / (np.linalg.norm(means, axis=1) + 1e-15))[:, None]
             centroids = self.encoder.pack_rows(means)
         return centroids
+
+    def _probes(self, centroids: np.ndarray, effort: Effort, random: np.random.Generator) -> int:
+        """Return how many cells hold enough neighbours of a few points, for one pass to finish."""
+        trial, size = self._take(random.integers(len(self.ids), size=TRIAL_POINTS)), effort.width
+        lists = map_rows(self.executor, len(self.ids), _search_all, self.codes, trial, size)
+        nearest = np.sort(np.hstack(list(lists)), axis=1)[:, 1 : max(effort.neighbors, 5) + 1]
+        others = self._take(np.where(nearest == EMPTY, 0, nearest & LOW).ravel())
+        most = min(MOST_PROBES, len(centroids))
+        homes = _nearest_cells(slice(0, len(others)), others, centroids, 1)
+        ranked = _nearest_cells(slice(0, len(trial)), trial, centroids, most)
+        found = (ranked[:, None] == homes.reshape(len(trial), -1, 1)).mean(axis=(0, 1)).cumsum()
+        # A pass raises the share that is missed to a power of about 2.
+        enough = int(np.searchsorted(found, 1 - sqrt(1 - effort.target))) + 1
+        return min(max(enough, LEAST_PROBES), most)
 
 
 def map_rows(
@@ -131,14 +235,22 @@ def _empty(rows: slice, width: int) -> np.ndarray:
     return np.full((rows.stop - rows.start, width), EMPTY)
 
 
-def _nearest_cells(
-    rows: slice, codes: np.ndarray, centroids: np.ndarray, cells: int, probes: int
-) -> np.ndarray:
-    table = _empty(rows, probes)
-    everyone = np.arange(len(table)), np.array([0, len(table)])
-    all_centroids = read_only(centroids), read_only(np.array([0, cells]))
-    search_cells(read_only(codes[rows]), *everyone, *all_centroids, NOT_ITSELF, table)
-    return (table & LOW).astype(np.int32)
+def _nearest(codes: np.ndarray, others: np.ndarray, width: int) -> np.ndarray:
+    """Return the table of the nearest `others` of each point, by comparing them all."""
+    table = _empty(slice(0, len(codes)), width)
+    visitors = np.arange(len(codes)), np.array([0, len(codes)])
+    members = read_only(in_leaves(others)), read_only(np.array([0, len(others)]))
+    search_cells(read_only(codes), *visitors, *members, NOT_ITSELF, table)
+    return table
+
+
+def _nearest_cells(rows: slice, codes: np.ndarray, centroids: np.ndarray, most: int) -> np.ndarray:
+    return (_nearest(codes[rows], centroids, most) & LOW).astype(np.int32)
+
+
+def _search_all(rows: slice, codes: np.ndarray, queries: np.ndarray, width: int) -> np.ndarray:
+    table = _nearest(queries, codes[rows], width)
+    return np.where(table == EMPTY, EMPTY, table + rows.start)[None]
 
 
 def _search_cells(
