@@ -14,6 +14,7 @@ test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-slow: .venv/installed-dev
+	$(BIN)/pip install --quiet --editable '.[slow-tests]'
 	$(BIN)/pytest -m slow
 
 $(BIN)/python:

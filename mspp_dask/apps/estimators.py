@@ -19,16 +19,16 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from mspp_dask.apps.centroids import Assignment
 from mspp_dask.apps.cluster import ClusterSettings, assign, find_clusters
-from mspp_dask.apps.prune import prune_features
 from mspp_dask.apps.pairs import find_pairs
+from mspp_dask.apps.prune import prune_features
 from mspp_dask.errors import InputError, unknown
-from mspp_dask.registry import METRICS, metrics_that
 from mspp_dask.execution.executor import Executor
 from mspp_dask.io.inputs import open_matrix
 from mspp_dask.io.matching import match_attributes
 from mspp_dask.io.matrix import Matrix, is_a
-from mspp_dask.settings import SearchSettings
+from mspp_dask.registry import METRICS, metrics_that
 from mspp_dask.search.points import Points
+from mspp_dask.settings import SearchSettings
 from mspp_dask.spaces.dense.space import DenseSpace
 
 
@@ -272,13 +272,14 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
     def transform(self, X: Any) -> csr_matrix:
         """Return the graph from the points of `X` to their nearest fitted points."""
         check_is_fitted(self)
-        matrix, asked = _open(self, X, reset=False), self._asked | {"neighbors": self._width()}
-        return self._graph(*find_pairs(matrix, against=self._fitted, **asked).to_neighbors())
+        matrix = _open(self, X, reset=False)
+        pairs = find_pairs(matrix, against=self._fitted, neighbors=self._width(), **self._asked)
+        return self._graph(*pairs.to_neighbors())
 
     def fit_transform(self, X: Any, y: Any = None) -> csr_matrix:
         """Return the graph among the points of `X`, which takes half the work or less."""
         width = self.fit(X)._width()
-        pairs = find_pairs(self._fitted, **self._asked | {"neighbors": max(width - 1, 1)})
+        pairs = find_pairs(self._fitted, neighbors=max(width - 1, 1), **self._asked)
         self.report_ = pairs.report
         indices, scores = pairs.to_neighbors(include_self=True)
         return self._graph(indices[:, :width], scores[:, :width])

@@ -1,7 +1,6 @@
 """Decides what a search does next. No other module chooses a method."""
 
 import logging
-import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -66,12 +65,12 @@ class Planner:
     def advice(self, plan: Method) -> str | None:
         """If a plan will take minutes, say which other settings would be quicker."""
         minutes = plan.cost / 60e9 / self.problem.executor.slots
-        if minutes < 1 or self.problem.settings.method != "auto":
+        if minutes < 1.5 or self.problem.settings.method != "auto":
             return None
         outlook = self._outlook(self.whole, self.accumulator.known_radius)
         offers = (load(row.plan).advice(self.problem, outlook, plan) for row in METHODS)
         offer = next(filter(None, offers), None)
-        return offer and f"This search will take about {math.ceil(minutes + 0.01):,} minutes. {offer}"
+        return offer and f"This search will take about {minutes:,.0f} minutes. {offer}"
 
     def announce(self) -> None:
         """Tell the user at once what the pairs with missing values will cost."""

@@ -173,10 +173,12 @@ class Points:
     def check_budget(
         self, encoder: Encoder | None = None, rounds: bool = False, point_bytes: int = 0
     ) -> None:
-        """Refuse a search that would not fit the budget with this encoder and `point_bytes` more."""
+        """Refuse a search that would not fit the budget with this encoder and `point_bytes`."""
         sizes = (encoder.words, encoder.projections) if encoder else (0, 0)
         extra = self.workload.extra_bytes + self.count * point_bytes
-        check_budget(replace(self.workload, extra_bytes=extra), self.executor.memory, *sizes, rounds)
+        check_budget(
+            replace(self.workload, extra_bytes=extra), self.executor.memory, *sizes, rounds
+        )
 
     def can_keep(self, encoder: Encoder | None) -> bool:
         """Tell whether the workers keep the records. Unlike bits, floats can outgrow the input."""

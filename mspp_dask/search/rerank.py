@@ -48,8 +48,8 @@ def scores_of(points: Points, i: np.ndarray, j: np.ndarray) -> np.ndarray:
         # A task can hold all rows, so the pairs need no sorting and keep any useful order.
         used = np.zeros(count, bool)
         used[i] = used[j] = True
-        view, places = points.view(np.flatnonzero(used)), np.cumsum(used, dtype=np.int32) - 1
-        parts = zip(*(np.array_split(places[end], executor.slots) for end in (i, j)), strict=True)
+        view, rows = points.view(np.flatnonzero(used)), np.cumsum(used, dtype=np.int32) - 1
+        parts = zip(*(np.array_split(rows[end], executor.slots) for end in (i, j)), strict=True)
         with executor.stage("rerank"):
             tasks = [task(_score, points.space, view, view, a, b) for a, b in parts]
             return np.concatenate(executor.compute(tasks))

@@ -298,7 +298,12 @@ class SequenceIndex:
                 yield executor, source
 
     def _result(
-        self, rows: np.ndarray, asked: dict[str, Any], executor: Executor, labels: np.ndarray | None, queries: int
+        self,
+        rows: np.ndarray,
+        asked: dict[str, Any],
+        executor: Executor,
+        labels: np.ndarray | None,
+        queries: int,
     ) -> Pairs:
         missing = np.flatnonzero(self._collection.entry_of < 0).tolist()
         report = SequenceReport(

@@ -20,24 +20,24 @@ from mspp_dask.execution.tasks import shared, task
 from mspp_dask.methods.graph.kernels import EMPTY, add_reverse, explore, search_cells
 from mspp_dask.search.memory import PAIR_BYTES
 from mspp_dask.search.method import Outlook
-from mspp_dask.search.problem import Problem
-from mspp_dask.simd.bytes import LEAST_COORDINATES
-from mspp_dask.simd.quantised import RUN
-from mspp_dask.simd.vectors import LEAF
-from mspp_dask.spaces.dense.pilot import DensePilot
-from mspp_dask.spaces.dense.projection import MULTIPLY
-from mspp_dask.spaces.dense.space import DenseSpace
 from mspp_dask.search.points import Coded, Points
+from mspp_dask.search.problem import Problem
 from mspp_dask.search.rerank import scores_of
 from mspp_dask.search.scored_pairs import ScoredPairs
 from mspp_dask.simd.arrays import in_leaves, read_only
+from mspp_dask.simd.bytes import LEAST_COORDINATES
+from mspp_dask.simd.quantised import RUN
 from mspp_dask.simd.scalars import LOW
+from mspp_dask.simd.vectors import LEAF
 from mspp_dask.spaces.dense.pca_bound import ByteBound
+from mspp_dask.spaces.dense.pilot import DensePilot
+from mspp_dask.spaces.dense.projection import MULTIPLY
+from mspp_dask.spaces.dense.space import DenseSpace
 
 LEAST_CELL = 192  # Points in a cell, on average.
 TRAINING_POINTS, TRAINING_STEPS = 32, 3  # K-means runs on so many points for each cell.
 TRIAL_POINTS = 192  # So many points show how many cells each must search.
-LEAST_PROBES, MOST_PROBES = 2, 64  # With one, no pass would lead from a cell to another.
+LEAST_PROBES, MOST_PROBES = 2, 48  # With one, no pass would lead from a cell to another.
 TASK_POINTS = 2**16
 NOT_ITSELF = -(2**40)  # An offset at which no row meets its own position.
 # Nanoseconds to keep a list in order for each of its places, and to fetch a word from anywhere.
@@ -74,15 +74,19 @@ class Effort:
 
     neighbors: int
     target: float  # The mean recall that is aimed at.
+    scored: int  # The entries that are scored. Rounding may have put a true neighbour further back.
     probes: int  # The cells that it searches.
     expansions: int  # The near points whose neighbours it meets.
-    scored: int  # The entries that are scored. Rounding may have put a true neighbour further back.
 
     @classmethod
     def first(cls, neighbors: int, target: float) -> "Effort":
         """The `probes` are typical ones, until `Builder.start` has tried the data."""
         probes = min(ceil(0.8 / (1 - target)), MOST_PROBES)
-        return cls(neighbors, target, probes, 12, neighbors + 2 + neighbors // 10)
+        return cls(neighbors, target, neighbors + 2 + neighbors // 10, 0, 0).probing(probes)
+
+    def probing(self, probes: int) -> "Effort":
+        """Data whose neighbours lie in many cells needs longer passes too."""
+        return replace(self, probes=probes, expansions=6 + probes // 2)
 
     def raised(self) -> "Effort":
         scored = min(self.scored + 2 + self.scored // 3, self._most_scored)
@@ -153,7 +157,7 @@ class Builder:
         """Compare each point with the members of its nearest cells, as many as the data needs."""
         executor, count, random = self.executor, len(self.ids), np.random.default_rng(seed)
         centroids = self._centroids(random)
-        effort = replace(effort, probes=self._probes(centroids, effort, random))
+        effort = effort.probing(self._probes(centroids, effort, random))
         cells = map_rows(executor, count, _nearest_cells, self.codes, centroids, effort.probes)
         order = np.argsort(cells[:, 0], kind="stable")
         self.ids, cells = self.ids[order], cells[order]
@@ -203,8 +207,8 @@ class Builder:
         homes = _nearest_cells(slice(0, len(others)), others, centroids, 1)
         ranked = _nearest_cells(slice(0, len(trial)), trial, centroids, most)
         found = (ranked[:, None] == homes.reshape(len(trial), -1, 1)).mean(axis=(0, 1)).cumsum()
-        # A pass raises the share that is missed to a power of about 2.
-        enough = int(np.searchsorted(found, 1 - sqrt(1 - effort.target))) + 1
+        # A pass about squares the share that is missed, and the check needs a margin.
+        enough = int(np.searchsorted(found, 1 - sqrt(0.65 * (1 - effort.target)))) + 1
         return min(max(enough, LEAST_PROBES), most)
 
 

@@ -26,9 +26,9 @@ BATCH = 2**18  # The candidates that a task lists at a time.
 MOST_CANDIDATES = 2**21  # Beyond this, the rounding of the points hides who their neighbours are.
 
 
-def sample_size(target: float) -> int:
-    """Return a size at which the bound falls short of the mean by about a third of the misses."""
-    return max(500, ceil(45 / (1 - target)))
+def sample_size(target: float, attributes: int) -> int:
+    """Return a size at which the bound is close to the mean. Wide points get a smaller sample."""
+    return ceil(float(np.clip(2**14 / attributes, 24, 64)) / min(1 - target, 0.05))
 
 
 def lower_bound(values: np.ndarray, risk: float) -> float:
@@ -93,7 +93,9 @@ def _nearest(problem: Problem, ids: np.ndarray, pairs: ScoredPairs) -> np.ndarra
     """Return the least losses that `pairs` give each of `ids`, with all duplicates counted."""
     space, size = problem.points.space, problem.accumulator.capacity or 0
     order, own = np.argsort(ids), ids.astype(np.int64)
-    pairs = ScoredPairs.join([pairs, ScoredPairs(own << 32 | own, np.full(len(ids), space.perfect))])
+    pairs = ScoredPairs.join(
+        [pairs, ScoredPairs(own << 32 | own, np.full(len(ids), space.perfect))]
+    )
     table = NeighborTable(space, size, np.full(len(ids), np.inf))
     for start in range(0, pairs.size, step := max(1, BATCH // size)):
         part = pairs.take(slice(start, start + step))
@@ -115,7 +117,9 @@ def _candidates(
     visits = np.indices(tiles, np.int32).reshape(2, -1).T.copy()
     out, strip, found = np.empty((2, BATCH + TILE * LEAF), np.int32), 0, []
     lower, no_radius = np.empty(out.shape[1], np.float32), np.zeros(1, np.float32)
-    run_filter = partial(filter_by_bytes, left, right, lower, radii, no_radius, False, False, visits)
+    run_filter = partial(
+        filter_by_bytes, left, right, lower, radii, no_radius, False, False, visits
+    )
     while strip < len(visits) * LEAVES:
         strip, count = run_filter(strip, out, BATCH)
         pairs = out[:, :count].T + np.array([0, rows.start], np.int32)

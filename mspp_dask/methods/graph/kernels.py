@@ -6,6 +6,8 @@ distance. A kernel writes only the rows that it is given, and what it writes to 
 depend on the others.
 """
 
+from typing import Any
+
 import numpy as np
 
 from mspp_dask.simd.bytes import byte_square, mark_near_bytes
@@ -20,12 +22,12 @@ _inlined = kernel(no_cpython_wrapper=True, _nrt=False, forceinline=True)
 
 
 @_inlined
-def _entry(square: float, position: int) -> int:
+def _entry(square: Any, position: int) -> Any:
     return np.int64(np.float32(max(square, np.float32(0))).view(np.int32)) << 32 | position
 
 
 @_inlined
-def _limit(table: np.ndarray, row: int) -> float:
+def _limit(table: np.ndarray, row: int) -> np.float32:
     return np.int32(table[row, -1] >> 32).view(np.float32)
 
 

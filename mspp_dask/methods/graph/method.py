@@ -4,8 +4,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
-import numpy as np
-
 from mspp_dask.methods.graph.build import Builder, Effort, Graph, byte_bound, pair_cost
 from mspp_dask.methods.graph.check import Sample, lower_bound, sample_size
 from mspp_dask.search.method import FINISHED, REVIEW, Method, Outlook
@@ -52,7 +50,10 @@ class NeighborGraph(Method):
             return None
         part, effort = outlook.part, Effort.first(problem.accumulator.capacity or 0, target)
         point = effort.cell_cost(part.points, encoder) + effort.pass_cost(encoder)
-        point += sample_size(target) * pair_cost(encoder) + effort.scored * part.space.score_cost
+        point += (
+            sample_size(target, encoder.depth) * pair_cost(encoder)
+            + effort.scored * part.space.score_cost
+        )
         cost = part.read_cost + part.points * point
         return cls(cost=cost, encoder=encoder, effort=effort, exact_cost=outlook.ceiling)
 
@@ -73,7 +74,7 @@ class NeighborGraph(Method):
         plan = replace(self, graph=graph, effort=effort, spent=self.spent + part.points * cost)
 
         with problem.executor.stage("check"):
-            size, seed = sample_size(target), [settings.seed, CHECKING]
+            size, seed = sample_size(target, self.encoder.depth), [settings.seed, CHECKING]
             sample = self.sample or Sample.draw(problem, builder, graph, size, seed)
             if sample is None:
                 return plan._give_way(problem, "the points are too close for their rounding")

@@ -66,7 +66,12 @@ class Neighbors(Accumulator):
 
     def finish(self) -> Iterator[ScoredPairs]:
         if len(self.duplicates.members) or self.known.size:
-            self._expand(self.snapshot())
+            lists, grouped = self.snapshot(), np.zeros(self.pair_set.points, bool)
+            grouped[self.duplicates.firsts] = True
+            touched = grouped[lists.i] | grouped[lists.j]
+            plain = lists.take(~touched)
+            self.answer.add(plain.i, plain.j, plain.scores)
+            self._expand(lists.take(touched))
             yield self.answer.pairs(np.arange(self.owners))
         else:
             yield self.snapshot()
