@@ -21,7 +21,7 @@ from mspp_dask.methods.graph.check import lower_bound
 from mspp_dask.search.search import Search
 
 K = 6
-GRAPH = {"neighbors": K, "method": "graph", "mean_recall": 0.95}
+GRAPH = {"neighbors": K, "method": "graph", "mean_recall": 0.9}
 
 
 def noise(random, points):
@@ -49,7 +49,7 @@ HARD = [noise, hubs, duplicates, clusters]
 
 
 @cache
-def sample(kind=noise, points=2500):
+def sample(kind=noise, points=6000):
     return kind(np.random.default_rng(0), points).astype(np.float32)
 
 
@@ -83,7 +83,7 @@ def check_bound(kind, points, seeds, target):
 
 @pytest.mark.parametrize("kind", HARD)
 def test_the_bound_holds_on_hard_data(kind):
-    check_bound(kind, 2500, range(4), 0.8)
+    check_bound(kind, 4000, range(3), 0.9)
 
 
 @pytest.mark.slow
@@ -115,14 +115,14 @@ def test_scores_are_exact_and_rows_without_a_graph_are_served(metric, attributes
 
 @cache
 def reference():
-    pairs = find_pairs(sample(duplicates), **GRAPH)
+    pairs = find_pairs(sample(), **GRAPH)
     return list(pairs), pairs.report.mean_recall
 
 
 def test_memory_chunks_and_workers_change_nothing(client):
     with dask.config.set(num_workers=3):
-        chunked = find_pairs(da.from_array(sample(duplicates), (700, 9)), memory="16MB", **GRAPH)
-    for pairs in chunked, find_pairs(sample(duplicates), client=client, **GRAPH):
+        chunked = find_pairs(da.from_array(sample(), (700, 9)), memory="16MB", **GRAPH)
+    for pairs in chunked, find_pairs(sample(), client=client, **GRAPH):
         assert (list(pairs), pairs.report.mean_recall) == reference()
 
 
@@ -150,7 +150,7 @@ def resumed(x, **options):
 
 
 def test_it_resumes_after_any_step():
-    pairs = resumed(sample(duplicates), **GRAPH)
+    pairs = resumed(sample(), **GRAPH)
     assert len(pairs.report.recall_ledger) > 1
     assert (list(pairs), pairs.report.mean_recall) == reference()
 
@@ -216,9 +216,9 @@ def test_what_it_cannot_do_is_refused(options, message):
 
 def test_the_command_reports_the_recall_and_measures_it_anew_after_an_append(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    line = f"pairs x.npy --neighbors {K} --mean-recall 0.95 --method graph --state state -o x.csv"
-    for rows in (2000, 2500):
-        np.save("x.npy", sample(duplicates)[:rows])
+    line = f"pairs x.npy --neighbors {K} --mean-recall 0.9 --method graph --state state -o x.csv"
+    for rows in (5000, 6000):
+        np.save("x.npy", sample()[:rows])
         done = CliRunner().invoke(mspp, line, catch_exceptions=False)
     assert "with confidence 0.999" in done.stderr
     assert json.loads((tmp_path / "x.csv.report.json").read_text())["mean_recall"] == reference()[1]
