@@ -1,6 +1,6 @@
 """Neighbour graphs beside pynndescent and FAISS, building included, and the guaranteed search.
 
-python -m benchmarks.graph [descent | descent_high | faiss_indexes | guaranteed ...]
+python -m benchmarks.graph [images | low | high | faiss_images | faiss_texts | guaranteed ...]
 
 We are asked for the recall that the peer reached, and must also prove it. MSPP_ROWS limits the rows
 of the embeddings. `guaranteed` needs MSPP_RELEASED to name a folder with release 0.2.0.
@@ -76,14 +76,17 @@ def _descent(name, **options):
     compare(name, f"pynndescent {options}", seconds, indices[:, : K + 1])
 
 
-def descent():
+def images():
     _descent("Fashion-MNIST", n_trees=4, n_iters=2)
     _descent("Fashion-MNIST")
-    _descent("embeddings", n_neighbors=20)
 
 
-def descent_high():
-    _descent("embeddings", n_neighbors=36)
+def low():
+    _descent("embeddings", n_neighbors=19)
+
+
+def high():
+    _descent("embeddings", n_neighbors=32)
 
 
 def _faiss(name, factory, *settings):
@@ -101,9 +104,12 @@ def _faiss(name, factory, *settings):
         compare(name, f"FAISS {factory}, {setting}", building + 20 * seconds, indices)
 
 
-def faiss_indexes():
+def faiss_images():
     _faiss("Fashion-MNIST", "HNSW8", "efSearch=14", "efSearch=36")
     _faiss("Fashion-MNIST", "IVF256,Flat", "nprobe=4")
+
+
+def faiss_texts():
     _faiss("embeddings", "HNSW16", "efSearch=64")
 
 
@@ -123,4 +129,4 @@ def guaranteed():
 
 if __name__ == "__main__":
     header("Work", "Seconds", "Recall", "Peer", "Its seconds", "Its recall", "Ratio")
-    run_parts([descent, descent_high, faiss_indexes, guaranteed])
+    run_parts([images, low, high, faiss_images, faiss_texts, guaranteed])
