@@ -236,23 +236,28 @@ def test_stores_budgets_and_clusters_change_nothing(client, tmp_path, question):
     assert list(find_pairs(corpus(), client=client, **options)) == reference(question)
 
 
+def first_pass(question, memory):
+    settings = SearchSettings(metric="cosine", **question)
+    problem = Search(open_matrix(corpus()), settings, Executor(memory=memory)).problem
+    problem.first_pass(None)
+    return problem
+
+
+def finish(plan, problem):
+    while plan.status != FINISHED:
+        plan = plan.step(problem, problem.parts[0])
+    found = ScoredPairs.join(list(problem.accumulator.finish()))
+    return list(zip(found.i, found.j, found.scores, strict=True))
+
+
 @pytest.mark.parametrize("question", range(len(QUESTIONS)))
 def test_a_search_resumes_under_another_budget(question):
-    settings = SearchSettings(metric="cosine", **QUESTIONS[question])
+    first, second = (first_pass(QUESTIONS[question], memory) for memory in (16 * 10**6, 10**9))
 
-    def problem(memory):
-        found = Search(open_matrix(corpus()), settings, Executor(memory=memory)).problem
-        found.first_pass(None)
-        return found
-
-    first, second = problem(16 * 10**6), problem(10**9)
     plan = PrefixIndex(cost=1, steps=3).step(first, first.parts[0])
     second.accumulator.restore(first.accumulator.snapshot())
-    while plan.status != FINISHED:
-        plan = plan.step(second, second.parts[0])
 
-    found = ScoredPairs.join(list(second.accumulator.finish()))
-    assert list(zip(found.i, found.j, found.scores, strict=True)) == reference(question)
+    assert finish(plan, second) == reference(question)
 
 
 def test_memory_does_not_follow_the_columns(tmp_path):
@@ -288,3 +293,9 @@ def test_applications_agree_with_dense_rows(client):
         wanted = find(data.toarray(), **options).kept_i
         assert np.array_equal(find(data, **options).kept_i, wanted)
         assert np.array_equal(find(data, client=client, **options).kept_i, wanted)
+
+
+def test_a_guess_at_the_bound_that_is_too_tight_loses_nothing():
+    problem = first_pass(QUESTIONS[0], 10**9)
+
+    assert finish(PrefixIndex(cost=1, steps=1, sampled=1), problem) == reference(0)
