@@ -76,6 +76,24 @@ def counts(random, points, attributes):
     return scipy.sparse.csr_array(random.poisson(rates).astype(np.float32))
 
 
+def texts(length):
+    """Make TF-IDF rows of about `length` words by Zipf's law. A fifth are edits of others."""
+
+    def tfidf(random, points, attributes):
+        words = (50_000 ** random.random((points, 2 * length))).astype(np.int64)
+        words[np.arange(2 * length) > random.integers(2, 2 * length, (points, 1))] = 0
+        copies = words[random.integers(points, size=len(words[::5]))]
+        words[::5] = np.where(random.random(copies.shape) < 0.9, copies, words[::5])
+        rows, places = np.nonzero(words)
+        weights = np.log1p(words[rows, places])
+        columns = words[rows, places] * 7919 % attributes
+        x = scipy.sparse.csr_array((weights, (rows, columns)), (points, attributes))
+        return (x / np.sqrt((x * x).sum(axis=1))[:, None].clip(1e-9)).tocsr()
+
+    tfidf.__name__ = f"tfidf of {length} words"
+    return tfidf
+
+
 def duplicates(random, points, attributes):
     """A third of the rows are copies, and a third are near copies."""
     x = gaussian(random, points // 3, attributes)[random.integers(points // 3, size=points)]
@@ -182,6 +200,12 @@ CASES = [
     (with_missing(clustered, 0.02), 10_000, 32, {"neighbors": 5}),
     (with_missing(walks, 0.01), 4_000, 300, {"top": 100, "metric": "spearman"}),
     (with_missing(genotypes, 0.01), 10_000, 500, {"threshold": 0.9, "absolute": True} | PEARSON),
+    (texts(10), 500, 2**20, {"top": 10} | COSINE),
+    (texts(10), 4_000, 2**24, {"neighbors": 5} | COSINE),
+    (texts(10), 10_000, 50_000, {"threshold": 0.8} | COSINE),
+    (texts(10), 300_000, 50_000, {"top": 100_000} | COSINE),
+    (texts(150), 20_000, 50_000, {"threshold": 0.5} | COSINE),
+    (texts(150), 10_000, 50_000, {"neighbors": 10} | COSINE),
     (fingerprints, 2_000, 1024, {"top": 100} | JACCARD),
     (fingerprints, 100_000, 1024, {"threshold": 0.7} | JACCARD),
     (fingerprints, 30_000, 1024, {"neighbors": 10} | JACCARD),
@@ -234,6 +258,11 @@ def time_peer(
     """The name and seconds of the fitting exact search. It skips the negative correlations."""
     if against is not None:
         return "NumPy", timed(partial(by_products, x, against, neighbors), 2)[0]
+    if scipy.sparse.issparse(x) and x.shape[1] >= 50_000:
+        from benchmarks import sparse
+
+        seconds, share, _ = sparse.time_peer(x, threshold, neighbors or (top and 1))
+        return "sparse_dot_topn" + ", scaled" * (share < 1), seconds
     if metric == "spearman":
         x, metric = rankdata(x, axis=1, nan_policy="omit"), "pearson"
     if isinstance(x, np.ndarray) and np.isnan(x).any():
@@ -314,6 +343,7 @@ def main():
             for method in METHODS:
                 x = (100 * uniform(np.random.default_rng(0), 600, 50)).astype(dtype)
                 find_pairs(np.vstack([x, x[:1]]), method=method, neighbors=2)
+        find_pairs(texts(10)(np.random.default_rng(0), 600, 50_000), neighbors=2)
         header("Input", "Question", "`auto`, s", "Best forced, s", "Peer, s", "Ahead", "Misses")
         for make, points, attributes, options in CASES:
             name = f"{make.__name__.replace('_', '-')} {points:,} × {attributes:,}"

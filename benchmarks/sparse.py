@@ -3,7 +3,8 @@
 python -m benchmarks.sparse [PART ...]
 
 The peer searches a random part of the rows against all of them, and its time is scaled to all rows.
-Recall is the share of its pairs that we return too.
+For `top`, which it lacks, it is given our last score as its threshold. Recall is the share
+of its pairs that we return too.
 """
 
 from functools import partial
@@ -39,7 +40,7 @@ def article_words():
     return path and TfidfVectorizer().fit_transform(pq.read_table(path)["text"].to_pylist())
 
 
-def time_peer(x, threshold=None, neighbors=None, top=None):
+def time_peer(x, threshold=None, neighbors=None):
     """Return its scaled seconds, the share of rows that it searched, and the pairs of those."""
     x = x.astype(np.float32)
     columns = x.T.tocsr()
@@ -80,7 +81,8 @@ def compare(name, x, *questions):
         search = partial(find_pairs, x, metric="cosine", **question)
         seconds, pairs = timed(search)
         seconds = min(seconds, timed(search, 2)[0]) if seconds < 1 else seconds
-        peer, share, theirs = time_peer(x, **question)
+        least = pairs.score[-1] if "top" in question else question.get("threshold")
+        peer, share, theirs = time_peer(x, least, question.get("neighbors"))
         row(
             f"{x.shape[0]:,} {name}",
             ", ".join(f"{key} {value:,}" for key, value in question.items()),

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     import dask.array as da
 
 STATE, HASH, RAW_HASH = 0, slice(1, 5), slice(5, 9)  # The columns at the start of a record.
+LARGEST_FACTOR = 1e150  # Beyond it, an inner product could overflow.
 READ_VALUE = 0.8  # Nanoseconds to read a value once.
 
 # Given positions `a` in one row view and `b` in another, a scorer returns the pairs' exact scores,
@@ -260,8 +261,9 @@ class Space(ABC):
     def faults(self) -> dict[int, str]:
         """The states that stop a search. Each message goes on from "The point in row 3"."""
         no_logarithm = " or a value of -1 or less, which log1p cannot take" * self.settings.log1p
+        largest = "1e300" if self.has_perfect_score else "1e150"
         faults = {
-            row_states.INFINITE: f"holds infinity (or a size beyond 1e300){no_logarithm}. "
+            row_states.INFINITE: f"holds infinity (or a size beyond {largest}){no_logarithm}. "
             "Remove the point, or make the value missing (NaN).",
             row_states.NOT_GENOTYPES: "has a value outside 0 to 2, so it is no genotype. "
             "Drop the option maf.",

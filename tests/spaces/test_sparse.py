@@ -194,6 +194,11 @@ def test_jaccard_is_exact_on_ratios_and_names_a_negative_row():
         find_pairs(named, metric="jaccard")
 
 
+def test_values_whose_products_would_overflow_are_refused():
+    with pytest.raises(InputError, match="1e150"):
+        find_pairs(1e200 * rows_for("dot"), metric="dot")
+
+
 def test_dense_tiles_are_used_where_many_values_are_stored():
     counts = sparse.random_array((100, 1000), density=0.1, rng=0)
     assert "components" in find_pairs(counts, metric="pearson").report.plan
@@ -266,10 +271,10 @@ def test_memory_does_not_follow_the_columns(tmp_path):
         job = ["pairs", path, "--metric", "pearson", "-o", path.with_suffix(".csv")]
         job += ["--html", path.with_suffix(".html"), "--state", path.with_suffix("")]
         tracemalloc.reset_peak()
-        mspp.main(list(map(str, job)), standalone_mode=False)
+        mspp.main([*map(str, job), "--memory", "400MB"], standalone_mode=False)
         return find_duplicates(x, **options), tracemalloc.get_traced_memory()[1]
 
-    x, options = corpus()[:2000], {"metric": "cosine", "threshold": 0.9}
+    x, options = corpus()[:2000], {"metric": "cosine", "threshold": 0.9, "memory": "400MB"}
     peak_of(x[:9])  # This imports and compiles all that is needed.
     tracemalloc.start()
     groups, peak = peak_of(x)

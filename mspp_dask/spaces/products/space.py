@@ -7,14 +7,13 @@ import numpy as np
 
 from mspp_dask.execution.blas import one_blas_thread
 from mspp_dask.spaces import row_states
-from mspp_dask.spaces.base import EachBlock, RowView, Scorer, Space
+from mspp_dask.spaces.base import LARGEST_FACTOR, EachBlock, RowView, Scorer, Space
 from mspp_dask.spaces.dense.pilot import leading_directions
 from mspp_dask.spaces.pilot import PROBES, Pilot
 from mspp_dask.spaces.products.bound import ProductBound
 from mspp_dask.spaces.products.even import EvenProductSpace, product_scorer
 from mspp_dask.spaces.products.kernels import inner_products
 
-LARGEST = 1e150  # Beyond it a sum of products could overflow.
 DEPTHS = (32, 64)
 EVEN = 0.98  # Rows have about one length if their squared norms are within this ratio.
 FEWEST_EVEN, FIRST_ROWS = 1000, 64
@@ -64,13 +63,8 @@ class ProductSpace(Space):
         states, normalisations, hashes = super().describe(values)
         states[states == row_states.INCOMPLETE] = self.state_of_incomplete
         if values.dtype == np.float64:
-            states[np.fmax.reduce(np.abs(values), axis=1) > LARGEST] = row_states.INFINITE
+            states[np.fmax.reduce(np.abs(values), axis=1) > LARGEST_FACTOR] = row_states.INFINITE
         return states, normalisations, hashes
-
-    @property
-    def faults(self) -> dict[int, str]:
-        faults = super().faults
-        return faults | {row_states.INFINITE: faults[row_states.INFINITE].replace("e300", "e150")}
 
     def pilot_rows(self, deep: bool) -> int:
         return PROBES
@@ -84,7 +78,8 @@ class ProductSpace(Space):
         deep: bool,
     ) -> Pilot:
         sides = [
-            np.where(np.abs(x := view.take().astype(float)) <= LARGEST, x, 0) for view in samples
+            np.where(np.abs(x := view.take().astype(float)) <= LARGEST_FACTOR, x, 0)
+            for view in samples
         ]
         sizes = np.concatenate([np.abs(side).max(axis=1) for side in sides])
         size = np.median(sizes[sizes > 0]) if sizes.any() else 1

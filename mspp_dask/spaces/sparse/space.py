@@ -13,7 +13,7 @@ from mspp_dask.registry import METRICS
 from mspp_dask.settings import PointSettings
 from mspp_dask.simd.arrays import read_only
 from mspp_dask.spaces import row_states, transforms
-from mspp_dask.spaces.base import RowView, Scorer, Space
+from mspp_dask.spaces.base import LARGEST_FACTOR, RowView, Scorer, Space
 from mspp_dask.spaces.encoders import HashCode
 from mspp_dask.spaces.pilot import PROBES, Pilot
 from mspp_dask.spaces.sparse import kernels
@@ -31,7 +31,7 @@ KINDS = {
     "bits": kernels.HAMMING,
 }
 # Rows are searched as dense ones if they are this narrow, or if this share of values is stored.
-NARROW, DENSE_SHARE = 256, 1 / 40
+NARROW, DENSE_SHARE = 256, 1 / 20
 READ_VALUE, SCORE_VALUE = 30, 6  # Nanoseconds for a stored value.
 PILOT_VALUES, SCORED_ROWS = 2**14, 64  # On either side of the pilot.
 
@@ -120,11 +120,15 @@ class SparseSpace(Space):
         rows, pairwise = self.arrays(values), self.kind < kernels.DOT
         least = self.min_overlap * pairwise
         states, hashes = kernels.describe_rows(rows, self.attributes, self.kind, least)
+
+        def having(entries: np.ndarray) -> np.ndarray:
+            return np.searchsorted(rows.indptr, np.flatnonzero(entries), "right") - 1
+
         if not pairwise:
-            skip = self.settings.missing == "skip"
-            missing = np.searchsorted(rows.indptr, np.flatnonzero(np.isnan(rows.data)), "right") - 1
-            missing = missing[states[missing] <= row_states.FLAT]
-            states[missing] = row_states.SKIPPED if skip else row_states.UNSCORABLE
+            missing = having(np.isnan(rows.data))
+            states[missing[states[missing] <= row_states.FLAT]] = self.state_of_incomplete
+        if self.kind == kernels.DOT:
+            states[having(np.abs(rows.data) > LARGEST_FACTOR)] = row_states.INFINITE
         return states, rows.moments, hashes
 
     def raw_hashes(self, block: Any) -> np.ndarray:
