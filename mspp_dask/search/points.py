@@ -324,5 +324,7 @@ def _pick_each(block: Any, wanted: tuple[Rows, ...], space: Space) -> list[Any]:
 
 
 def _pick_codes(blocks: list[np.ndarray], start: int, rows: Rows, first: int) -> Coded:
-    codes = np.concatenate([block[:, first:] for block in blocks])
-    return np.arange(start, start + len(codes), dtype=np.int32)[rows], codes[rows]
+    edges = list(accumulate(map(len, blocks), initial=0))
+    places = np.arange(edges[-1], dtype=np.int32)[rows]
+    codes = [blocks[k][_compact(own - edges[k]), first:] for k, own in _runs(places, edges)]
+    return places + np.int32(start), np.concatenate(codes)
