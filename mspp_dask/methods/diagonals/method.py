@@ -1,20 +1,25 @@
-"""The plan and the Dask graph of the search along diagonals."""
+"""The plan and the Dask graph of the search along diagonals. Prices are in nanoseconds."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from math import ceil
 from typing import Any, Self
 
+import numpy as np
+
 from mspp_dask.execution.tasks import shared, task
 from mspp_dask.methods.diagonals.kernels import LAGS
-from mspp_dask.methods.diagonals.products import RunningProducts, search_diagonals
-from mspp_dask.search.method import FINISHED, REVIEW, RUNNING, TASK_COST, Method, Outlook, steps_for
+from mspp_dask.methods.diagonals.task import Grid, best_pairs, nearest_pairs, stride_for
+from mspp_dask.search.method import FINISHED, REVIEW, RUNNING, Method, Outlook, steps_for
 from mspp_dask.search.problem import Part, Problem
-from mspp_dask.search.scored_pairs import merge_best
+from mspp_dask.spaces.windows.series import Windows
 from mspp_dask.spaces.windows.space import WindowSpace
 
-# Nanoseconds for a pair. It takes 0.32, but the exact tiles overrun their price on windows too.
-DIAGONAL_PAIR = 0.16
+STEP, TEST = 0.06, 1.0  # For a pair in one channel, and for the test of a stride of them.
+PREPARE = 150  # For a window in one channel.
+
+
+def pair_cost(windows: Windows) -> float:
+    return windows.channels * (STEP + TEST / stride_for(windows.width))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,42 +31,37 @@ class Diagonals(Method):
 
     @classmethod
     def estimate(cls, problem: Problem, outlook: Outlook) -> Method | None:
-        """Offer a plan only in a review: a sample of windows makes other methods look too slow."""
-        space, previous = outlook.part.space, outlook.previous
-        if not (isinstance(space, WindowSpace) and previous and previous.status == REVIEW):
+        """Serve the best pairs, and each window's one nearest neighbour."""
+        part, previous, accumulator = outlook.part, outlook.previous, problem.accumulator
+        if not isinstance(part.space, WindowSpace):
             return None
-        if space.settings.metric not in ("euclidean", "pearson") or space.absolute:
+        if accumulator.per_point:
+            serves = accumulator.capacity == 1
+        else:  # A sample of windows makes other methods look too slow, until they have been tried.
+            serves = bool(accumulator.capacity and previous and previous.status == REVIEW)
+        if not serves:
             return None
-        cost = problem.pair_set.count * DIAGONAL_PAIR
-        if not problem.accumulator.shared_capacity or cost >= outlook.ceiling:
-            return None
-        usable = _running_products(problem, outlook.part) is not None
-        return cls(cost=cost, steps=steps_for(cost)) if usable else None
+        sides, lags = _sides(problem), _lags(problem, part)
+        pairs = min(problem.pair_set.new_count, len(lags) * LAGS * len(sides[0]))
+        cost = pairs * pair_cost(sides[0]) + len(lags) * LAGS * part.space.score_cost
+        cost += part.points * PREPARE * sides[0].channels
+        return cls(cost=cost, steps=steps_for(4 * cost))
 
     def step(self, problem: Problem, part: Part) -> Self:
-        executor, accumulator, test = problem.executor, problem.accumulator, problem.pair_test
-        lengths = [matrix.shape[0] for matrix in problem.points.inputs]
-        first = 1 - lengths[0] if test.offset else 1
-        # The first of some equal windows stands for all, and may lie within the exclusion zone.
-        if test.exclusion and not len(test.last):
-            first = test.exclusion
-        lags = range(first, lengths[-1], LAGS)[self.done :: self.steps]
-        parts = executor.slots * ceil(self.cost / self.steps / TASK_COST / executor.slots)
-        kept = accumulator.shared_capacity, float(accumulator.bound(part.ids)[0])
+        executor, accumulator = problem.executor, problem.accumulator
+        lags = _lags(problem, part)[self.done :: self.steps]
         with executor.stage("exact"):
-            (products,) = problem.keep(
-                "running products",
-                None,
-                lambda: executor.persist([shared(_running_products(problem, part))]),
-            )
-            tasks = [
-                task(search_diagonals, products, part.space, test, lags[k::parts], *kept)
-                for k in range(parts)
-            ]
+            given = part.space, tuple(_sides(problem)), part.ids, problem.pair_test
+            (grid,) = problem.keep("grid", None, lambda: executor.persist([task(Grid.of, *given)]))
+            bounds = accumulator.bound(np.arange(problem.points.count))
+            search: Any = nearest_pairs if accumulator.per_point else best_pairs
+            kept = [shared(bounds)] if accumulator.per_point else [accumulator.capacity, bounds[0]]
+            parts = min(executor.slots, ceil(len(lags) / 2))
+            tasks = [task(search, grid, lags[k::parts], *kept) for k in range(parts)]
             if executor.workers > 1:  # Dask would keep them all on the worker that has the series.
                 tasks = executor.spread(tasks)
-            merge = partial(merge_best, space=part.space, size=kept[0])
-            accumulator.merge(executor.reduce(tasks, merge))
+            for pairs in executor.compute(tasks):
+                accumulator.merge(pairs)
         done = self.done + 1
         return replace(self, done=done, status=FINISHED if done == self.steps else RUNNING)
 
@@ -69,7 +69,17 @@ class Diagonals(Method):
         return {"diagonals": True}
 
 
-def _running_products(problem: Problem, part: Part) -> RunningProducts | None:
-    assert isinstance(part.space, WindowSpace)
-    sides: list[Any] = [matrix.values for matrix in problem.points.inputs]
-    return RunningProducts.of(sides, part.ids, part.space.unit)
+def _sides(problem: Problem) -> list[Any]:
+    return [matrix.values for matrix in problem.points.inputs]
+
+
+def _lags(problem: Problem, part: Part) -> range:
+    """Return the first diagonal, `j - i`, of each bundle that may hold a pair."""
+    test, sides = problem.pair_set.test, _sides(problem)
+    if test.offset:
+        return range(1 - len(sides[0]), len(sides[-1]), LAGS)
+    spans = (np.ptp(np.concatenate(join)) for join in part.joins if all(map(len, join)))
+    # The first of some equal windows stands for all, and may lie within the exclusion zone.
+    merged = not part.joins or len(problem.pair_test.last)
+    first = 1 if merged else max(test.exclusion, 1)
+    return range(first, int(max(spans, default=len(sides[0]))) + 1, LAGS)

@@ -1,22 +1,37 @@
 """Presents the windows of a series as the rows of a matrix, without copying them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from mspp_dask.simd.arrays import read_only
+from mspp_dask.spaces.windows.kernels import normalised_windows
+
 
 @dataclass(frozen=True, eq=False)
 class Windows:
-    """Row k is `series[k : k + width]`. The series is contiguous float64, at least that long."""
+    """Row k is `series[:, k : k + width]`, with each channel z-normalised if `normalised`.
+
+    `series` has a row for each channel, or is one channel on one axis.
+    """
 
     series: np.ndarray
     width: int
+    normalised: bool = False
+
+    def __post_init__(self) -> None:
+        series = np.ascontiguousarray(np.atleast_2d(self.series), np.float64)
+        object.__setattr__(self, "series", read_only(series))
+
+    @property
+    def channels(self) -> int:
+        return len(self.series)
 
     @property
     def shape(self) -> tuple[int, int]:
-        return len(self), self.width
+        return len(self), self.channels * self.width
 
     @property
     def dtype(self) -> np.dtype:
@@ -27,22 +42,32 @@ class Windows:
         return self.series.nbytes
 
     def __len__(self) -> int:
-        return len(self.series) - self.width + 1
+        return self.series.shape[1] - self.width + 1
 
-    def __getitem__(self, rows: Any) -> np.ndarray:
-        return sliding_window_view(self.series, self.width)[rows]
+    def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:
+        offsets: Any = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else rows
+        if self.normalised:
+            values = normalised_windows(self.series, self.width, offsets.astype(np.int64))
+        else:
+            values = sliding_window_view(self.series, self.width, 1).swapaxes(0, 1)[offsets]
+        return values.reshape(len(offsets), self.shape[1])
 
     def part(self, start: int, stop: int) -> "Windows":
-        return Windows(self.series[start : stop + self.width - 1], self.width)
+        return replace(self, series=self.series[:, start : stop + self.width - 1])
+
+    def gapped(self) -> np.ndarray:
+        """Tell which windows have a missing value."""
+        return _hold_any(np.isnan(self.series).any(axis=0), self.width)
+
+    def flat(self) -> np.ndarray:
+        """Tell which windows are constant in every channel."""
+        return ~_hold_any((self.series[:, 1:] != self.series[:, :-1]).any(axis=0), self.width - 1)
 
 
-def window_sums(values: np.ndarray, width: int) -> np.ndarray:
-    """Sum every window, without the drift of a running sum.
-
-    The series is cut into blocks as long as a window. A window is then the end of one block and the
-    start of the next, so no value outside it adds rounding error.
-    """
-    blocks = np.pad(values, (0, width - len(values) % width)).reshape(-1, width)
-    sums = np.cumsum(blocks[:-1, ::-1], axis=1)[:, ::-1]
-    sums[:, 1:] += np.cumsum(blocks[1:, :-1], axis=1)
-    return sums.ravel()[: len(values) - width + 1]
+def _hold_any(marks: np.ndarray, width: int) -> np.ndarray:
+    """Tell which runs of `width` marks hold one that is set, by doubling the width."""
+    covered = 1
+    while covered < width:
+        step = min(covered, width - covered)
+        marks, covered = marks[:-step] | marks[step:], covered + step
+    return marks
