@@ -11,7 +11,7 @@ function, with a `Call` that also has a cluster, a state folder and a log.
 This module imports neither Dask nor Numba, so that a job with nothing to do ends at once.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field, fields
 from functools import cached_property, partial, wraps
@@ -167,11 +167,12 @@ class Call(Generic[Settings]):
         if path is not None:
             self._writers[str(path)] = writer
 
-    def earlier(self, obstacles: Mapping[str, bool], unchanged: bool = False) -> Earlier | None:
+    def earlier(self, obstacles: Mapping[str, bool], unchanged: bool = False, text: Container[str] = ()) -> Earlier | None:
         """Return the answer to build on, if there is a state and rows were appended since.
 
         `obstacles` are reasons why the application cannot, each with whether it holds. Ask for
         this before a checkpoint or the code cache. With `unchanged`, no row need have been added.
+        Of its columns of text, the table has only those named in `text`.
         """
         return None
 

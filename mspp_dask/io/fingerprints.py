@@ -18,7 +18,7 @@ from uuid import uuid4
 import numpy as np
 
 from mspp_dask.io.files import Where, child, fileset, is_url, is_web, locate, reading, suffixes
-from mspp_dask.io.inputs import open_matrix
+from mspp_dask.io.inputs import open_matrix, open_series
 from mspp_dask.io.mapped import take_points
 from mspp_dask.io.matrix import Matrix, read_rows
 from mspp_dask.io.options import ReadSettings
@@ -53,18 +53,28 @@ def fingerprint(files: Where | Snapshot, options: ReadSettings | None = None) ->
     snapshot = files if isinstance(files, Snapshot) else Snapshot.take(files)
     with reading(snapshot.path):
         digest = _hash_files(snapshot)
+    found = {"version": FORMAT_VERSION, "path": snapshot.path, "files": len(snapshot.stamps)}
+    return found | {"hash": digest, "options": _given(options)}
+
+
+def _given(options: ReadSettings | None) -> dict[str, Any]:
     given = {
         each.name: getattr(options, each.name)
         for each in (fields(options) if options else ())
         if getattr(options, each.name) != each.default
     }
-    found = {"version": FORMAT_VERSION, "path": snapshot.path, "files": len(snapshot.stamps)}
-    return found | {"hash": digest, "options": json.loads(json.dumps(given))}
+    return json.loads(json.dumps(given))
 
 
-def with_rows(found: Fingerprint, matrix: Matrix | None = None) -> Fingerprint:
-    """Read part of the matrix, so that `compare` can later recognise appended rows."""
-    return found | {"matrix": _describe(matrix or reopen(found))}
+def with_rows(
+    found: Fingerprint, matrix: Matrix | None = None, options: ReadSettings | None = None
+) -> Fingerprint:
+    """Read part of the matrix, so that `compare` can later recognise appended rows.
+
+    A series comes with the `options` that it was opened with, which make its times labels.
+    """
+    series = {"series": _given(options)} if matrix and matrix.flat else {}
+    return found | {"matrix": _describe(matrix or reopen(found))} | series
 
 
 def with_checksums(found: Fingerprint, earlier: Fingerprint | None = None) -> Fingerprint:
@@ -105,7 +115,8 @@ def compare(old: Fingerprint, new: Fingerprint) -> Change:
             return unchanged
     if "matrix" not in old:
         return Change("changed", 0, "its files differ, or cannot be shown to be the same")
-    matrix = reopen(new)
+    series = old.get("series")
+    matrix = reopen(new) if series is None else open_series(new["path"], ReadSettings(**series))
     was, moved = old["matrix"], None
     if "shards" in was or (matrix.shards and old["path"] in matrix.shards.paths):
         # An input of one file may have become the first of several.

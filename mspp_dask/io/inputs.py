@@ -73,18 +73,24 @@ def open_matrix(data: Any, options: ReadSettings | None = None, **keywords: Any)
 
 
 def open_series(data: Any, options: ReadSettings | None = None) -> Matrix:
-    """Read an array with one axis, or a table's only column, into one column of float64."""
-    matrix = _open(data, options or _DEFAULTS)
+    """Read a series into float64, with a column for each channel.
+
+    It is an array with one axis, a table's only column, or the columns that `options` choose.
+    """
+    matrix = _open(data, options := options or _DEFAULTS)
     rows, columns = matrix.shape
-    if columns != 1 and rows != 1:
+    if options.points == "columns" or (rows == 1 < columns and options.columns is None):
+        matrix, rows, columns = matrix.transposed(), columns, rows
+    if columns != 1 and options.columns is None and options.points is None:
         raise InputError(
             f"There are {columns:,} series in {matrix.source}: "
-            f"{listed(_header(matrix), range(columns))}. Choose one with --columns."
+            f"{listed(_header(matrix), range(columns))}. Choose one with --columns, or several to "
+            "compare them together."
         )
-    check_limits(rows * columns, 1, matrix.source)
+    check_limits(rows, columns, matrix.source)
     with reading(matrix.source):
         values = read_rows(matrix.values, 0, rows).astype(np.float64, copy=False)
-    return Matrix(values.reshape(-1, 1), source=matrix.source, notes=matrix.notes, in_memory=True)
+    return replace(matrix, values=values, chunk_rows=1, in_memory=True, flat=True)
 
 
 def read_text_column(

@@ -84,7 +84,8 @@ class Matrix:
     genes: str | None = None  # "points" or "attributes", where the format says which they are.
     genotypes: bool = False  # The values count alleles: 0, 1, 2 or NaN.
     from_text: bool = False  # The values are the shingles of texts.
-    flat: bool = False  # The input had one axis, which is given here as one column.
+    flat: bool = False  # The input is a series. If it had one axis, that is given as one column.
+    header: tuple[str, ...] = ()  # The headings of all columns, if the input is a table.
     missing_codes: tuple[float, ...] = ()  # Set by a format; `open_matrix` reads them as NaN.
     mean_stored: int | None = None  # Per row, where `values` is a Dask array of CSR arrays.
     snapshot: Snapshot | None = field(default=None, repr=False)  # Of its files, when opened.

@@ -145,6 +145,30 @@ class ReadSettings(TextSettings):
                 yield text
 
 
+@dataclass(frozen=True, kw_only=True)
+class RecordingSettings(Options):
+    """How a table of time series is laid out."""
+
+    heading = READING
+
+    series_by: Any = option(
+        None,
+        str,
+        "The label that tells apart the series in one table.",
+        accepts="str or array of shape (n_values,)",
+    )
+    time: str | None = option(
+        None,
+        str,
+        "The columns that give the time, as date,hour; by default those that look like it. "
+        "With none, rows are consecutive readings.",
+    )
+    time_format: str | None = option(
+        None, str, "How times are written, as %d/%m/%Y; or s, ms, us or ns for a count since 1970."
+    )
+    timezone: str | None = option(None, str, "The zone of local times, such as Europe/Paris.")
+
+
 @dataclass(frozen=True)
 class MatrixInput(Options):
     """The first argument of every function that reads a matrix."""

@@ -80,6 +80,7 @@ class Roles:
             names=None if self.name is None else labels[self.labels.index(self.name)],
             attribute_names=self.attribute_names,
             labels={title: each for title, each in zip(titles, labels, strict=True) if title},
+            header=tuple(self.header),
             notes=self.notes,
             genes=self.genes,
             **more,

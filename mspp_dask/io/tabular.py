@@ -216,6 +216,7 @@ def read_table(table: Table, options: ReadSettings) -> Matrix:
         values,
         names=names,  # type: ignore[arg-type]
         attribute_names=roles.attribute_names,
+        header=tuple(table.header),
         source=table.source,
         notes=notes,
         in_memory=in_memory,

@@ -1,6 +1,6 @@
 """The `Call` that a command gives its application, with the job's cluster, state and log."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
@@ -83,12 +83,12 @@ class JobCall(Call[Any]):
     def say(self, text: str) -> None:
         self.screen.say(text)
 
-    def earlier(self, obstacles: Mapping[str, bool], unchanged: bool = False) -> Earlier | None:
+    def earlier(self, obstacles: Mapping[str, bool], unchanged: bool = False, text: Container[str] = ()) -> Earlier | None:
         if self.state is None:
             return None
         # The next run will know appended rows by this.
-        self.inputs["input"] = with_rows(self.inputs["input"], self.matrix)
-        return self.state.earlier(obstacles, unchanged)
+        self.inputs["input"] = with_rows(self.inputs["input"], self.matrix, self.reading)
+        return self.state.earlier(obstacles, unchanged, text)
 
     def wanted_rows(self, count: int) -> np.ndarray:
         if self.state is None or not self.job.options.new_only:

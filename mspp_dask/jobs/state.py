@@ -10,7 +10,7 @@ import hashlib
 import json
 import shutil
 import zipfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -194,7 +194,7 @@ class State:
         """The name of the folder that holds the codes of the last answer."""
         return self.record.get("codes") or _checksum(self.record["identity"])[:16]
 
-    def earlier(self, obstacles: Mapping[str, bool], unchanged: bool = False) -> Earlier | None:
+    def earlier(self, obstacles: Mapping[str, bool], unchanged: bool = False, text: Container[str] = ()) -> Earlier | None:
         """Load the last answer if rows have been appended since, and none of `obstacles` holds."""
         import pyarrow.parquet as pq
 
@@ -211,7 +211,7 @@ class State:
             **obstacles,
             "the state has no copy of the table": size is None,
             f"the answer has over {MOST_EARLIER_ROWS:,} rows": (size or 0) > MOST_EARLIER_ROWS,
-            "some arrived during the last run": report["points"] != rows,
+            "some arrived during the last run": report.get("rows", report["points"]) != rows,
         }
         if obstacle := next(filter(obstacles.get, obstacles), None):
             self.say(f"Starting afresh: rows were appended, but {obstacle}.")
@@ -222,7 +222,7 @@ class State:
         self.known_rows = rows
         # Names come from the input again, and as Python strings they would take most memory.
         batches = [
-            {name: column for name, column in batch.items() if column.dtype != object}
+            {name: own for name, own in batch.items() if own.dtype != object or name in text}
             for batch in self.batches()
         ]
         table = {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
@@ -321,6 +321,8 @@ def _to_numpy(column: Any) -> np.ndarray:
 
     if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
         return np.from_dlpack(column)
+    if pa.types.is_temporal(column.type):
+        return column.to_pandas().to_numpy()
     return np.array(column.to_pylist(), bool if pa.types.is_boolean(column.type) else object)
 
 

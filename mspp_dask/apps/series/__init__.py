@@ -1,0 +1,1 @@
+"""The applications on time series: motifs, the matrix profile, discords and matches."""

@@ -1,0 +1,76 @@
+"""The tables and the reports of the applications on time series."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from mspp_dask.apps.base import Call
+from mspp_dask.apps.result import Outcome
+from mspp_dask.apps.series.settings import SeriesSettings
+from mspp_dask.errors import InputError
+from mspp_dask.io.columns import as_text
+from mspp_dask.io.matrix import Matrix, check_limits
+from mspp_dask.io.options import RecordingSettings
+from mspp_dask.io.recordings import Recording, known_groups, read_recording
+from mspp_dask.io.stamps import unchanged
+from mspp_dask.search.pair_sets.restrictions import ExclusionZone
+from mspp_dask.search.result import Pairs
+from mspp_dask.search.search import Search
+from mspp_dask.settings import SearchSettings
+from mspp_dask.spaces.windows.series import Windows
+from mspp_dask.apps.series.series import Series
+
+PLACES = "", ", in the second series"
+
+
+@dataclass
+class SeriesOutcome(Outcome):
+    rows: int = 0  # Of the input. The points are its windows.
+
+
+def begin_report(call: Call[Any], sides: list[Series]) -> SeriesOutcome:
+    """Start a report. It knows a window that is left out by its row in the profile."""
+    first, last = sides[0], sides[-1]
+    shape, notes = (len(first.ids), first.windows.width), list(first.recording.notes)
+    report = SeriesOutcome(first.source, *shape, call.settings.as_dict(), notes=notes)
+    report.nouns, report.rows = ("windows", "values"), first.recording.table.shape[0]
+    report.seconds = call.executor.seconds
+    if first.label is not None:
+        notes.append(f"The label {first.label!r} tells apart {len(first.starts):,} series.")
+    if len(sides) > 1:
+        notes += [f"Paired them with {len(last.ids):,} from {last.source}.", *last.recording.notes]
+    for side, place in zip(sides, PLACES, strict=False):
+        gapped = side.gapped if side.label is None else side.gapped[side.ids]
+        report.leave_out(f"windows that touch a gap{place}", np.flatnonzero(gapped))
+    return report
+
+
+@dataclass(frozen=True, repr=False)
+class WindowPairs(Pairs):
+    """Pairs of offsets and their distances. Any times and labels are further columns."""
+
+    more: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
+
+    @classmethod
+    def of(
+        cls, sides: list[Series], i: np.ndarray, j: np.ndarray, score: np.ndarray, report: Outcome
+    ) -> Self:
+        """Describe the pairs with these ids, each counted within its own input."""
+        more = dict(sorted((sides[0].locate(i, "i") | sides[-1].locate(j, "j")).items()))
+        report.pairs = len(i)
+        return cls(more.pop("i"), more.pop("j"), score, report, more=more)
+
+    def __getattr__(self, name: str) -> np.ndarray:
+        if name not in vars(self).get("more", ()):
+            raise AttributeError(f"{type(self).__name__} has no column {name!r}")
+        return self.more[name]
+
+    def columns(self) -> dict[str, np.ndarray]:
+        return super().columns() | self.more
+
+    def _take(self, rows: Any) -> Self:
+        more = {name: column[rows] for name, column in self.more.items()}
+        return replace(super()._take(rows), more=more)
