@@ -100,7 +100,9 @@ def read_recording(
     note = f"Times come from {origin}, in steps of {describe_step(grid.step)}."
     if absent := sum(map(len, filled)) - count:
         note += f" Absent rows, taken as gaps: {absent:,}."
-    return Recording(labelled, reading, rows, offsets, names, filled, grid.step, (*table.notes, note))
+    return Recording(
+        labelled, reading, rows, offsets, names, filled, grid.step, (*table.notes, note)
+    )
 
 
 def known_groups(tables: list[Matrix], label: str) -> np.ndarray:
@@ -145,7 +147,9 @@ def _open(
         return table, reading, {h: _typed(table, h) for h in headings if time.lower() != NO_TIMES}
     columns = {name: _typed(table, name) for name in table.labels if name not in unwanted}
     index: Any = table.names
-    if index is not None and not any(np.array_equal(index[:9], c[:9]) for c in table.labels.values()):
+    if index is not None and not any(
+        np.array_equal(index[:9], c[:9]) for c in table.labels.values()
+    ):
         columns[""] = index
     found = {n: c for n, c in columns.items() if n in headings or looks_like_times(n, c)}
     return table, reading, found

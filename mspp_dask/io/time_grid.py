@@ -27,7 +27,12 @@ class Grid(NamedTuple):
         rows = np.repeat(np.arange(len(places)), np.diff(places, append=places[-1] + 1))
         beyond = np.arange(len(rows)) - places[rows]
         if isinstance(self.step, pd.DateOffset):
-            return pd.DatetimeIndex([t + self.step * int(k) if k else t for t, k in zip(times[rows], beyond, strict=True)])
+            return pd.DatetimeIndex(
+                [
+                    t + self.step * int(k) if k else t
+                    for t, k in zip(times[rows], beyond, strict=True)
+                ]
+            )
         return times[rows] + pd.Index(beyond) * self.step
 
 
@@ -75,9 +80,17 @@ def _clocks(times: pd.Index) -> Iterator[tuple[np.ndarray, Callable[[Any], Any]]
 def _disorder(times: pd.Index, series: np.ndarray, rows: np.ndarray, refuse: Refusal) -> InputError:
     row = refuse.first(rows)
     time, earlier = times[row], times[:row][series[:row] == series[row]]
-    fault = f"repeat: {time} came before" if time in earlier else f"are out of order: {time} follows {earlier[-1]}"
+    fault = (
+        f"repeat: {time} came before"
+        if time in earlier
+        else f"are out of order: {time} follows {earlier[-1]}"
+    )
     cure = "If the table mixes several series, name their label with --series-by."
-    if isinstance(times, pd.DatetimeIndex) and not times.tz and earlier[-1] - time < pd.Timedelta("1h"):
+    if (
+        isinstance(times, pd.DatetimeIndex)
+        and not times.tz
+        and earlier[-1] - time < pd.Timedelta("1h")
+    ):
         cure += " If clocks went back, give the --timezone."
     return refuse(row, f"the times {fault}. {cure} Otherwise sort and mend the rows, or {IGNORE}.")
 

@@ -17,7 +17,9 @@ from mspp_dask.io import arrow
 
 _UNIT = r"([ _.]?[(\[]?(s|sec|seconds|ms|us|ns|utc)[)\]]?)?"
 # Text under the first of these headings is times. Numbers are times only under the second.
-TIME_HEADING = re.compile(r"(?i)(.*[ _.])?(date|time|datetime|timestamp|epoch)([ _.(\[].*)?|t|ts|ds")
+TIME_HEADING = re.compile(
+    r"(?i)(.*[ _.])?(date|time|datetime|timestamp|epoch)([ _.(\[].*)?|t|ts|ds"
+)
 NUMBER_HEADING = re.compile(rf"(?i:(date|time|datetime|timestamp|epoch|unix_?time){_UNIT})|ts?")
 PART_HEADING = re.compile(r"(?i)(hour|hr|minute|min|second|sec|ms)s?")  # These add to a date.
 DATE_TEXT = re.compile(r"\d{4}-\d\d-\d\d|\d{1,4}([/.-])(\d\d?|[A-Za-z]{3})\1\d{2,4}(?![.\d])")
@@ -58,7 +60,9 @@ def looks_like_times(heading: str, column: Any) -> bool:
     first = str(column[0]) if len(column) else ""
     if DATE_TEXT.match(first) or CLOCK_TEXT.match(first):
         return True
-    dated = COMPACT_DATE.fullmatch(first) or re.search(r"\d{4}.*[^\d.,e+-]|[^\d.,e+-].*\d{4}", first)
+    dated = COMPACT_DATE.fullmatch(first) or re.search(
+        r"\d{4}.*[^\d.,e+-]|[^\d.,e+-].*\d{4}", first
+    )
     return bool(TIME_HEADING.fullmatch(heading) and dated)
 
 
@@ -108,7 +112,9 @@ def _parse(name: str, column: Any, form: str | None, refuse: Refusal) -> list[pd
     if not complete:
         row = max(int(each.isna().argmax()) for each in readings)
         cure = f"Correct it, give its form with --time-format, or {IGNORE}."
-        raise refuse(row, f"{column[row].as_py() or ''!r} in {name or 'the index'} is no time. {cure}")
+        raise refuse(
+            row, f"{column[row].as_py() or ''!r} in {name or 'the index'} is no time. {cure}"
+        )
     return complete
 
 
@@ -133,7 +139,10 @@ def _parse_text(column: Any, form: str | None) -> list[pd.Index]:
         clocks = pd.to_datetime("2000-01-01 " + seconds, format="mixed", errors="coerce")
         return [(clocks - pd.Timestamp("2000-01-01"))[places]]
     forms = [form] if form else _forms(first)
-    return [pd.to_datetime(cells, format=f, errors="coerce", utc="%z" in f.lower())[places] for f in forms]
+    return [
+        pd.to_datetime(cells, format=f, errors="coerce", utc="%z" in f.lower())[places]
+        for f in forms
+    ]
 
 
 def _forms(first: str) -> list[str]:
@@ -180,7 +189,9 @@ def in_zone(times: pd.Index, series: np.ndarray, zone: str, refuse: Refusal) -> 
     ]
     if both[0].hasnans:
         row = int(both[0].isna().argmax())
-        raise refuse(row, f"{times[row]} never was in {zone}, as clocks went forward. Check the zone.")
+        raise refuse(
+            row, f"{times[row]} never was in {zone}, as clocks went forward. Check the zone."
+        )
     twice, same = both[0] != both[1], np.r_[False, series[1:] == series[:-1]]
     back = np.cumsum(twice & same & np.r_[False, times[1:] <= times[:-1]])
     runs = ~(same & np.r_[False, twice[:-1]])  # Each hour that occurs twice starts after one.

@@ -3,7 +3,8 @@
 import gzip
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
+from datetime import datetime
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -108,6 +109,8 @@ def _to_arrow(column: np.ndarray) -> Any:
     if column.dtype.kind not in "OUST":
         return pa.array(column)
     cells = column.tolist()
+    if cells and isinstance(cells[0], datetime):  # Times with a zone.
+        return pa.array(column, from_pandas=True)
     if set(map(type, cells)) - {str}:
         return pa.array(cells, pa.string())
     return from_text(cells).cast(pa.string())
@@ -139,6 +142,7 @@ def delimited_lines(arrays: list[Any], separator: str) -> Any:
     import pyarrow.compute as pc
     import pyarrow.csv
 
+    arrays = [_to_whole_seconds(x) if pa.types.is_timestamp(x.type) else x for x in arrays]
     texts = (array for array in arrays if array.type == pa.string() and _has_marks(array))
     special = any(pc.any(pc.match_substring_regex(x, r'[,;\t"\r\n]')).as_py() for x in texts)
     quoting = "needed" if special else "none"
@@ -148,6 +152,15 @@ def delimited_lines(arrays: list[Any], separator: str) -> Any:
     text = pa.BufferOutputStream()
     pyarrow.csv.write_csv(pa.RecordBatch.from_arrays(arrays, [""] * len(arrays)), text, options)
     return text.getvalue()
+
+
+def _to_whole_seconds(times: Any) -> Any:
+    """Drop the decimals of a second, unless some time has any."""
+    import pyarrow as pa
+
+    with suppress(pa.ArrowInvalid):
+        return times.cast(pa.timestamp("s", times.type.tz))
+    return times
 
 
 def _write_text(batches: Iterator[Batch], file: IO[bytes], separator: str) -> None:

@@ -69,9 +69,27 @@ _TABLE = [
     ),
     Command(
         "motifs",
-        "apps.motifs:find_motifs",
+        "apps.series.motifs:find_motifs",
         "Find the closest pairs of windows in a time series, or between two.",
         "ecg.csv --window 200 --top 3 --plot motifs.png",
+    ),
+    Command(
+        "profile",
+        "apps.series.profile:matrix_profile",
+        "Find the nearest neighbor of every window in a time series: its matrix profile.",
+        "sensor.csv --window 2h -o profile.parquet --plot profile.png",
+    ),
+    Command(
+        "discords",
+        "apps.series.discords:find_discords",
+        "Find the windows of a time series that are least like any other.",
+        "ecg.csv --window 200 --top 3 --plot discords.png",
+    ),
+    Command(
+        "matches",
+        "apps.series.matches:find_matches",
+        "Find the occurrences of a shape in a time series.",
+        "ecg.csv --query beat.csv --threshold 3 -o matches.csv",
     ),
     Command(
         "network",

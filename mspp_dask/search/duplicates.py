@@ -46,6 +46,17 @@ class DuplicateGroups:
         """The members that are not the first of their group."""
         return np.delete(self.members, self.bounds[:-1])
 
+    def wider_than(self, width: int, count: int) -> "DuplicateGroups":
+        """Keep the groups whose first `count` members are at least `width` before their last.
+
+        However an exclusion zone of half that width lies, so many members are outside it. Such a
+        group is as good a neighbour to every point, and its members need no neighbour from another.
+        """
+        members, sizes, bounds = self.members, self.sizes, self.bounds
+        ends = (members.take(k, mode="clip") for k in (bounds[1:] - count, bounds[:-1] + count - 1))
+        wide = (sizes >= 2 * count) & (np.subtract(*ends) >= width)
+        return DuplicateGroups(members[np.repeat(wide, sizes)], np.r_[0, np.cumsum(sizes[wide])])
+
     def spans(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return a list of members, and where in it the group of each id starts and stops."""
         spans = len(self.members) + np.arange(len(ids))[:, None] + np.arange(2)
@@ -84,9 +95,13 @@ class DuplicateGroups:
                     start + int(cursor[0]),
                 )
 
-    def first_members(self, pairs: ScoredPairs, most: int) -> ScoredPairs:
-        """Replace each `j` by the first `most` members of its group."""
+    def first_members(self, pairs: ScoredPairs, most: int, after: int | None = None) -> ScoredPairs:
+        """Replace each `j` by the first `most` members of its group, or of those from `i + after`."""
         members, spans = self.spans(pairs.j)
+        if after is not None:
+            keys = np.repeat(self.firsts, self.sizes) << 32 | self.members
+            starts = np.searchsorted(keys, pairs.j << 32 | pairs.i + after)
+            spans[:, 0] = np.clip(starts, spans[:, 0], spans[:, 1])
         counts = np.minimum(spans[:, 1] - spans[:, 0], most)
         sources = np.repeat(np.arange(pairs.size), counts)
         places = np.arange(len(sources)) + (spans[:, 0] - np.cumsum(counts) + counts)[sources]

@@ -68,6 +68,8 @@ def read_row_statistics(
         states[repeated.others] = REPEATED
     ids, firsts = alike[(states[alike[:, 0]] <= INCOMPLETE) & points.space.has_perfect_score].T
     duplicates = DuplicateGroups.from_labels(ids, pair_set.separate(ids, firsts))
+    if pair_set.test.exclusion and (neighbors := points.settings.neighbors):
+        duplicates = duplicates.wider_than(2 * pair_set.test.exclusion, neighbors)
     searched = states.copy()
     searched[duplicates.others] = REPEATED
     reasons = {reason: np.flatnonzero(states == k) for k, reason in points.space.reasons.items()}

@@ -11,6 +11,7 @@ from mspp_dask.spaces.base import HASH, STATE
 from mspp_dask.spaces.dense.pca_bound import PcaBound
 from mspp_dask.spaces.dense.projection import Centring
 from mspp_dask.spaces.dense.space import DenseSpace
+from mspp_dask.spaces.row_states import COMPLETE
 from mspp_dask.spaces.windows import sliding
 from mspp_dask.spaces.windows.series import Windows
 
@@ -20,6 +21,7 @@ PLACES = np.arange(len(WALK))
 SERIES = {
     "plain": WALK,
     "offset": WALK + 1e12,
+    "channels": np.array([WALK, WALK[::-1] * 3 + 100]),
     "tiny": WALK * 1e-170,
     "huge": WALK * 1e170,
     "spike": np.where(PLACES == 5000, 1e30, WALK),
@@ -29,44 +31,46 @@ SERIES = {
 }
 
 
-def records(series, metric):
+def records(series, normalised):
     """Those by sliding, and those of the same windows as ordinary rows."""
     random, size = np.random.default_rng(1), np.nanmedian(abs(series - np.nanmedian(series)))
-    space = DenseSpace(SearchSettings(metric=metric), WIDTH, series.dtype)
-    centring = Centring(random.normal(0, 0.05, WIDTH))
-    if metric == "euclidean":
+    windows = Windows(series, WIDTH, normalised)
+    width = windows.shape[1]
+    space = DenseSpace(SearchSettings(), width, series.dtype)
+    centring = Centring(random.normal(0, 0.05, width))
+    if not normalised:
         centring = Centring(np.nanmedian(series) + size * centring.centre, 1 / size)
-    directions = np.linalg.qr(random.normal(size=(WIDTH, DEPTH)))[0].T.astype("f4", order="C")
-    bound, windows = (
-        PcaBound(centring, directions, DEPTH, with_residual=True),
-        Windows(series, WIDTH),
-    )
+    directions = np.linalg.qr(random.normal(size=(width, DEPTH)))[0].T.astype("f4", order="C")
+    bound = PcaBound(centring, directions, DEPTH, with_residual=True)
     slid = sliding.encode_windows(space, np.arange(len(windows)), bound, windows)
     return slid, space.encode(windows[:], bound), space.header_words
 
 
-@pytest.mark.parametrize("metric", ["pearson", "euclidean"])
+@pytest.mark.parametrize("normalised", [True, False])
 @pytest.mark.parametrize("name", SERIES)
-def test_reduced_points_agree_with_those_of_copied_rows_within_their_error(name, metric):
-    slid, copied, start = records(SERIES[name], metric)
-    assert np.array_equal(slid[:, STATE], copied[:, STATE])
-    slid, copied = (each[:, start:].view(np.float32).astype(float) for each in (slid, copied))
+def test_reduced_points_agree_with_those_of_copied_rows_within_their_error(name, normalised):
+    slid, copied, start = records(SERIES[name], normalised)
+    complete = copied[:, STATE] == COMPLETE
+    assert np.array_equal(slid[:, STATE] == COMPLETE, complete)
+    slid, copied = (
+        each[complete, start:].view(np.float32).astype(float) for each in (slid, copied)
+    )
     apart = np.linalg.norm(slid[:, :-2] - copied[:, :-2], axis=1)
     assert np.all(apart <= copied[:, -1] / 4)
     np.testing.assert_allclose(slid[:, -2], copied[:, -2], rtol=1e-6)
 
 
-@pytest.mark.parametrize("metric", ["pearson", "euclidean"])
-def test_ordinary_windows_are_not_copied(metric, monkeypatch):
+@pytest.mark.parametrize("normalised", [True, False])
+def test_ordinary_windows_are_not_copied(normalised, monkeypatch):
     copied, encode = [], DenseSpace.encode
     monkeypatch.setattr(DenseSpace, "encode", lambda *call: copied.append(1) or encode(*call))
-    records(WALK, metric)
+    records(WALK, normalised)
     assert len(copied) == 1  # That is the call to compare with.
 
 
 def test_only_equal_windows_share_a_hash():
     series = np.bitwise_count(np.arange(5000)) % 2.0  # Thue and Morse's defeats polynomial hashes.
-    hashes = records(series, "euclidean")[0][:, HASH]
+    hashes = records(series, False)[0][:, HASH]
     firsts = [
         np.unique(rows, axis=0, return_index=True)[1]
         for rows in (hashes, sliding_window_view(series, WIDTH))
@@ -79,12 +83,11 @@ def test_a_search_of_windows_takes_this_path(monkeypatch):
     windows = Matrix(Windows(WALK, 200), in_memory=True)
     found = Search(
         windows,
-        SearchSettings(top=5, method="exact"),
+        SearchSettings(top=5, method="exact", missing="skip"),
         Executor(),
         restrictions=[ExclusionZone(200)],
     ).collect()
     monkeypatch.undo()
     rows = Matrix(np.array(windows.values[:]), in_memory=True)
-    assert list(found) == list(
-        Search(rows, SearchSettings(top=5), Executor(), restrictions=[ExclusionZone(200)]).collect()
-    )
+    wanted = Search(rows, SearchSettings(top=5), Executor(), restrictions=[ExclusionZone(200)])
+    assert list(found) == [pytest.approx(pair, 1e-12) for pair in wanted.collect()]

@@ -32,7 +32,10 @@ def flat_neighbors(sides: list[Series], asked: SearchSettings) -> tuple[np.ndarr
             j = _nearest(own, allowed, first.exclusion) if len(sides) == 1 else allowed[0]
             found = np.broadcast_to(j, own.shape) >= 0
             own, j = own[found], np.broadcast_to(j, own.shape)[found]
-            distances[own], partners[own] = np.sqrt(first.windows.width * (mine[own] + theirs[j])), j
+            distances[own], partners[own] = (
+                np.sqrt(first.windows.width * (mine[own] + theirs[j])),
+                j,
+            )
     return distances, partners
 
 
@@ -51,7 +54,11 @@ def _by_group(
     if first.groups and len(j):
         theirs = last.series_of(j)
         owners = np.split(i, np.searchsorted(i, first.starts[1:]))
-        groups = [(own, j[first.may_meet(k, last, asked)[theirs]]) for k, own in enumerate(owners) if len(own)]
+        groups = [
+            (own, j[first.may_meet(k, last, asked)[theirs]])
+            for k, own in enumerate(owners)
+            if len(own)
+        ]
     return [(own, allowed) for own, allowed in groups if len(allowed)]
 
 

@@ -52,7 +52,9 @@ class MatchSettings(SeriesSettings):
         super().__post_init__()
         if (self.query is None) == (self.at is None):
             raise InputError("Matches need one shape. Give --query FILE, or else --at OFFSET.")
-        if isinstance(query := self.query, Integral) or (isinstance(query, str) and query.isdecimal()):
+        if isinstance(query := self.query, Integral) or (
+            isinstance(query, str) and query.isdecimal()
+        ):
             object.__setattr__(self, "at", str(query))
             object.__setattr__(self, "query", None)
         if self.at is not None and self.window is None:
@@ -86,8 +88,12 @@ def find_matches(call: Call[MatchSettings]) -> Table:
     """
     settings, (series, query, usable) = call.settings, _read(call)
     report, threshold = begin_report(call, [series]), settings.threshold
-    wanted = (settings.top or DEFAULT_TOP, np.inf) if threshold is None else (settings.top, threshold)
-    i, score = nearest_matches(call.executor, series.windows, usable, query, series.exclusion, *wanted)
+    wanted = (
+        (settings.top or DEFAULT_TOP, np.inf) if threshold is None else (settings.top, threshold)
+    )
+    i, score = nearest_matches(
+        call.executor, series.windows, usable, query, series.exclusion, *wanted
+    )
     report.pairs, report.result = len(i), f"Found {counted(len(i), 'occurrence')}"
     call.write(settings.plot, partial(plots.plot_matches, series, query, i, score))
     return Table({"i": i, "score": score} | series.locate(i, "i"), report)
@@ -142,7 +148,11 @@ def _window_at(series: Series, at: str) -> tuple[int, int]:
     name, _, offset = at.rpartition(":")
     names = [""] if series.label is None else as_text(series.recording.names).tolist()
     if name not in names or not offset.isdecimal():
-        form = "an offset from 0" if series.label is None else f"a series and an offset, as {names[0]}:100"
+        form = (
+            "an offset from 0"
+            if series.label is None
+            else f"a series and an offset, as {names[0]}:100"
+        )
         raise InputError(f"at={at} names no window of {series.source}. Give {form}.")
     k = names.index(name)
     if int(offset) > (last := series.recording.lengths[k] - series.windows.width):

@@ -38,7 +38,9 @@ def plot_pairs(
     _draw(sides, [Panel(f"{noun} {k}", *pair) for k, pair in pairs], profile, path)
 
 
-def plot_profile(sides: list[Series], distances: np.ndarray, partners: np.ndarray, path: str) -> None:
+def plot_profile(
+    sides: list[Series], distances: np.ndarray, partners: np.ndarray, path: str
+) -> None:
     panels = []
     if len(ids := np.flatnonzero(partners >= 0)):
         for title, end in (("Closest pair", np.argmin), ("Farthest from any other", np.argmax)):
@@ -135,9 +137,13 @@ def _number(axes: Any, place: float, k: int, colour: str) -> None:
 def _overlay(axes: Any, sides: list[Series], panel: Panel, query: Any, colour: str) -> None:
     """Draw a panel's windows, with their channels one after another."""
     windows, (title, i, j, distance) = sides[0].windows, panel
-    other = ("query", query[:1]) if j is None else (_place(sides[-1], j), sides[-1].windows[j : j + 1])
+    other = (
+        ("query", query[:1]) if j is None else (_place(sides[-1], j), sides[-1].windows[j : j + 1])
+    )
     styles = {"color": colour, "linewidth": 2.2}, {"color": "black", "linewidth": 0.7}
-    for (label, row), style in zip([(_place(sides[0], i), windows[i : i + 1]), other], styles, strict=True):
+    for (label, row), style in zip(
+        [(_place(sides[0], i), windows[i : i + 1]), other], styles, strict=True
+    ):
         broken = np.pad(row.reshape(-1, windows.width), [(0, 0), (0, 1)], constant_values=np.nan)
         axes.plot(broken.ravel(), label=f" {label}", **style)
     for c in range(1, windows.channels):

@@ -1,27 +1,18 @@
 """Reads the inputs of an application on time series, and checks that they go together."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from mspp_dask.apps.base import Call
-from mspp_dask.apps.result import Outcome
+from mspp_dask.apps.series.series import Series
 from mspp_dask.apps.series.settings import SeriesSettings
 from mspp_dask.errors import InputError
-from mspp_dask.io.columns import as_text
-from mspp_dask.io.matrix import Matrix, check_limits
 from mspp_dask.io.options import RecordingSettings
 from mspp_dask.io.recordings import Recording, known_groups, read_recording
 from mspp_dask.io.stamps import unchanged
-from mspp_dask.search.pair_sets.restrictions import ExclusionZone
-from mspp_dask.search.result import Pairs
-from mspp_dask.search.search import Search
-from mspp_dask.settings import SearchSettings
-from mspp_dask.spaces.windows.series import Windows
-from mspp_dask.apps.series.series import Series
 
 
 def read_input(call: Call[Any], data: Any) -> Recording:
@@ -84,7 +75,9 @@ def lay_out(
     labels, groups = settings.labels_given, [dict[str, np.ndarray]() for _ in recordings]
     tables = [each.table for each in recordings]
     for label in {labels[name] for name in ("within", "across") if name in labels}:
-        by_input = np.split(known_groups(tables, label), [tables[0].shape[0]])
+        _, firsts, places = np.unique(known_groups(tables, label), True, True)
+        # Codes that rise with the series tell the search how far apart a pair can be.
+        by_input = np.split(np.argsort(np.argsort(firsts))[places], [tables[0].shape[0]])
         for recording, codes, own in zip(recordings, by_input, groups, strict=False):
             if any(np.ptp(codes[rows]) for rows in recording.rows):
                 raise InputError(
@@ -106,5 +99,3 @@ def read_sides(call: Call[Any], zone: Callable[[int], int] = lambda m: m - 1) ->
         recordings.append(alike(recordings[0], read_input(call, settings.against)))
     window = length_of("window", settings.window, recordings[0])
     return lay_out(settings, recordings, window, zone(window))
-
-

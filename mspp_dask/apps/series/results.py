@@ -1,27 +1,14 @@
 """The tables and the reports of the applications on time series."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from mspp_dask.apps.base import Call
 from mspp_dask.apps.result import Outcome
-from mspp_dask.apps.series.settings import SeriesSettings
-from mspp_dask.errors import InputError
-from mspp_dask.io.columns import as_text
-from mspp_dask.io.matrix import Matrix, check_limits
-from mspp_dask.io.options import RecordingSettings
-from mspp_dask.io.recordings import Recording, known_groups, read_recording
-from mspp_dask.io.stamps import unchanged
-from mspp_dask.search.pair_sets.restrictions import ExclusionZone
-from mspp_dask.search.result import Pairs
-from mspp_dask.search.search import Search
-from mspp_dask.settings import SearchSettings
-from mspp_dask.spaces.windows.series import Windows
 from mspp_dask.apps.series.series import Series
+from mspp_dask.search.result import Pairs
 
 PLACES = "", ", in the second series"
 

@@ -1,23 +1,17 @@
 """Lays out the series of an input as one run of windows, and turns their ids back into offsets."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from mspp_dask.apps.base import Call
-from mspp_dask.apps.result import Outcome
-from mspp_dask.apps.series.settings import SeriesSettings
 from mspp_dask.errors import InputError
 from mspp_dask.io.columns import as_text
 from mspp_dask.io.matrix import Matrix, check_limits
-from mspp_dask.io.options import RecordingSettings
-from mspp_dask.io.recordings import Recording, known_groups, read_recording
-from mspp_dask.io.stamps import unchanged
+from mspp_dask.io.recordings import Recording
 from mspp_dask.search.pair_sets.restrictions import ExclusionZone
-from mspp_dask.search.result import Pairs
 from mspp_dask.search.search import Search
 from mspp_dask.settings import SearchSettings
 from mspp_dask.spaces.windows.series import Windows
@@ -118,12 +112,8 @@ class Series:
         return columns
 
 
-def search_of(
-    call: Call[Any], sides: list[Series], asked: SearchSettings, **more: Any
-) -> Search:
+def search_of(call: Call[Any], sides: list[Series], asked: SearchSettings, **more: Any) -> Search:
     """Return the search among the windows of one input, or between those of two."""
     against = sides[1].matrix if len(sides) > 1 else None
     zone = [] if against or asked.across else [ExclusionZone(sides[0].exclusion + 1)]
     return Search(sides[0].matrix, asked, call.executor, against, restrictions=zone, **more)
-
-

@@ -36,12 +36,19 @@ class SeriesSettings(CallSettings, RecordingSettings):
         ),
     )
     window: Any = option(
-        None, str, "The length of a window: a number of values, or a duration such as 2h.", accepts=_LENGTH
+        None,
+        str,
+        "The length of a window: a number of values, or a duration such as 2h.",
+        accepts=_LENGTH,
     )
     exclusion: Any = exclusion_option("those that overlap")
     raw: bool = option(False, bool, "Compare windows as they are, without z-normalising them.")
     plot: Where | None = option(
-        None, Path, "Draw the result to this .png, .svg or .pdf file.", writes="file", accepts="path"
+        None,
+        Path,
+        "Draw the result to this .png, .svg or .pdf file.",
+        writes="file",
+        accepts="path",
     )
     within: Any = option(
         None, str, "Compare only series that are equal in this label.", accepts=_LABEL, group=PAIRS
@@ -64,7 +71,10 @@ class SeriesSettings(CallSettings, RecordingSettings):
     def labels_given(self) -> dict[str, str]:
         """For each of `LABELS` that is set, the name of its label. An array goes by its option."""
         given = {name: getattr(self, name) for name in LABELS if getattr(self, name) is not None}
-        return {name: each if isinstance(each, str) else name.removesuffix("_by") for name, each in given.items()}
+        return {
+            name: each if isinstance(each, str) else name.removesuffix("_by")
+            for name, each in given.items()
+        }
 
     @property
     def label_names(self) -> tuple[str, ...]:

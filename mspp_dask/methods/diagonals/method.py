@@ -78,8 +78,8 @@ def _lags(problem: Problem, part: Part) -> range:
     test, sides = problem.pair_set.test, _sides(problem)
     if test.offset:
         return range(1 - len(sides[0]), len(sides[-1]), LAGS)
-    spans = (np.ptp(np.concatenate(join)) for join in part.joins if all(map(len, join)))
+    reach = min((each.reach for each in problem.pair_set.ranges), default=len(sides[0]))
     # The first of some equal windows stands for all, and may lie within the exclusion zone.
     merged = not part.joins or len(problem.pair_test.last)
     first = 1 if merged else max(test.exclusion, 1)
-    return range(first, int(max(spans, default=len(sides[0]))) + 1, LAGS)
+    return range(first, reach + 1, LAGS)

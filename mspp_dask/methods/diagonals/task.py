@@ -76,7 +76,10 @@ def _terms(windows: Windows, gains: np.ndarray, usable: np.ndarray) -> Terms:
         if moments.weight:
             middle = values[:, : len(padded)] - leads
             margin = 4 * EPSILON * np.abs(middle)
-            ends = over_stride(np.minimum, middle - margin), over_stride(np.maximum, middle + margin)
+            ends = (
+                over_stride(np.minimum, middle - margin),
+                over_stride(np.maximum, middle + margin),
+            )
             means = np.stack(ends, axis=1)
         scales, energy = over_stride(np.maximum, moments.scales), moments.energy
         return Terms(

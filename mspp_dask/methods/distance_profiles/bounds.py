@@ -41,7 +41,9 @@ class Stretches:
                 values = moments.values[:, k * step : k * step + length]
                 np.subtract(values, values.mean(axis=1, keepdims=True), rest[:, : values.shape[1]])
             norms = np.sqrt(np.einsum("kcl,kcl->kc", rests, rests))
-        return cls(moments, length, step, fft.rfft(rests), norms * (length * EPSILON + moments.doubt))
+        return cls(
+            moments, length, step, fft.rfft(rests), norms * (length * EPSILON + moments.doubt)
+        )
 
     def __len__(self) -> int:
         return len(self.spectra)

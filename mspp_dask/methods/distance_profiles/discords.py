@@ -89,7 +89,9 @@ def farthest_windows(
         (prepared,) = executor.persist([task(Prepared.of, tuple(sides), shared(usable), test)])
 
         def refine(segments: np.ndarray, rank: Rank | None) -> float:
-            parts = [segments[k :: executor.slots] for k in range(min(executor.slots, len(segments)))]
+            parts = [
+                segments[k :: executor.slots] for k in range(min(executor.slots, len(segments)))
+            ]
             pieces = [tuple((s, left.take(slice(s, s + size))) for s in part) for part in parts]
             tasks = [task(_refine, prepared, own, rank, budget) for own in pieces]
             results = executor.compute(executor.spread(tasks) if executor.workers > 1 else tasks)
@@ -182,7 +184,9 @@ class _Prober:
 
     def _wanted(self, i: np.ndarray, j: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         ids, test = self.prepared.ids, self.prepared.test
-        return wanted_keys(i.astype(np.int32), j.astype(np.int32), ids, ids[test.offset :], test)[:2]
+        return wanted_keys(i.astype(np.int32), j.astype(np.int32), ids, ids[test.offset :], test)[
+            :2
+        ]
 
     def _score(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
         self.cost += CALL + len(i) * SCORE_VALUE * self.prepared.sides[0].shape[1]

@@ -27,7 +27,9 @@ def nearest_matches(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the offsets and distances of up to `top` matches within `threshold`, nearest first."""
     parts = executor.slots * ceil(len(windows) / TASK_WINDOWS / executor.slots)
-    edges = np.linspace(0, len(windows), min(parts, ceil(len(windows) / PIECE_WINDOWS)) + 1, dtype=int)
+    edges = np.linspace(
+        0, len(windows), min(parts, ceil(len(windows) / PIECE_WINDOWS)) + 1, dtype=int
+    )
     asked = query, exclusion, top, threshold
     with executor.stage("exact"):
         found = executor.compute(
@@ -67,7 +69,9 @@ def distance_bounds(windows: Windows, usable: np.ndarray, query: Windows) -> np.
             own = slice(start, start + step)
             series = Stretches.of(windows.part(own.start, own.stop), gains, usable[own])
             shape = series.query(source, 0)
-            np.concatenate([series.lower_bounds(shape, k) for k in range(len(series))], out=bounds[own])
+            np.concatenate(
+                [series.lower_bounds(shape, k) for k in range(len(series))], out=bounds[own]
+            )
     return bounds
 
 

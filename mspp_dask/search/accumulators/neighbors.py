@@ -78,6 +78,9 @@ class Neighbors(Accumulator):
 
     def _expand(self, pairs: ScoredPairs) -> None:
         """Give every member of a group the first members of the groups that it is near."""
+        if self.pair_set.test.exclusion:
+            self._expand_around_zones(pairs)
+            return
         size = self.capacity + 1  # A point is in its own group's list, and is dropped last.
         step = max(1, 2**19 // size)
         for start in range(0, pairs.size, step):
@@ -89,3 +92,11 @@ class Neighbors(Accumulator):
             swapped = self.duplicates.first_members(lists.pairs(owners).swapped(), NO_LIMIT)
             swapped = swapped.take(swapped.i != swapped.j)
             self.answer.add(swapped.j, swapped.i, swapped.scores)
+
+    def _expand_around_zones(self, pairs: ScoredPairs) -> None:
+        """Do the same under an exclusion zone, where each member has partners of its own."""
+        pairs = self.duplicates.first_members(pairs.swapped(), NO_LIMIT).swapped()
+        for after in (None, self.least_apart):
+            found = self.duplicates.first_members(pairs, self.capacity, after)
+            found = found.take(np.abs(found.j - found.i) >= self.least_apart)
+            self.answer.add(found.i, found.j, found.scores)

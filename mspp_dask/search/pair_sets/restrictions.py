@@ -77,6 +77,21 @@ class KeyRange(Restriction):
     def keys(self) -> np.ndarray:
         return np.ascontiguousarray(self.table[:, KEY])
 
+    @cached_property
+    def reach(self) -> int:
+        """A bound on how far apart the ids of a pair are. It is tight if keys rise with the ids."""
+        ids = np.flatnonzero(self.keys >= 0)
+        table, keys = self.table[ids], self.keys[ids]
+        lasts, firsts = (
+            np.zeros(keys.max(initial=0) + 1, int),
+            np.full(keys.max(initial=0) + 1, ANY_KEY),
+        )
+        np.maximum.at(lasts, keys, ids)
+        np.minimum.at(firsts, keys, ids)
+        ahead = np.maximum.accumulate(lasts).take(table[:, LAST], mode="clip") - ids
+        behind = ids - np.minimum.accumulate(firsts[::-1])[::-1].take(table[:, FIRST], mode="clip")
+        return int(np.maximum(ahead, behind).max(initial=0))
+
     def take(self, ids: np.ndarray) -> Self:
         """Return the restriction for a search of just these points, in this order."""
         return replace(self, table=self.table[ids])
@@ -140,8 +155,7 @@ def meet(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 class ExclusionZone(Restriction):
     """The pairs of rows with `j - i >= width`, such as windows of a series that do not overlap.
 
-    Unlike a `KeyRange` on positions, it lets duplicates be searched once. It does not support
-    neighbours.
+    Unlike a `KeyRange` on positions, it lets duplicates be searched once.
     """
 
     width: int

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from mspp_dask import InputError, find_motifs
-from mspp_dask.apps import motifs
+from mspp_dask.apps.series import motifs
 
 
 def walk(seed, length):
