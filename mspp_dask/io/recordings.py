@@ -71,7 +71,8 @@ def read_recording(
             f"The value at offset {row} of {table.source} is infinite. "
             "Make it a gap (NaN), or correct it."
         )
-    series, edges, names = np.zeros(count, np.int8), [0, count], None
+    series: np.ndarray = np.zeros(count, np.int8)
+    edges, names = [0, count], None
     if settings.series_by is not None and count:
         groups = known_groups([labelled], settings.series_by)
         _, firsts, places = np.unique(groups, return_index=True, return_inverse=True)
@@ -119,7 +120,7 @@ def _open(
     data: Any, reading: ReadSettings, time: str | None
 ) -> tuple[Matrix, ReadSettings, dict[str, Any]]:
     """Return the table, the options that read it so, and the columns that may give its times."""
-    table, header = None, ()
+    table, header = None, tuple[str, ...]()
     try:
         table = open_series(data, reading)
         header = table.header or tuple(table.labels)
@@ -151,8 +152,8 @@ def _open(
         np.array_equal(index[:9], c[:9]) for c in table.labels.values()
     ):
         columns[""] = index
-    found = {n: c for n, c in columns.items() if n in headings or looks_like_times(n, c)}
-    return table, reading, found
+    times = {n: c for n, c in columns.items() if n in headings or looks_like_times(n, c)}
+    return table, reading, times
 
 
 def _typed(table: Matrix, label: str) -> Any:

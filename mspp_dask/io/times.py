@@ -25,6 +25,13 @@ PART_HEADING = re.compile(r"(?i)(hour|hr|minute|min|second|sec|ms)s?")  # These 
 DATE_TEXT = re.compile(r"\d{4}-\d\d-\d\d|\d{1,4}([/.-])(\d\d?|[A-Za-z]{3})\1\d{2,4}(?![.\d])")
 CLOCK_TEXT = re.compile(r"\d\d?:\d\d")
 COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d([0-2]\d(\d\d){0,2})?")
+CLOCK_CODES = [  # In order, they turn a time of day into its format.
+    (r"\d+:\d\d", "%H:%M"),
+    (r"(?<=%M):\d\d", ":%S"),
+    (r"(?<=%S[.,])\d+", "%f"),
+    (r"[AaPp][Mm]", "%p"),
+    (r"Z$|[-+]\d\d:?\d\d$", "%z"),
+]
 EPOCH_UNITS = ("s", "ms", "us", "ns")
 IGNORE = "give --time none to take the rows as consecutive readings"
 
@@ -147,15 +154,16 @@ def _parse_text(column: Any, form: str | None) -> list[pd.Index]:
 
 def _forms(first: str) -> list[str]:
     """Return the formats that a column may have, given its first cell."""
-    if re.match(r"\d{4}-\d\d-\d\d", first):
-        return ["%Y-%m-%d %H:%M:%S%z" if re.search(r":.*[-+Z]", first) else "ISO8601"]
-    if short := re.match(r"\d\d?([/.-])\w{1,3}\1(?=\d\d(?!\d))", first):  # pandas guesses no %y.
-        return [f.replace("%Y", "%y") for f in _forms(f"{short[0]}20{first[short.end() :]}")]
-    with warnings.catch_warnings(action="ignore"):
-        form = guess_datetime_format(first) or "ISO8601"
-    if form.startswith(("%d", "%m")) and "%d" in form and "%m" in form:
-        return [form, re.sub("%[dm]", lambda code: "%m" if code[0] == "%d" else "%d", form)]
-    return [form]
+    if not (date := re.match(r"\d\d?([/.-])(\d\d?|[A-Za-z]{3})\1(\d{4}|\d\d)", first)):
+        with warnings.catch_warnings(action="ignore"):
+            return [guess_datetime_format(first) or "ISO8601"]
+    # pandas guesses neither a short year nor 12 AM, and it chooses an order of day and month.
+    clock, hour = first[date.end() :], "%I" if re.search("(?i)[ap]m", first) else "%H"
+    for pattern, code in CLOCK_CODES:
+        clock = re.sub(pattern, code.replace("%H", hour), clock, count=1)
+    orders = [("%d", "%m"), ("%m", "%d")] if date[2].isdecimal() else [("%d", "%b")]
+    year = "%Y" if len(date[3]) == 4 else "%y"
+    return [date[1].join([*order, year]) + clock for order in orders]
 
 
 def _settle(readings: list[pd.Index], name: str, refuse: Refusal) -> pd.Index:

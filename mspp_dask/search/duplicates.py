@@ -96,7 +96,7 @@ class DuplicateGroups:
                 )
 
     def first_members(self, pairs: ScoredPairs, most: int, after: int | None = None) -> ScoredPairs:
-        """Replace each `j` by the first `most` members of its group, or of those from `i + after`."""
+        """Replace each `j` by the first `most` members of its group, from `i + after` if given."""
         members, spans = self.spans(pairs.j)
         if after is not None:
             keys = np.repeat(self.firsts, self.sizes) << 32 | self.members

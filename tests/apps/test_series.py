@@ -1,4 +1,4 @@
-"""The profile, discords and matches against a full table of distances, which STUMPY's rules fill."""
+"""The profile, discords and matches against a full table of distances, by STUMPY's rules."""
 
 import numpy as np
 import pandas as pd
@@ -109,7 +109,7 @@ def test_exclusion_sets_the_zone(exclusion):
 
 
 def test_flat_windows_pair_as_in_stumpy():
-    found = mspp.matrix_profile([0, 0, 0, 0, 0, 0, 0, 0, 1, -3, 9], window=4)
+    found = mspp.matrix_profile([0, 0, 0, 0, 0, 0, 0, 0, 1], window=4)
     assert found.j[:6].tolist() == [2, 3, 0, 1, 2, 3]
     assert found.score[:6].tolist() == [0, 0, 0, 0, 0, 2]
 

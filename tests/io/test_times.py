@@ -22,7 +22,7 @@ FORMS = {
     "month first": lambda path: saved(path, when=TIMES.strftime("%m/%d/%y %I:%M %p")),
     "two columns": lambda path: saved(path, Date=TIMES.strftime("%d/%m/%Y"), Time=TIMES.time),
     "date and hour": lambda path: saved(path, date=TIMES.strftime("%Y%m%d"), hour=TIMES.hour),
-    "index": lambda path: pd.Series(VALUES[:197], TIMES),
+    "index": lambda path: pd.Series(VALUES[:197], TIMES, name="value"),
     "frame": lambda path: pd.DataFrame({"value": VALUES[:197], "at": TIMES}),
 }
 

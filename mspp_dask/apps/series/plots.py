@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mspp_dask.apps.series.series import Series
-from mspp_dask.io.files import atomic_file, need
+from mspp_dask.io.atomic import atomic_file
+from mspp_dask.io.files import need
 from mspp_dask.methods.distance_profiles.matches import distance_bounds
 from mspp_dask.spaces.windows.series import Windows
 
@@ -75,7 +76,7 @@ def _draw(
 
     overviews = []
     for side in sides:
-        names = side.recording.table.attribute_names
+        names: Any = side.recording.table.attribute_names
         names = ["value"] * channels if names is None else names[:channels]
         lines = [(name, side.windows.series[c], "0.55") for c, name in enumerate(names)]
         if profile is not None and side is first:
@@ -90,7 +91,7 @@ def _draw(
 
     for k, panel in enumerate(panels[:MOST_MARKS]):
         colour = f"C{1 + k + (k >= 6)}" if k < 8 else "navy"  # The eighth colour is a grey.
-        for end, offset in ((0, panel.i), (-1, panel.j))[: 2 - (panel.j is None)]:
+        for end, offset in [(0, panel.i)] + ([] if panel.j is None else [(-1, panel.j)]):
             for axes in overviews[end]:
                 axes.axvspan(offset, offset + width, color=colour, alpha=0.35, linewidth=1.2)
             if k < MOST_PANELS:

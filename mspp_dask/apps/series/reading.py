@@ -48,8 +48,9 @@ def alike(first: Recording, other: Recording) -> Recording:
             f"The channels differ: {mine.source} has {mine.shape[1]}, and {theirs.source} has "
             f"{theirs.shape[1]}. Give both the same, or choose some with --columns."
         )
-    if len({type(each.step) for each in (first, other)}) == 1 and first.step != other.step:
-        if not isinstance(first.step, np.number) or abs(other.step / first.step - 1) > 0.01:
+    if type(first.step) is type(other.step) and first.step != other.step:
+        nearly = isinstance(first.step, np.number) and abs(other.step / first.step - 1) < 0.01
+        if not nearly:
             raise InputError(
                 f"The times of {mine.source} and {theirs.source} have different steps. Resample "
                 "one, or give --time none to compare them value by value."
@@ -85,9 +86,9 @@ def lay_out(
                     "within and across choose among whole series. Check --series-by."
                 )
             own[label] = codes[[rows[0] for rows in recording.rows]]
-    label = next(iter(labels.values()), None)
+    series_by = next(iter(labels.values()), None)
     return [
-        Series.of(recording, window, exclusion, settings.raw, label=label, groups=own)
+        Series.of(recording, window, exclusion, settings.raw, label=series_by, groups=own)
         for recording, own in zip(recordings, groups, strict=True)
     ]
 

@@ -126,8 +126,10 @@ def filter_diagonals(
             covariances, errors, ends, peaks = totals[c, 0], totals[c, 1], own[0], own[1]
             for k in range(LAGS):
                 error, before = errors[k] + size * sizes[k], covariances[k]
-                covariances[k], errors[k] = before + ends[k], error
-                peak = before + error + (peaks[k] + np.float32(0) * ends[k])  # Keeps a NaN.
+                overflow = np.float32(0) * ends[k]  # NaN, unless the sum is finite.
+                end = ends[k] = ends[k] + overflow
+                covariances[k], errors[k] = before + end, error
+                peak = before + error + (peaks[k] + overflow)
                 squares[k] -= scale * scales[k] * (0.0 if peak < 0 else peak)
             if weight:
                 low, high = left.means[c, 0, i], left.means[c, 1, i]
