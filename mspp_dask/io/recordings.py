@@ -94,6 +94,8 @@ def read_recording(
     times, refuse = times[order], refuse._replace(order=order)
     if settings.timezone is not None:
         times = in_zone(times, series, settings.timezone, refuse)
+    with suppress(AttributeError, ValueError):  # NumPy shows nanoseconds as plain numbers.
+        times = times.as_unit("us", round_ok=False)
     grid = find_grid(times, series, refuse)
     offsets = [grid.places[span] for span in spans]
     filled = [grid.fill(times[span], grid.places[span]) for span in spans]

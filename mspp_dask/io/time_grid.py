@@ -33,7 +33,7 @@ class Grid(NamedTuple):
                     for t, k in zip(times[rows], beyond, strict=True)
                 ]
             )
-        return times[rows] + pd.Index(beyond) * self.step
+        return (times[rows] + pd.Index(beyond) * self.step).astype(times.dtype)
 
 
 def find_grid(times: pd.Index, series: np.ndarray, refuse: Refusal) -> Grid:
@@ -80,11 +80,10 @@ def _clocks(times: pd.Index) -> Iterator[tuple[np.ndarray, Callable[[Any], Any]]
 def _disorder(times: pd.Index, series: np.ndarray, rows: np.ndarray, refuse: Refusal) -> InputError:
     row = refuse.first(rows)
     time, earlier = times[row], times[:row][series[:row] == series[row]]
-    fault = (
-        f"repeat: {time} came before"
-        if time in earlier
-        else f"are out of order: {time} follows {earlier[-1]}"
-    )
+    fault = f"of the rows repeat: {time} came before"
+    if time not in earlier:
+        fault = f"are out of order: {time} follows {earlier[-1]}"
+        fault += ", and some repeat" * (not times[series == series[row]].is_unique)
     cure = "If the table mixes several series, name their label with --series-by."
     if (
         isinstance(times, pd.DatetimeIndex)

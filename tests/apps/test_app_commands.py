@@ -45,6 +45,9 @@ def table(line):
     ("command", "function", "source", "options"),
     [
         ("motifs", "find_motifs", "series.csv", {"window": 20, "top": 2}),
+        ("profile", "matrix_profile", "series.csv", {"window": 20, "exclusion": 9}),
+        ("discords", "find_discords", "series.csv", {"window": 20, "top": 2}),
+        ("matches", "find_matches", "series.csv", {"window": 20, "at": 50}),
         ("network", "find_network", "genes.csv", {"threshold": 0.8}),
         ("prune", "prune_features", "genes.csv", {"threshold": 0.7}),
         ("dedup", "find_duplicates", "genes.csv", {"threshold": 1.5}),
@@ -59,7 +62,7 @@ def test_function_command_and_job_file_agree(client, command, function, source, 
     flags = " ".join(f"--{name} {value}" for name, value in options.items())
     pd.testing.assert_frame_equal(table(f"{command} {source} {flags}"), wanted, check_dtype=False)
     count = (
-        "windows: +381" if command == "motifs" else f"points: +{24 if command == 'prune' else 40}"
+        "windows: +381" if "window" in options else f"points: +{24 if command == 'prune' else 40}"
     )
     assert re.search(count, mspp(f"{command} {source} {flags} --dry-run").stdout)
     job = {"command": command, "input": source, "output": "out.parquet", "state": "state"}

@@ -75,7 +75,7 @@ def changed(row, time):
 @pytest.mark.parametrize(
     ("times", "message"),
     [
-        (changed(30, HOURS[29]), "line 32, the times repeat"),
+        (changed(30, HOURS[29]), "line 32, the times of the rows repeat"),
         (changed(30, "2021-02-01"), "line 32, the times are out of order"),
         (changed(30, HOURS[30] + pd.Timedelta("7min")), "line 32, the times are irregular"),
         (changed(199, "2201-01-01"), "line 201, the time jumps"),

@@ -18,7 +18,7 @@ MOST_STEPS = 2000
 
 
 class Panel(NamedTuple):
-    """Two windows that are drawn over each other, and marked in the series."""
+    """Two windows that are drawn over each other."""
 
     title: str
     i: int
@@ -80,7 +80,7 @@ def _draw(
         names = ["value"] * channels if names is None else names[:channels]
         lines = [(name, side.windows.series[c], "0.55") for c, name in enumerate(names)]
         if profile is not None and side is first:
-            lines.append(("distance to the " + ("query" if query else "nearest"), profile, "C0"))
+            lines.append(("distance to query" if query else "profile", profile, "C0"))
         overviews.append([_strip(next(strips), side, *line) for line in lines])
         for axes in overviews[-1][:-1]:
             axes.set(xlabel=None, xticklabels=[])
@@ -91,7 +91,8 @@ def _draw(
 
     for k, panel in enumerate(panels[:MOST_MARKS]):
         colour = f"C{1 + k + (k >= 6)}" if k < 8 else "navy"  # The eighth colour is a grey.
-        for end, offset in [(0, panel.i)] + ([] if panel.j is None else [(-1, panel.j)]):
+        both = panel.j is not None and panel.title.startswith(("Motif", "Closest"))
+        for end, offset in [(0, panel.i), (-1, panel.j or 0)][: 1 + both]:
             for axes in overviews[end]:
                 axes.axvspan(offset, offset + width, color=colour, alpha=0.35, linewidth=1.2)
             if k < MOST_PANELS:
@@ -142,17 +143,16 @@ def _overlay(axes: Any, sides: list[Series], panel: Panel, query: Any, colour: s
         ("query", query[:1]) if j is None else (_place(sides[-1], j), sides[-1].windows[j : j + 1])
     )
     styles = {"color": colour, "linewidth": 2.2}, {"color": "black", "linewidth": 0.7}
-    for (label, row), style in zip(
-        [(_place(sides[0], i), windows[i : i + 1]), other], styles, strict=True
-    ):
+    labels, rows = zip((_place(sides[0], i), windows[i : i + 1]), other, strict=True)
+    for row, style in zip(rows, styles, strict=True):
         broken = np.pad(row.reshape(-1, windows.width), [(0, 0), (0, 1)], constant_values=np.nan)
-        axes.plot(broken.ravel(), label=f" {label}", **style)
+        axes.plot(broken.ravel(), **style)
     for c in range(1, windows.channels):
         axes.axvline(c * (windows.width + 1) - 1, color="0.8", linewidth=0.8)
     axes.set_title(f"{title}: distance {distance:.4g}", loc="left", size=11)
     axes.set(ylabel="z-score" if windows.normalised else "value")
     axes.set(xlabel="position in the window" + ", channel by channel" * (windows.channels > 1))
-    for text in axes.legend(fontsize=8).get_texts():
+    for text in axes.legend(axes.lines[:2], labels, fontsize=8).get_texts():
         text.set_parse_math(False)
 
 

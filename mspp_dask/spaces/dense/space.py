@@ -207,8 +207,6 @@ def _lacks_values(view: RowView) -> bool:
     return view.values.dtype.kind == "f" and bool(np.isnan(view.take()).any())
 
 
-def _flattened(values: Any, start: int) -> tuple[np.ndarray, int]:
+def _flattened(values: np.ndarray, start: int) -> tuple[np.ndarray, int]:
     """Return the values from `start` on as one axis, and the step from one row to the next."""
-    if isinstance(values, np.ndarray):
-        return read_only(values.reshape(-1)[start:]), values.shape[1]
-    return read_only(values.series[start:]), 1  # The windows of a series overlap.
+    return read_only(values.reshape(-1)[start:]), values.shape[1]
