@@ -1,6 +1,6 @@
 """One search, from matrices and settings to pairs in their final order, with a report."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -52,6 +52,8 @@ class Search:
         Further limits on which pairs count, besides those that the settings ask for.
     excluded
         The ids of points that take no part. Ids count on through the second set.
+    question
+        Makes the accumulator, in place of the class that the settings ask for.
     checkpoint, code_cache
         Where the search saves its state after each step, and where it keeps hash codes.
     space
@@ -68,6 +70,7 @@ class Search:
         known: tuple[Pairs, int] | None = None,
         restrictions: Sequence[Restriction] = (),
         excluded: np.ndarray | None = None,
+        question: Callable[..., Accumulator] | None = None,
         checkpoint: CheckpointStore | None = None,
         code_cache: CodeCache | None = None,
         space: Space | None = None,
@@ -83,7 +86,9 @@ class Search:
         elif known is not None and known[1]:
             pair_set = AppendedRows(points.count, known[1], restrictions)
             earlier = ScoredPairs(known[0].i.astype(np.int64) << 32 | known[0].j, known[0].score)
-        question = next(QUESTIONS[key] for key in QUESTIONS if getattr(settings, key) is not None)
+        question = question or next(
+            QUESTIONS[key] for key in QUESTIONS if getattr(settings, key) is not None
+        )
         accumulator = question(settings, points.space, pair_set, earlier, executor.memory)
         points.workload = replace(points.workload, pairs=accumulator.most_pairs)
         points.check_budget()

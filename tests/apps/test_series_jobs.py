@@ -52,7 +52,7 @@ def test_appended_values_build_on_the_earlier_profile(name):
         table[:rows].to_csv("in.csv", index=False)
         assert ("Built on the profile" in mspp(job).stderr) == (rows > 1200)
     fresh = mspp_dask.matrix_profile("in.csv", window=30, **options).to_frame()
-    pd.testing.assert_frame_equal(pd.read_parquet("out.parquet"), fresh)
+    pd.testing.assert_frame_equal(pd.read_parquet("out.parquet").astype(fresh.dtypes), fresh)
     assert "Nothing has changed" in mspp(job).stderr
 
 

@@ -1,5 +1,6 @@
 """Motifs: the closest pairs of windows of a time series, none overlapping another."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -12,13 +13,15 @@ from mspp_dask.apps.series import plots
 from mspp_dask.apps.series.profile import profile_to_plot
 from mspp_dask.apps.series.reading import read_sides
 from mspp_dask.apps.series.results import PLACES, WindowPairs, begin_report
-from mspp_dask.apps.series.series import Series, search_of
+from mspp_dask.apps.series.series import search_of
 from mspp_dask.apps.series.settings import JoinSettings
+from mspp_dask.search.accumulators.top import Top
 from mspp_dask.search.memory import PAIR_BYTES
-from mspp_dask.search.result import Pairs
+from mspp_dask.search.scored_pairs import ScoredPairs
 from mspp_dask.settings import EngineSettings, option
 
-PAIRS_PER_MOTIF = 256
+PAIRS_PER_MOTIF, WINDOWS_PER_PAIR = 256, 128  # A search lists more pairs in a longer series.
+BATCH = 1024
 MOST_PAIRS = 2**19
 
 
@@ -66,23 +69,26 @@ def find_motifs(call: Call[MotifSettings]) -> WindowPairs:
     # from there, without the windows that those motifs overlap.
     motifs: list[tuple[int, int, float]] = []
     most = min(MOST_PAIRS, call.executor.memory // (4 * PAIR_BYTES))
-    per_motif, missed = float(PAIRS_PER_MOTIF), 0.0
+    per_motif, missed = max(PAIRS_PER_MOTIF, len(free[0]) / WINDOWS_PER_PAIR), 0.0
+    asked, zone = settings.search(), sides[0].exclusion
     while (wanted := settings.top - len(motifs)) and free[0].any() and free[-1].any():
         top = min(1 + int((wanted - 1) * per_motif), most)
-        pairs = search_of(
+        search = search_of(
             call,
             sides,
-            replace(settings.search(), top=top),
+            replace(asked, top=top),
             excluded=np.flatnonzero(~np.concatenate(free)),
+            question=partial(_MotifPairs, free, zone, wanted) if asked.method == "exact" else None,
             checkpoint=call.checkpoint(f"{len(motifs)}-{top}"),
-        ).collect()
-        chosen = _choose(pairs, sides, free, wanted)
+        )
+        pairs = search.collect()
+        chosen = pairs[np.array(_choose(pairs.i, pairs.j, free, zone, wanted), int)]
         motifs += chosen
         report.absorb(pairs.report)
         missed += max(1, len(chosen)) * (1 - (pairs.report.recall or 0))
-        if len(pairs) < top:
+        if not len(pairs):
             break
-        per_motif = 4 * top / len(chosen)
+        per_motif = max(per_motif, 4 * len(pairs) / len(chosen))
 
     report.result = f"Found {counted(len(motifs), 'motif')}"
     report.recall = report.recall and max(0.0, 1 - missed)
@@ -96,15 +102,51 @@ def find_motifs(call: Call[MotifSettings]) -> WindowPairs:
 
 
 def _choose(
-    pairs: Pairs, sides: list[Series], free: list[np.ndarray], wanted: int
-) -> list[tuple[int, int, float]]:
-    """Take the best pairs whose windows are `free`, and mark the zones around those as taken."""
-    chosen, zone = [], sides[0].exclusion
-    for i, j, score in pairs:
-        if free[0][i] and free[-1][j]:
-            free[0][max(0, i - zone) : i + zone + 1] = False
-            free[-1][max(0, j - zone) : j + zone + 1] = False
-            chosen.append((i, j, score))
-            if len(chosen) == wanted:
-                break
+    i: np.ndarray, j: np.ndarray, free: list[np.ndarray], zone: int, wanted: int
+) -> list[int]:
+    """Take the first pairs whose windows are `free`, and mark the zones around those as taken."""
+    chosen = []
+    for start in range(0, len(i), BATCH):
+        some = slice(start, start + BATCH)
+        for k in start + np.flatnonzero(free[0][i[some]] & free[-1][j[some]]):
+            if free[0][i[k]] and free[-1][j[k]]:
+                free[0][max(0, i[k] - zone) : i[k] + zone + 1] = False
+                free[-1][max(0, j[k] - zone) : j[k] + zone + 1] = False
+                chosen.append(int(k))
+                if len(chosen) == wanted:
+                    return chosen
     return chosen
+
+
+class _MotifPairs(Top):
+    """The best pairs, but none beyond the last motif that the pairs so far would give.
+
+    Better pairs may displace those motifs, and so this limit is only a guess. But every pair within
+    it is found, so the motifs that are chosen from them are right, even if they are too few.
+    """
+
+    limit = np.inf
+
+    def __init__(self, free: list[np.ndarray], zone: int, wanted: int, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.free, self.zone, self.wanted = free, zone, wanted
+
+    def bound(self, ids: np.ndarray) -> np.ndarray:
+        pairs, free = self.best.pairs(), [each.copy() for each in self.free]
+        chosen = _choose(pairs.i, pairs.j - self.pair_set.test.offset, free, self.zone, self.wanted)
+        if len(chosen) == self.wanted:
+            self.limit = min(self.limit, pairs.scores[chosen[-1]])
+        return np.minimum(super().bound(ids), self.limit)
+
+    def snapshot(self) -> ScoredPairs:
+        return self._within_limit(super().snapshot())
+
+    def restore(self, snapshot: ScoredPairs) -> None:
+        super().restore(snapshot)
+        self.limit = snapshot.scores.max() if snapshot.size else np.inf
+
+    def finish(self) -> Iterator[ScoredPairs]:
+        return map(self._within_limit, super().finish())
+
+    def _within_limit(self, pairs: ScoredPairs) -> ScoredPairs:
+        return pairs.take(pairs.scores <= self.limit)

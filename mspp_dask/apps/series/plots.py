@@ -139,11 +139,9 @@ def _number(axes: Any, place: float, k: int, colour: str) -> None:
 def _overlay(axes: Any, sides: list[Series], panel: Panel, query: Any, colour: str) -> None:
     """Draw a panel's windows, with their channels one after another."""
     windows, (title, i, j, distance) = sides[0].windows, panel
-    other = (
-        ("query", query[:1]) if j is None else (_place(sides[-1], j), sides[-1].windows[j : j + 1])
-    )
+    rows = windows[i : i + 1], query[:1] if j is None else sides[-1].windows[j : j + 1]
+    labels = _place(sides[0], i), "query" if j is None else _place(sides[-1], j)
     styles = {"color": colour, "linewidth": 2.2}, {"color": "black", "linewidth": 0.7}
-    labels, rows = zip((_place(sides[0], i), windows[i : i + 1]), other, strict=True)
     for row, style in zip(rows, styles, strict=True):
         broken = np.pad(row.reshape(-1, windows.width), [(0, 0), (0, 1)], constant_values=np.nan)
         axes.plot(broken.ravel(), **style)

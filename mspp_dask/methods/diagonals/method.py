@@ -14,7 +14,7 @@ from mspp_dask.search.problem import Part, Problem
 from mspp_dask.spaces.windows.series import Windows
 from mspp_dask.spaces.windows.space import WindowSpace
 
-STEP, TEST = 0.06, 1.0  # For a pair in one channel, and for the test of a stride of them.
+STEP, TEST = 0.09, 1.5  # For a pair in one channel, and for the test of a stride of them.
 PREPARE = 150  # For a window in one channel.
 
 

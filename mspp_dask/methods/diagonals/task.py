@@ -20,7 +20,7 @@ MARGIN = 1 + 1e-9  # It covers the rounding of an exact score.
 
 def stride_for(width: int) -> int:
     """Return how many steps are tested at once. Windows must change little over so many."""
-    return int(np.clip(width // 64 * 8, 8, MOST_STRIDE))
+    return MOST_STRIDE if width >= 320 else 16 if width >= 100 else 8
 
 
 @dataclass(frozen=True, eq=False)
