@@ -167,7 +167,9 @@ class Call(Generic[Settings]):
         if path is not None:
             self._writers[str(path)] = writer
 
-    def earlier(self, obstacles: Mapping[str, bool], unchanged: bool = False, text: Container[str] = ()) -> Earlier | None:
+    def earlier(
+        self, obstacles: Mapping[str, bool], unchanged: bool = False, text: Container[str] = ()
+    ) -> Earlier | None:
         """Return the answer to build on, if there is a state and rows were appended since.
 
         `obstacles` are reasons why the application cannot, each with whether it holds. Ask for

@@ -83,7 +83,9 @@ class JobCall(Call[Any]):
     def say(self, text: str) -> None:
         self.screen.say(text)
 
-    def earlier(self, obstacles: Mapping[str, bool], unchanged: bool = False, text: Container[str] = ()) -> Earlier | None:
+    def earlier(
+        self, obstacles: Mapping[str, bool], unchanged: bool = False, text: Container[str] = ()
+    ) -> Earlier | None:
         if self.state is None:
             return None
         # The next run will know appended rows by this.

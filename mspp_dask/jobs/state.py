@@ -194,7 +194,9 @@ class State:
         """The name of the folder that holds the codes of the last answer."""
         return self.record.get("codes") or _checksum(self.record["identity"])[:16]
 
-    def earlier(self, obstacles: Mapping[str, bool], unchanged: bool = False, text: Container[str] = ()) -> Earlier | None:
+    def earlier(
+        self, obstacles: Mapping[str, bool], unchanged: bool = False, text: Container[str] = ()
+    ) -> Earlier | None:
         """Load the last answer if rows have been appended since, and none of `obstacles` holds."""
         import pyarrow.parquet as pq
 

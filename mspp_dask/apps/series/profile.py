@@ -115,18 +115,20 @@ def _earlier_profile(
     """Return the last run's pairs of ids and the lengths of its series, if rows were appended."""
     series, recording, column = sides[0], sides[0].recording, f"{sides[0].label}_j"
     call.matrix, call.reading = recording.table, recording.reading
-    if (earlier := call.earlier({"against is set": len(sides) > 1}, [column])) is None:
+    if (earlier := call.earlier({"against is set": len(sides) > 1}, text=[column])) is None:
         return None
+    count = len(earlier.places)
     old = zip(recording.rows, recording.offsets, strict=True)
-    lengths = np.array([offsets[rows < earlier.rows].max(initial=-1) + 1 for rows, offsets in old])
+    lengths = np.array([offsets[rows < count].max(initial=-1) + 1 for rows, offsets in old])
     i, j, score = series.first_ids(lengths), earlier.table["j"], earlier.table["score"]
-    if (len(i), series.windows.width) != (len(j), earlier.report["attributes"]):
-        call.say("Starting afresh after all: the times now have another step.")
+    same_windows = (len(i), series.windows.width) == (len(j), earlier.report["attributes"])
+    if not (same_windows and np.array_equal(earlier.places, np.arange(count))):
+        call.say("Starting afresh after all: the earlier rows now lie at other offsets.")
         return None
     if series.label is not None:
         starts = dict(zip(as_text(recording.names), series.starts, strict=True))
         j = j + np.array([starts.get(name, 0) for name in earlier.table[column]])
-    report.notes.append(f"Built on the profile of the first {earlier.rows:,} rows.")
+    report.notes.append(f"Built on the profile of the first {count:,} rows.")
     found = score == score
     return Pairs(i[found], j[found], score[found], report), lengths
 
