@@ -47,13 +47,37 @@ def read_plink(path: str, options: ReadSettings) -> Matrix:
 def _variant_columns(bed: Any) -> list[Any]:
     """Return the IDs, chromosomes, positions and both alleles of the .bim file.
 
-    bed-reader takes four times as long as splitting the text does, so it reads only odd files.
+    Arrow is five times quicker than bed-reader, which gets the files that PLINK did not write.
     """
-    cells = Path(bed.location).with_suffix(".bim").read_text("utf-8-sig", "replace").split()
-    if len(cells) != 6 * bed.sid_count or not "".join(cells[3::6]).isdecimal():
+    import pyarrow as pa
+    from pyarrow import csv
+
+    coded = pa.dictionary(pa.int32(), pa.string())
+    types = dict(
+        zip("012345", (coded, pa.string(), pa.string(), pa.int64(), coded, coded), strict=True)
+    )
+    try:
+        table = csv.read_csv(
+            Path(bed.location).with_suffix(".bim"),
+            csv.ReadOptions(column_names=list(types)),
+            csv.ParseOptions(delimiter="\t", quote_char=False),
+            csv.ConvertOptions(column_types=types, null_values=[]),
+        ).combine_chunks()
+    except pa.ArrowInvalid:
         return [bed.sid, bed.chromosome, bed.bp_position, bed.allele_1, bed.allele_2]
-    kinds = (1, object), (0, object), (3, np.int64), (4, object), (5, object)
-    return [np.array(cells[k::6], kind) for k, kind in kinds]
+    chromosomes, ids, _, positions, *alleles = (column.chunk(0) for column in table.columns)
+    chromosomes, *alleles = (
+        np.array([text.strip() for text in each.dictionary.to_pylist()], object)[
+            np.from_dlpack(each.indices).astype(int)
+        ]
+        for each in (chromosomes, *alleles)
+    )
+    return [
+        np.array(ids.to_pylist(), object),
+        chromosomes,
+        np.array(np.from_dlpack(positions)),
+        *alleles,
+    ]
 
 
 def sample_labels(families: Any, names: Any, sexes: Any, phenotypes: Any) -> dict[str, np.ndarray]:

@@ -13,6 +13,12 @@ from mspp_dask.spaces.genotypes.kernels import COUNTS, MISSING, ONES, TWOS, corr
 WIDTH = 1e-6  # It covers the rounding of a squared radius, which is at most 4, to float32.
 
 
+def _add_bits(b: Any, x: Any, y: Any, z: Any) -> tuple[Any, Any]:
+    """Return the high and the low bit of the sum of three bits, at each place."""
+    odd = b.xor(y, z)
+    return b.or_(b.and_(y, z), b.and_(odd, x)), b.xor(odd, x)
+
+
 @intrinsic
 def _products(typing: Any, row: Any, size: Any, panel: Any, out: Any) -> Any:
     """Write the sum of (x - 1)(y - 1) for a variant x and each y of a panel."""
@@ -21,16 +27,25 @@ def _products(typing: Any, row: Any, size: Any, panel: Any, out: Any) -> Any:
         v = Vectors(context, b, signature, args, PANEL)
         row, size, panel, out = v.args
 
-        def advance(k: Any, totals: list[Any]) -> list[Any]:
+        def words(k: Any) -> tuple[Any, Any]:
             line = v.at(panel, b.mul(k, I64(2 * PANEL)))
             both = b.and_(v.splat(v.scalar(row, k)), v.load(line))
-            opposed = b.and_(both, b.xor(v.splat(v.scalar(row, size, k)), v.load(line, PANEL)))
-            return [
-                b.add(t, v.call("ctpop", x)) for t, x in zip(totals, (both, opposed), strict=True)
-            ]
+            return both, b.and_(both, b.xor(v.splat(v.scalar(row, size, k)), v.load(line, PANEL)))
 
-        both, opposed = v.sums(I64, 2, size, advance)
-        v.store(b.sub(both, b.add(opposed, opposed)), out)
+        def advance(step: Any, totals: list[Any]) -> list[Any]:
+            # A carry-save adder turns two words into one of twice the weight, and a remainder.
+            ones, twos, total = totals
+            (first, opposed), (second, more) = (
+                words(b.add(b.add(step, step), I64(k))) for k in (0, 1)
+            )
+            carry, ones = _add_bits(b, ones, first, second)
+            fours, twos = _add_bits(b, twos, opposed, more)
+            fours = v.call("ctpop", fours)
+            return [ones, twos, b.add(total, b.sub(v.call("ctpop", carry), b.add(fours, fours)))]
+
+        ones, twos, total = v.sums(I64, 3, b.lshr(size, I64(1)), advance)
+        total = b.sub(total, v.call("ctpop", twos))
+        v.store(b.add(b.add(total, total), v.call("ctpop", ones)), out)
 
     return types.void(row, size, panel, out), generate
 

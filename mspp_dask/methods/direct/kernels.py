@@ -14,7 +14,7 @@ from numba import types
 from mspp_dask.search.pair_sets.kernels import PairTest, is_wanted
 from mspp_dask.simd.jit import intrinsic, kernel
 from mspp_dask.simd.scalars import lowest_bit
-from mspp_dask.simd.vectors import I64, Vectors
+from mspp_dask.simd.vectors import I32, I64, Vectors
 
 PANEL = 16
 
@@ -41,7 +41,8 @@ def _keep_least(
         v = Vectors(context, b, signature, args, PANEL)
         lower, at, width, widths, column, marks, least, place, lines = v.args
         upper = b.fadd(b.fadd(v.load(lower, at), v.load(widths, column)), v.splat(width))
-        marked = b.bitcast(b.trunc(marks, ir.IntType(PANEL)), ir.VectorType(ir.IntType(1), PANEL))
+        bits = ir.Constant(ir.VectorType(I32, PANEL), [1 << c for c in range(PANEL)])
+        marked = b.icmp_signed("==", b.and_(v.splat(b.trunc(marks, I32)), bits), bits)
         marked = b.and_(marked, b.fcmp_ordered("==", upper, upper))
         start = b.select(marked, upper, ir.Constant(upper.type, [np.inf] * PANEL))
 

@@ -10,6 +10,7 @@ from mspp_dask.methods.direct.bounds import BOUNDS
 from mspp_dask.methods.direct.kernels import PANEL, choose_pairs
 from mspp_dask.search.pair_sets.kernels import PairTest
 from mspp_dask.search.scored_pairs import BestPairs, NeighborTable, ScoredPairs
+from mspp_dask.simd.arrays import aligned
 from mspp_dask.simd.vectors import DOT_ROWS
 from mspp_dask.spaces.base import RowView, Space
 
@@ -111,9 +112,8 @@ def search_runs(
         widths = BOUNDS[type(space)].fill(space, rows, columns, ranges, losses.max(), lower)
         limits = np.zeros(len(ranges) * PANEL, np.float32)
         limits[: len(part.columns)] = np.where(losses > -np.inf, job.limits(losses), -np.inf)
-        least = np.repeat(
-            limits.reshape(-1, 1, PANEL), 1 if lists is None else capacity or 1, axis=1
-        )
+        least = aligned((len(ranges), 1 if lists is None else capacity or 1, PANEL), np.float32)
+        least[:] = limits.reshape(-1, 1, PANEL)
         row_ids, column_ids = ids[-1].take(part.rows), ids[0].take(part.columns)
         count = choose_pairs(
             lower, ranges, *widths, row_ids, column_ids, part.starts, part.stops, part.own,

@@ -148,8 +148,8 @@ class Apart(KeyRange):
             known = known & (regions != labels.NO_GROUP)
 
         # Rank the positions, and then the places, which are a region and such a rank in one word.
-        levels, ranks = np.unique(values[known], return_inverse=True)
-        places, own = np.unique(regions[known] << 32 | ranks, return_inverse=True)
+        levels, ranks = _ranked(values[known])
+        places, own = _ranked(regions[known] << 32 | ranks)
         region, level = places >> 32 << 32, places & 2**32 - 1
         first = np.searchsorted(places, region | _levels_within(levels, least, False)[level])
         last = np.full(len(places), ANY_KEY)
@@ -159,6 +159,15 @@ class Apart(KeyRange):
         table[:, known] = own, first[own], last[own]
         reason = f"no chromosome or no {name}" if variants else f"no {name}"
         return cls.of(table[0], table[1], table[2], reason)
+
+
+def _ranked(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the distinct values in order, and the rank of each value among them."""
+    order = np.argsort(values, kind="stable")  # It is quick on the sorted runs that files have.
+    values, ranks = values[order], np.empty(len(values), np.int64)
+    new = np.r_[True, values[1:] != values[:-1]][: len(values)]
+    ranks[order] = np.cumsum(new) - 1
+    return values[new], ranks
 
 
 def _levels_within(levels: np.ndarray, amount: Fraction, inclusive: bool) -> np.ndarray:

@@ -123,13 +123,18 @@ class KeyRange(Restriction):
         call on it, so it comes last; of two such, the second is not taken off.
         """
         keys = groups << 32 | self.keys[ids]
-        order = np.argsort(keys)
-        keys, table, groups = keys[order], self.table[ids[order]], groups[order] << 32
-        starts = np.maximum(
-            np.searchsorted(keys, groups | table[:, FIRST]), np.arange(len(ids)) + 1
-        )
-        stops = np.searchsorted(keys, groups | table[:, LAST], "right")
+        order = np.argsort(keys, kind="stable")
+        keys, table, groups = keys[order], self.table.take(ids[order], axis=0), groups[order] << 32
+        starts = np.maximum(count_below(keys, groups | table[:, FIRST]), np.arange(len(ids)) + 1)
+        stops = count_below(keys, groups + table[:, LAST] + 1)
         return int(np.maximum(stops - starts, 0).sum())
+
+
+def count_below(values: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    """Return how many of some ascending `values` are below each of `limits`."""
+    if not len(values) or values[0] < 0 or values[-1] > 4 * len(limits):
+        return np.searchsorted(values, limits)
+    return np.cumsum(np.r_[0, np.bincount(values)]).take(limits, mode="clip")  # This is quicker.
 
 
 def key_boxes(tables: np.ndarray, ids: np.ndarray, run: int | None = None) -> np.ndarray:

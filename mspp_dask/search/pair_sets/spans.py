@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mspp_dask.search.pair_sets.restrictions import KEY, LAST, KeyRange
+from mspp_dask.search.pair_sets.restrictions import KEY, LAST, KeyRange, count_below
 
 
 class Spans(NamedTuple):
@@ -29,8 +29,8 @@ class Spans(NamedTuple):
             tables = [each.table.take(ids, axis=0) for ids in sides]
             keys = [g << 32 | table[:, KEY] for g, table in zip(groups, tables, strict=True)]
             lasts = [g << 32 | table[:, LAST] for g, table in zip(groups, tables, strict=True)]
-            starts = _count_below(np.maximum(lasts[-1], keys[-1]), keys[0])
-            stops = _count_below(keys[-1], np.maximum(lasts[0], keys[0]) + 1)
+            starts = count_below(np.maximum(lasts[-1], keys[-1]), keys[0])
+            stops = count_below(keys[-1], np.maximum(lasts[0], keys[0]) + 1)
             if not all(map(np.array_equal, keys, lasts)):
                 break  # The runs overlap, so no later key can narrow them.
             groups = [table[:, KEY].astype(np.int64) for table in tables]
@@ -53,10 +53,3 @@ class Spans(NamedTuple):
         drawn = random.integers(max(totals[-1], 1), size=count)
         a = np.searchsorted(totals, drawn, "right")
         return a.astype(np.int32), (self.stops[a] - (totals[a] - drawn)).astype(np.int32)
-
-
-def _count_below(values: np.ndarray, limits: np.ndarray) -> np.ndarray:
-    """Return how many of some ascending `values` are below each of `limits`."""
-    if not len(values) or values[0] < 0 or values[-1] > 4 * len(limits):
-        return np.searchsorted(values, limits)
-    return np.cumsum(np.r_[0, np.bincount(values)]).take(limits, mode="clip")  # This is quicker.

@@ -43,7 +43,7 @@ def to_codes(values: np.ndarray) -> tuple[np.ndarray, bool]:
 @kernel
 def to_planes(calls: np.ndarray, samples: int) -> np.ndarray:
     """Prepare rows of PLINK's codes, in which 0 is two alleles, 1 missing, 2 one and 3 none."""
-    size = (samples + 63) // 64
+    size = (samples + 127) // 128 * 2  # Words are counted two at a time.
     planes, words = (
         np.empty((len(calls), 3 * size + COUNTS), np.int64),
         np.empty(2 * size, np.int64),
@@ -66,7 +66,7 @@ def to_planes(calls: np.ndarray, samples: int) -> np.ndarray:
             for k in range(size):
                 row[size + k] = row[k] & ~row[size + k] & ~row[2 * size + k]
             for sample in range(samples, 64 * size):  # The padding is no sample.
-                row[2 * size - 1] &= ~(1 << (2 * (sample % 32) + sample % 64 // 32))
+                row[size + sample // 64] &= ~(1 << (2 * (sample % 32) + sample % 64 // 32))
         row[ONES], row[TWOS], row[MISSING] = ones, min(twos, nones), missing
         row[SIGN] = -1 if twos > nones else 1
     return planes

@@ -88,7 +88,7 @@ class GenotypeSpace(Space):
 
     @property
     def row_bytes(self) -> int:
-        return 8 * (3 * -(-self.attributes // 64) + COUNTS)
+        return 8 * (6 * -(-self.attributes // 128) + COUNTS)
 
     @property
     def score_cost(self) -> float:
