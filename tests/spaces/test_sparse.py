@@ -17,6 +17,7 @@ from mspp_dask import (
     ingest,
     open_matrix,
     prune_features,
+    stream_pairs,
 )
 from mspp_dask.cli.parser import mspp
 from mspp_dask.execution.executor import Executor
@@ -239,6 +240,17 @@ def test_stores_budgets_and_clusters_change_nothing(client, tmp_path, question):
 
     assert list(find_pairs(store, memory="16MB", **options)) == reference(question)
     assert list(find_pairs(corpus(), client=client, **options)) == reference(question)
+
+
+def test_an_answer_beyond_the_budget_is_streamed_whole():
+    x, options = corpus()[:900], {"metric": "cosine", "threshold": 0}
+
+    batches = list(stream_pairs(x, memory="16MB", **options))
+
+    whole = find_pairs(x, **options)
+    assert len(whole) > 16e6 / 100
+    for name in ("i", "j", "score"):
+        assert np.array_equal(np.hstack([getattr(b, name) for b in batches]), getattr(whole, name))
 
 
 def first_pass(question, memory):

@@ -22,6 +22,7 @@ from mspp_dask.methods.prefix.kernels import (
 from mspp_dask.methods.prefix.masks import LINE, WORD
 from mspp_dask.search.scored_pairs import ScoredPairs
 from mspp_dask.simd.arrays import aligned, read_only
+from mspp_dask.simd.scalars import LOW
 from mspp_dask.spaces.base import RowView
 from mspp_dask.spaces.sparse.kernels import COSINE, DOT, OFFSET, PEARSON, Rows
 from mspp_dask.spaces.sparse.scores import scoring_room
@@ -106,8 +107,8 @@ class Lookup:
 
 def look_up(
     job: Lookup, index: Index, view: RowView | None, members: Members, bounds: np.ndarray
-) -> tuple[ScoredPairs, int]:
-    """Find the pairs of some points, and say for how many of the points that is done.
+) -> tuple[ScoredPairs, np.ndarray]:
+    """Find the pairs of some points, and return those with the ids that are still to be done.
 
     `view` has their rows, or is None if the index has. `bounds` has one value, or one for each.
     """
@@ -117,6 +118,13 @@ def look_up(
     else:
         rows, positions = job.space.arrays(view.values), np.arange(len(ids))
         queries = _frozen(_weigh(job.space, rows, members, index.hashed, index.ranks))
+    # Queries that start with the same attribute meet the same rows, which then stay in the cache.
+    order = np.arange(len(ids))
+    if len(queries.entries):
+        firsts = queries.entries.take(queries.rows.indptr[positions], mode="clip")
+        ranks = firsts >> layout.WEIGHT_BITS & (2**layout.RANK_BITS - 1)
+        order = np.sort(ranks << 32 | order) & LOW
+    positions, bounds = positions[order], bounds[order] if question.per_point else bounds
     count, most = len(indexed.ids), job.most
     if question.capacity and not question.per_point:
         question = question._replace(capacity=min(question.capacity, count * len(ids)))
@@ -127,7 +135,9 @@ def look_up(
     search = indexed, _frozen(index.lists), _frozen(question), most, _room(queries, indexed), found
     done = search_index(queries, positions, read_only(bounds), *search)
     kept = found.span[1]
-    return ScoredPairs(found.keys[:kept].copy(), found.scores[:kept].copy()), done
+    return ScoredPairs(found.keys[:kept].copy(), found.scores[:kept].copy()), np.sort(
+        ids[order[done:]]
+    )
 
 
 def _weigh(

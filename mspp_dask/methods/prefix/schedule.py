@@ -115,12 +115,10 @@ class Schedule:
                 tasks.append(task(look_up, jobs[own], index, view, members, bounds.astype(float)))
             if executor.workers > 1:  # Dask would keep all tasks on the worker that has the index.
                 tasks = executor.spread(tasks)
-            for (index, ids, own), (found, done) in zip(
-                calls, executor.compute(tasks), strict=True
-            ):
+            for (index, _, own), (found, rest) in zip(calls, executor.compute(tasks), strict=True):
                 sink.merge(found)
-                if done < len(ids):
-                    waiting.appendleft((index, ids[done:], own))
+                if len(rest):
+                    waiting.appendleft((index, rest, own))
 
 
 def label_keys(problem: Problem) -> list[np.ndarray]:
