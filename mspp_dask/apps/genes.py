@@ -17,9 +17,9 @@ ENOUGH_GENES = 20  # The total of fewer genes says more about those genes than a
 LARGEST_RATING = 10  # Whole numbers from 1 up to this are a scale, such as a questionnaire's.
 LARGEST_MEAN_COUNT = 10**6  # Whole numbers beyond this are intensities, as from mass spectrometry.
 MANY_ZEROS, MANY_TIES = 0.05, 0.3
-# Shares of the distance from a gene's median to its highest value: the most that a floor may reach
-# below the median, and the least that a sample must be above it to be off the floor.
-FLOOR_DEPTH, OFF_FLOOR = 0.01, 0.2
+# Shares of a gene's largest distance from its median: the most by which a sample on its floor
+# differs from the median, and the least by which one off the floor does.
+ON_FLOOR, OFF_FLOOR = 0.01, 0.2
 
 
 def min_samples_option() -> Any:
@@ -107,16 +107,18 @@ def describe_genes(block: Any) -> tuple[np.ndarray, ...]:
     filled = block if present.all() else np.where(present, block, 0)
     ascending = np.sort(block, axis=1)
     medians = np.take_along_axis(ascending, counts[:, None] // 2, axis=1)
-    lowest, third, highest = (
+    lowest, highest = (
         np.take_along_axis(ascending, np.maximum(places, 0)[:, None], axis=1)[:, 0].astype(float)
-        for places in (0 * counts, counts - 3, counts - 1)
+        for places in (0 * counts, counts - 1)
     )
     with np.errstate(over="ignore", invalid="ignore"):
         totals = filled.sum(axis=1, dtype=np.float64)
-        below, above, reach = medians[:, 0] - lowest, third - medians[:, 0], highest - medians[:, 0]
+        steps = np.abs(np.subtract(block, medians, dtype=np.result_type(block, np.float32)))
+        reach = np.maximum(highest - medians[:, 0], medians[:, 0] - lowest)[:, None]
+        on, off = (steps <= ON_FLOOR * reach).sum(axis=1), (steps >= OFF_FLOOR * reach).sum(axis=1)
     return (
         counts - np.count_nonzero(block == medians, axis=1),
-        (below <= FLOOR_DEPTH * reach) & (above < OFF_FLOOR * reach),
+        (2 * on >= counts) & (off < 3),
         counts,
         np.packbits(present[counts < block.shape[1]], axis=1),
         np.all(filled == np.rint(filled), axis=1) & np.isfinite(totals),

@@ -27,6 +27,7 @@ from mspp_dask.spaces.base import Space
 from mspp_dask.spaces.residuals.space import CountSpace, ResidualSpace
 
 LEAST_FOR_FLOOR = 8  # Among fewer samples, two may be a whole group.
+FLOORED_SHARE = 0.01  # Fewer genes at a floor are outliers, and do not fill a network.
 MOST_STORED = 1 / 3  # With more of their values stored, counts are quicker as dense rows.
 
 
@@ -169,7 +170,8 @@ def _usable(points: Points, values: Values, asked: Any, report: Outcome) -> np.n
     least = values.least_samples(asked.min_samples, samples)
     rare, why = values.seen[genes] < least, f"seen in fewer than {least} samples"
     by_default = asked.min_samples is None and asked.metric == "pearson" and not asked.log1p
-    if by_default and not values.from_counts and samples >= LEAST_FOR_FLOOR:
+    has_floor = np.count_nonzero(values.at_floor) >= FLOORED_SHARE * points.count
+    if by_default and has_floor and not values.from_counts and samples >= LEAST_FOR_FLOOR:
         rare, why = values.at_floor[genes], "at a floor in all but one or two samples"
     report.leave_out(why, genes[rare])
     return genes[~rare]
