@@ -13,16 +13,14 @@ from mspp_dask.apps.labels import line_up, match_values, side_table
 from mspp_dask.errors import InputError, unknown
 from mspp_dask.io.cells import find_decimal, kind_of_column, to_number
 from mspp_dask.io.columns import SHOWN, as_text, is_categorical
-from mspp_dask.io.frames import frame_column
 from mspp_dask.io.labels import NULL_WORDS
 from mspp_dask.io.matching import sample_keys
 from mspp_dask.io.matrix import Matrix, is_a
-from mspp_dask.io.sample_sheets import read_columns
+from mspp_dask.preparation.covariates import PREFIX
 from mspp_dask.settings import FACTOR, SearchSettings, covariate_terms, is_table_path
 
 PLINK_IDS = re.compile("FID|IID|SID|PAT|MAT")
 PLINK_MISSING = re.compile(r"-9(\.0*)?")
-PREFIX = "covariate "  # Keeps the input's own label of the same name as it is.
 # Whole numbers that count up are often the codes of batches.
 CODES = [set(range(start, start + count)) for start in (0, 1) for count in range(3, 30)]
 
@@ -94,6 +92,8 @@ def _named(term: str, sets: list[Matrix], sheet: Any) -> Any:
 
 
 def _from_file(path: str, matrix: Matrix) -> Columns:
+    from mspp_dask.io.sample_sheets import read_columns
+
     with side_table("covariates"):
         header, cells = read_columns(path)
     names = set(() if matrix.attribute_names is None else matrix.attribute_names.tolist())
@@ -104,6 +104,8 @@ def _from_file(path: str, matrix: Matrix) -> Columns:
 
 
 def _from_frame(frame: Any, matrix: Matrix, data: Any) -> Columns:
+    from mspp_dask.io.frames import frame_column
+
     header = list(map(str, frame.columns))
     cells = [frame_column(column) for _, column in frame.items()]
     names = set(() if matrix.attribute_names is None else matrix.attribute_names.tolist())

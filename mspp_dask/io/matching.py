@@ -82,10 +82,12 @@ def match_attributes(first: Matrix, second: Matrix, shared_only: bool = False) -
         if len(alone)
     )
     if differences and not shared_only:
+        cure = f"; a search can also use the {len(shared):,} that both have, with --shared-only"
+        if 2 * len(shared) < min(map(len, names)):
+            cure = f", as only {len(shared):,} are in both"
         raise InputError(
             f"{first.source} and {second.source} do not have the same attributes: {differences}. "
-            f"Correct the names; a search can also use just the {len(shared):,} that both have, "
-            "with --shared-only."
+            f"Correct the names{cure}."
         )
     if differences:
         note = f"Used the {len(shared):,} attributes that both sets have; {differences}."

@@ -18,6 +18,7 @@ from mspp_dask.preparation.step import Prepared, with_note
 from mspp_dask.registry import METRICS
 from mspp_dask.settings import SearchSettings
 
+PREFIX = "covariate "  # Of those labels, so that the input's own labels stay as they are.
 NEGLIGIBLE = 1e-9  # A share of a vector's length that rounding can explain.
 LEAST_DEGREES = 2  # With less freedom than this, all residuals are parallel.
 
@@ -63,8 +64,8 @@ class Design:
             levels, codes = np.unique(values, return_inverse=True)
             if len(levels) > max(1, count - LEAST_DEGREES):
                 raise InputError(
-                    f"The covariate {name!r} has {len(levels):,} categories among {count:,} "
-                    "samples, which leaves nothing to correlate. Leave it out."
+                    f"The covariate {name.removeprefix(PREFIX)!r} has {len(levels):,} categories "
+                    f"among {count:,} samples, which leaves nothing to correlate. Leave it out."
                 )
             terms.append(codes == np.arange(1, len(levels))[:, None])
         basis = _orthonormal(np.vstack(terms))

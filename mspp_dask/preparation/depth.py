@@ -46,9 +46,10 @@ def remove_depth(sets: list[Matrix], settings: SearchSettings, executor: Executo
             "Give the raw counts (see --array), or drop normalize."
         )
     values = sum(matrix.shape[0] for matrix in sets) * len(totals)
-    if METRICS[settings.metric].compares == "ranks" and zeros.sum() > MOST_ZEROS_FOR_RANKS * values:
+    compares = METRICS[settings.metric].compares  # Biweights take the few counts for outliers.
+    if compares in ("ranks", "biweights") and zeros.sum() > MOST_ZEROS_FOR_RANKS * values:
         raise InputError(
-            f"Sequencing depth cannot be removed from the ranks of {source}: "
+            f"Sequencing depth cannot be removed from the {compares} of {source}: "
             f"{zeros.sum() / values:.0%} of its counts are zero, and their residuals are in order "
             "of depth. Use --metric pearson, or keep the depth with --normalize none."
         )

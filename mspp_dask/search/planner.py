@@ -80,9 +80,10 @@ class Planner:
             seconds = cost / 1e9 / problem.executor.slots
             note = (
                 f"Points with missing values: {len(part.ids):,}. All their pairs, "
-                f"{part.pairs:,.0f}, are compared, in about {seconds:,.1f} s. "
-                "Setting missing to skip leaves them out."
+                f"{part.pairs:,.0f}, are compared, in about {seconds:,.1f} s."
             )
+            if 2 * len(part.ids) < problem.points.count:  # Otherwise little would be left.
+                note += " Setting missing to skip leaves them out."
             problem.notes.append(note)
             logger.log(logging.WARNING if seconds > 5 else logging.INFO, note)
 

@@ -155,3 +155,22 @@ def test_the_plot_names_hubs_and_modules(threshold, tmp_path):
     drawn = (tmp_path / "x.svg").read_text()
     assert f"{len(found.nodes)} genes and {len(found)} edges" in drawn
     assert not len(found) or (f">{found.nodes.name[0]}<" in drawn and "module 0" in drawn)
+
+
+def test_the_page_has_the_picture_and_a_changed_table_of_covariates_is_noticed(
+    tmp_path, monkeypatch
+):
+    from click.testing import CliRunner
+
+    from mspp_dask.cli.parser import mspp
+
+    monkeypatch.chdir(tmp_path)
+    np.save("genes.npy", GENES)
+    command = "network genes.npy --covariates ages.csv --state state -o edges.csv --html page.html"
+    for power in 1, 2:
+        ages = pd.DataFrame({"age": np.arange(0.5, 24) ** power})
+        ages.to_csv("ages.csv", index=False)
+        assert CliRunner().invoke(mspp, command).exit_code == 0
+        expected = find_network(GENES, covariates=ages).score
+        np.testing.assert_allclose(pd.read_csv("edges.csv").score, expected)
+    assert 'src="data:image/png;base64,iVBOR' in (tmp_path / "page.html").read_text()

@@ -16,7 +16,7 @@ COUNTS[5], COUNTS[9] = 0, COUNTS[np.argsort(LEVELS[:, 0])[200]]
 
 def check(options):
     found, expected = find_network(csr_array(COUNTS), **options), find_network(COUNTS, **options)
-    assert "sparse" in found.report.plan["products"]
+    assert "only" in options or "sparse" in found.report.plan["products"]
     assert found.report.left_out == expected.report.left_out
     found, expected = (
         x.to_frame().sort_values(["i", "j"], ignore_index=True) for x in (found, expected)
@@ -32,6 +32,7 @@ def check(options):
         {"threshold": 0.07},
         {"threshold": 0.07, "absolute": True, "memory": "16MB"},
         {"threshold": 0.06, "covariates": {"kind": KINDS == 1, "depth": DEPTHS}},
+        {"threshold": -1, "only": [9]},
         {"top": 500, "across": np.arange(300) % 2 + 2 * (np.arange(300) == 9)},
     ],
 )
