@@ -13,13 +13,12 @@ from mspp_dask.apps.base import AppSettings, Call, application, same
 from mspp_dask.apps.genes import min_samples_option, shared_samples
 from mspp_dask.apps.network_genes import open_genes, open_sets
 from mspp_dask.apps.network_plot import draw_network, plot_network
-from mspp_dask.apps.plots import check_plot
 from mspp_dask.apps.point_labels import CarrySettings, carried_labels
 from mspp_dask.apps.points import Edges, collect, search_among
 from mspp_dask.apps.result import Columns, Table, counted, names_of
 from mspp_dask.apps.significance import q_values, sparse_p_values, student_p_values
 from mspp_dask.io.atomic import atomic_file
-from mspp_dask.io.files import Where
+from mspp_dask.io.files import Where, check_plot
 from mspp_dask.io.matrix import Matrix
 from mspp_dask.io.writers import write_table
 from mspp_dask.registry import metrics_that

@@ -109,6 +109,13 @@ def need(module: str, extra: str) -> Any:
         ) from None
 
 
+def check_plot(path: str) -> None:
+    """Refuse, before any work, a picture that could not be drawn."""
+    if not path.lower().endswith((".png", ".svg", ".pdf")):
+        raise InputError(f"plot {path} names no format. End it in .png, .svg or .pdf.")
+    need("matplotlib", "plot")
+
+
 def locate(path: str) -> tuple[Any, str]:
     """The fsspec file system of an absolute path or URL, and the path within it."""
     import fsspec

@@ -10,7 +10,7 @@ import numpy as np
 
 from mspp_dask.apps.base import CallSettings, same
 from mspp_dask.errors import InputError
-from mspp_dask.io.files import Where, need
+from mspp_dask.io.files import Where, check_plot
 from mspp_dask.io.options import RecordingSettings
 from mspp_dask.settings import PAIRS, argument, option
 
@@ -63,9 +63,7 @@ class SeriesSettings(CallSettings, RecordingSettings):
             object.__setattr__(self, name, _length(name, getattr(self, name), least))
         super().__post_init__()
         if self.plot is not None:
-            if not str(self.plot).lower().endswith((".png", ".svg", ".pdf")):
-                raise InputError(f"plot {self.plot} names no format. End it in .png, .svg or .pdf.")
-            need("matplotlib", "plot")
+            check_plot(str(self.plot))
 
     @property
     def labels_given(self) -> dict[str, str]:
