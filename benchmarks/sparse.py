@@ -11,6 +11,7 @@ from functools import partial
 
 import numpy as np
 import pyarrow.parquet as pq
+from scipy.sparse import csr_matrix
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sparse_dot_topn import sp_matmul_topn
 
@@ -42,7 +43,7 @@ def article_words():
 
 def time_peer(x, threshold=None, neighbors=None):
     """Return its scaled seconds, the share of rows that it searched, and the pairs of those."""
-    x = x.astype(np.float32)
+    x = csr_matrix(x, dtype=np.float32)
     columns = x.T.tocsr()
     share = min(1.0, PEER_PRODUCTS / np.square(np.diff(columns.indptr), dtype=float).sum())
     rows = np.flatnonzero(np.random.default_rng(0).random(x.shape[0]) < share)
