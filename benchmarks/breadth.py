@@ -262,7 +262,7 @@ def time_peer(
         from benchmarks import sparse
 
         seconds, share, _ = sparse.time_peer(x, threshold, neighbors or (top and 1))
-        return "sparse_dot_topn" + ", scaled" * (share < 1), seconds
+        return "sparse_dot_topn" + ", scaled" * bool(share < 1), seconds
     if metric == "spearman":
         x, metric = rankdata(x, axis=1, nan_policy="omit"), "pearson"
     if isinstance(x, np.ndarray) and np.isnan(x).any():
