@@ -58,7 +58,7 @@ class SeededTiles(Method):
         cost = part.pairs * (pair_cost(encoder) + passing * part.space.score_cost)
         seed = None
         if previous is None or previous.status == DRAFT:
-            seed = Effort.first(problem.accumulator.capacity or 0, SEED_RECALL)
+            seed = Effort.first(problem, SEED_RECALL)
             point = seed.cell_cost(part.points, encoder) + seed.pass_cost(encoder)
             cost += part.points * (point + seed.scored * part.space.score_cost)
         return cls(cost=EXACT_FAVOUR * cost + part.read_cost, encoder=encoder, seed=seed)

@@ -79,9 +79,12 @@ class Effort:
     expansions: int  # The near points whose neighbours it meets.
 
     @classmethod
-    def first(cls, neighbors: int, target: float) -> "Effort":
-        """The `probes` are typical ones, until `Builder.start` has tried the data."""
-        probes = min(ceil(0.8 / (1 - target)), MOST_PROBES)
+    def first(cls, problem: Problem, target: float) -> "Effort":
+        """The `probes` are a guess, until `Builder.start` has tried the data."""
+        pilot, neighbors = problem.pilot, problem.accumulator.capacity or 0
+        # Neighbours that are hardly nearer than other points lie in many cells.
+        contrast = min(pilot.neighbourhood / pilot.distribution.quantile(0.5), 1)
+        probes = int(np.clip(3 * contrast**4 / (1 - target), LEAST_PROBES, MOST_PROBES))
         return cls(neighbors, target, neighbors + 2 + neighbors // 10, 0, 0).probing(probes)
 
     def probing(self, probes: int) -> "Effort":
@@ -208,7 +211,7 @@ class Builder:
         ranked = _nearest_cells(slice(0, len(trial)), trial, centroids, most)
         found = (ranked[:, None] == homes.reshape(len(trial), -1, 1)).mean(axis=(0, 1)).cumsum()
         # A pass about squares the share that is missed, and the check needs a margin.
-        enough = int(np.searchsorted(found, 1 - sqrt(0.65 * (1 - effort.target)))) + 1
+        enough = int(np.searchsorted(found, 1 - sqrt(0.72 * (1 - effort.target)))) + 1
         return min(max(enough, LEAST_PROBES), most)
 
 

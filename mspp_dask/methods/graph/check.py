@@ -9,7 +9,6 @@ from functools import partial
 from math import ceil
 
 import numpy as np
-from scipy.special import logsumexp
 
 from mspp_dask.execution.tasks import task
 from mspp_dask.methods.graph.build import Builder, Graph, map_rows
@@ -40,10 +39,10 @@ def lower_bound(values: np.ndarray, risk: float) -> float:
     """
     levels, counts = np.unique(values, return_counts=True)
     low, high = 0.0, 1.0
-    for _ in range(40):
+    for _ in range(30):
         mean = (low + high) / 2
         capitals = np.log1p(np.outer(STAKES, levels / mean - 1)) @ counts
-        ruled_out = logsumexp(capitals) >= np.log(len(STAKES) / risk)
+        ruled_out = np.logaddexp.reduce(capitals) >= np.log(len(STAKES) / risk)
         low, high = (mean, high) if ruled_out else (low, mean)
     return low
 

@@ -48,7 +48,7 @@ class NeighborGraph(Method):
     def _plan(cls, problem: Problem, outlook: Outlook, target: float) -> Self | None:
         if (encoder := byte_bound(problem, outlook)) is None:
             return None
-        part, effort = outlook.part, Effort.first(problem.accumulator.capacity or 0, target)
+        part, effort = outlook.part, Effort.first(problem, target)
         point = effort.cell_cost(part.points, encoder) + effort.pass_cost(encoder)
         point += (
             sample_size(target, encoder.depth) * pair_cost(encoder)
