@@ -79,8 +79,8 @@ def _descent(name, **options):
 
 
 def images():
-    _descent("Fashion-MNIST", n_trees=4, n_iters=1)
-    _descent("Fashion-MNIST", n_trees=4, n_iters=3)
+    _descent("Fashion-MNIST", n_trees=4, n_iters=2)
+    _descent("Fashion-MNIST")
 
 
 def low():

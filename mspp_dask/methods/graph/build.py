@@ -36,7 +36,7 @@ from mspp_dask.spaces.dense.space import DenseSpace
 
 LEAST_CELL = 192  # Points in a cell, on average.
 TRAINING_POINTS, TRAINING_STEPS = 32, 3  # K-means runs on so many points for each cell.
-TRIAL_POINTS = 192  # So many points show how many cells each must search.
+TRIAL_POINTS = 256  # So many points show how many cells each must search.
 LEAST_PROBES, MOST_PROBES = 2, 48  # With one, no pass would lead from a cell to another.
 TASK_POINTS = 2**16
 NOT_ITSELF = -(2**40)  # An offset at which no row meets its own position.
@@ -93,7 +93,7 @@ class Effort:
 
     def raised(self) -> "Effort":
         scored = min(self.scored + 2 + self.scored // 3, self._most_scored)
-        return replace(self, expansions=2 * self.expansions, scored=scored)
+        return replace(self, expansions=3 * self.expansions // 2, scored=scored)
 
     @property
     def width(self) -> int:
@@ -211,7 +211,7 @@ class Builder:
         ranked = _nearest_cells(slice(0, len(trial)), trial, centroids, most)
         found = (ranked[:, None] == homes.reshape(len(trial), -1, 1)).mean(axis=(0, 1)).cumsum()
         # A pass about squares the share that is missed, and the check needs a margin.
-        enough = int(np.searchsorted(found, 1 - sqrt(0.72 * (1 - effort.target)))) + 1
+        enough = int(np.searchsorted(found, 1 - sqrt(0.6 * (1 - effort.target)))) + 1
         return min(max(enough, LEAST_PROBES), most)
 
 
