@@ -2,7 +2,7 @@
 
 python -m benchmarks.graph [images | low | high | faiss_images | faiss_texts | guaranteed ...]
 
-`mean_recall` is a lower bound, which the search exceeds. To arrive at about the peer's recall, it is
+`mean_recall` is a lower bound, which the search exceeds. To arrive near the peer's recall, it is
 set to allow half as many misses again as the peer had. MSPP_ROWS limits the rows of the embeddings.
 `guaranteed` needs MSPP_RELEASED to name a folder with release 0.2.0.
 """
