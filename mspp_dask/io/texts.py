@@ -27,6 +27,7 @@ class Texts(Source):
 
     def __init__(self, table: "Table", column: int) -> None:
         self.table, self.column, self.path = table, column, table.source
+        self.group_rows = table.chunk_rows  # Not `chunksize`, which would have tall ones staged.
         self.shape, self.sealed = (table.height, 1), (table.sealed_rows, 0)
 
     def read(self, rows: slice, columns: slice) -> np.ndarray:

@@ -122,6 +122,10 @@ def _plan(
     source = ShingleRows(matrix.values, shingles, max(1, shingles.count(sample).nnz / len(sample)))
     characters = min(BLOCK_CHARACTERS, executor.task_memory // CHARACTER_BYTES)
     height = max(1, characters * len(sample) // sum(8 + len(text) for text in sample))
+    # Part of a row group costs as much to read as all of it, so take it whole if there is room.
+    group = getattr(matrix.values, "group_rows", 1)
+    if height < group < height * min(8, executor.task_memory / CHARACTER_BYTES / characters):
+        height = group
     blocks, everything = [], slice(0, COLUMNS)
     for rows in cut(slice(0, count), height):
         part = source
