@@ -1,8 +1,8 @@
-"""The applications on time series beside STUMPY and SCAMP.
+"""The applications on time series beside STUMPY.
 
-    MSPP_DATA=FOLDER STUMPY_PYTHON=PYTHON SCAMP_PYTHON=PYTHON python -m benchmarks.series [PART ...]
+    MSPP_DATA=FOLDER STUMPY_PYTHON=PYTHON python -m benchmarks.series [PART ...]
 
-Each peer runs in its own interpreter, and is left out without one. Its time is quadratic in the
+STUMPY runs in its own interpreter, and is left out without one. Its time is quadratic in the
 windows, so it is timed on the start of the series and scaled. Our answer for that start is compared
 with its answer.
 """
@@ -26,7 +26,6 @@ MATCH = CACHED + (
     "stumpy.config.STUMPY_EXCL_ZONE_DENOM = window / (window - 1.5)\n"
     "work = lambda x: stumpy.match(x[:window], x, max_distance=np.inf, max_matches=10)[:, 0]"
 )
-SCAMP = "import pyscamp\nwork = lambda x: pyscamp.selfjoin(x, window)[0]"
 PEER = """
 import time, warnings, numpy as np
 warnings.simplefilter("ignore")
@@ -40,14 +39,14 @@ np.savez("found.npz", seconds=time.perf_counter() - start, found=found)
 PART = 60_000
 
 
-def peer(variable, code, series, window):
-    """The seconds that a peer takes and the distances that it finds, or None without the peer."""
-    if variable not in os.environ:
+def peer(code, series, window):
+    """The seconds that STUMPY takes and the distances that it finds, or None without it."""
+    if "STUMPY_PYTHON" not in os.environ:
         return None
     with tempfile.TemporaryDirectory() as folder:
         np.save(Path(folder, "series.npy"), series.astype(np.float64))
         program = PEER.format(window=window, code=code)
-        subprocess.run([os.environ[variable], "-c", program], check=True, cwd=folder)
+        subprocess.run([os.environ["STUMPY_PYTHON"], "-c", program], check=True, cwd=folder)
         with np.load(Path(folder, "found.npz")) as found:
             return float(found["seconds"]), found["found"]
 
@@ -70,15 +69,12 @@ def profile_and_discords(name, series, window):
     warm(series, window)
     seconds, profile = timed(partial(mspp.matrix_profile, series, window=window))
     discords, found = timed(partial(mspp.find_discords, series, window=window))
-    header(name, "mspp", "Peer", "Its time, scaled", "Ratio", "Same distances")
-    part = mspp.matrix_profile(series[:PART], window=window).score
-    for title, code in ("STUMPY", STUMP), ("SCAMP", SCAMP):
-        if theirs := peer(f"{title}_PYTHON", code, series[:PART], window):
-            scaled = theirs[0] * windows_ratio(series, PART, window, window / 4)
-            same = agreement(part, theirs[1])
-            for work, ours in ("profile", seconds), ("3 discords", discords):
-                times = f"{figure(ours)} s", title, f"{figure(scaled)} s"
-                row(work, *times, f"{figure(scaled / ours)}×", same)
+    header(name, "mspp", "STUMPY, scaled", "Ratio", "Same distances")
+    if theirs := peer(STUMP, series[:PART], window):
+        scaled = theirs[0] * windows_ratio(series, PART, window, window / 4)
+        same = agreement(mspp.matrix_profile(series[:PART], window=window).score, theirs[1])
+        for work, ours in ("profile", seconds), ("3 discords", discords):
+            row(work, f"{figure(ours)} s", f"{figure(scaled)} s", f"{figure(scaled / ours)}×", same)
     print(f"\nThe profile took {seconds:.2f} s by {profile.report.plan}.")
     print(f"The discords took {discords:.2f} s: {list(found)}, {found.report.plan}.")
 
@@ -104,7 +100,7 @@ def channels():
     if (series := load("ecg")) is not None:
         sets["three stretches of ecg"] = series[np.isfinite(series)][:600_000].reshape(3, -1).T
     header("Top motif of 3 channels", "mspp", "mstump, scaled", "Ratio")
-    theirs = peer("STUMPY_PYTHON", MSTUMP, sets["noise"][:part], window)
+    theirs = peer(MSTUMP, sets["noise"][:part], window)
     for name, series in sets.items():
         warm(series, window, columns=":")
         seconds, _ = timed(partial(mspp.find_motifs, series, window=window, top=1, columns=":"))
@@ -117,7 +113,7 @@ def matches():
     header("Ten matches", "mspp", "stumpy.match", "Ratio", "Same distances")
     for window in 50, 500:
         seconds, found = timed(partial(mspp.find_matches, series, series[:window], top=10), 2)
-        theirs, wanted = peer("STUMPY_PYTHON", MATCH, series, window) or (np.nan, found.score)
+        theirs, wanted = peer(MATCH, series, window) or (np.nan, found.score)
         times = f"{figure(seconds)} s", f"{figure(theirs)} s", f"{figure(theirs / seconds)}×"
         row(f"window {window}", *times, agreement(found.score, wanted))
 

@@ -49,6 +49,7 @@ def channels(series):
 
 def check_profile(found, table):
     least = table.min(axis=1)
+    assert np.array_equal(found.to_neighbors()[0][:, 0], found.j)
     assert np.array_equal(found.j >= 0, least < np.inf)
     np.testing.assert_allclose(found.score, np.where(least < np.inf, least, np.nan), 1e-9, 1e-9)
     np.testing.assert_allclose(table[np.arange(len(table)), found.j], least, 1e-9, 1e-9)

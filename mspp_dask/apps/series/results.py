@@ -8,6 +8,7 @@ import numpy as np
 from mspp_dask.apps.base import Call
 from mspp_dask.apps.result import Outcome
 from mspp_dask.apps.series.series import Series
+from mspp_dask.errors import InputError
 from mspp_dask.search.result import Pairs
 
 PLACES = "", ", in the second series"
@@ -48,7 +49,8 @@ class WindowPairs(Pairs):
         """Describe the pairs with these ids, each counted within its own input."""
         more = dict(sorted((sides[0].locate(i, "i") | sides[-1].locate(j, "j")).items()))
         report.pairs = len(i)
-        return cls(more.pop("i"), more.pop("j"), score, report, more=more)
+        sizes = tuple(len(side.ids) for side in sides)
+        return cls(more.pop("i"), more.pop("j"), score, report, sizes=sizes, more=more)
 
     def __getattr__(self, name: str) -> np.ndarray:
         if name not in vars(self).get("more", ()):
@@ -57,6 +59,15 @@ class WindowPairs(Pairs):
 
     def columns(self) -> dict[str, np.ndarray]:
         return super().columns() | self.more
+
+    def to_sparse(self) -> Any:
+        """Return the distances as a sparse matrix, with `i` as the row and `j` as the column."""
+        from scipy.sparse import csr_matrix
+
+        if set(self.more) - {"time_i", "time_j"}:
+            raise InputError("Offsets in several series are no rows of a matrix. Use to_frame.")
+        found = self[self.j >= 0]
+        return csr_matrix((found.score, (found.i, found.j)), shape=(self.sizes[0], self.sizes[-1]))
 
     def _take(self, rows: Any) -> Self:
         more = {name: column[rows] for name, column in self.more.items()}
