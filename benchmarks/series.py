@@ -36,7 +36,7 @@ start = time.perf_counter()
 found = np.array(work(series), float)
 np.savez("found.npz", seconds=time.perf_counter() - start, found=found)
 """
-PART = 60_000
+PART = 40_000
 
 
 def peer(code, series, window):
@@ -69,14 +69,14 @@ def profile_and_discords(name, series, window):
     warm(series, window)
     seconds, profile = timed(partial(mspp.matrix_profile, series, window=window))
     discords, found = timed(partial(mspp.find_discords, series, window=window))
+    print(f"\nThe profile took {seconds:.2f} s by {profile.report.plan}.")
+    print(f"The discords took {discords:.2f} s: {list(found)}, {found.report.plan}.")
     header(name, "mspp", "STUMPY, scaled", "Ratio", "Same distances")
     if theirs := peer(STUMP, series[:PART], window):
         scaled = theirs[0] * windows_ratio(series, PART, window, window / 4)
         same = agreement(mspp.matrix_profile(series[:PART], window=window).score, theirs[1])
         for work, ours in ("profile", seconds), ("3 discords", discords):
             row(work, f"{figure(ours)} s", f"{figure(scaled)} s", f"{figure(scaled / ours)}×", same)
-    print(f"\nThe profile took {seconds:.2f} s by {profile.report.plan}.")
-    print(f"The discords took {discords:.2f} s: {list(found)}, {found.report.plan}.")
 
 
 def noise():

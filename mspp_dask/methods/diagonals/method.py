@@ -15,6 +15,7 @@ from mspp_dask.spaces.windows.series import Windows
 from mspp_dask.spaces.windows.space import WindowSpace
 
 STEP, TEST = 0.09, 1.5  # For a pair in one channel, and for the test of a stride of them.
+WIDE = 100  # Values in a window.
 PREPARE = 150  # For a window in one channel.
 
 
@@ -45,7 +46,12 @@ class Diagonals(Method):
         pairs = min(problem.pair_set.new_count, len(lags) * LAGS * len(sides[0]))
         cost = pairs * pair_cost(sides[0]) + len(lags) * LAGS * part.space.score_cost
         cost += part.points * PREPARE * sides[0].channels
-        return cls(cost=cost, steps=steps_for(4 * cost))
+        steps = steps_for(4 * cost)
+        if accumulator.per_point and sides[0].width >= WIDE:
+            # The tiles are priced too low here: a wide window's nearest points are its own shifts,
+            # which the zone rules out. On an ECG they took seven times as long as the diagonals.
+            cost = min(cost, 0.99 * outlook.ceiling)
+        return cls(cost=cost, steps=steps)
 
     def step(self, problem: Problem, part: Part) -> Self:
         executor, accumulator = problem.executor, problem.accumulator
