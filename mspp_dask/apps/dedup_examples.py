@@ -49,9 +49,10 @@ def score_bands(dropped: Edges, sides: list[Matrix], points: Points) -> list[dic
     ):
         edges = edges[[0, -1]]
     stops = np.searchsorted(space.loss(scores), space.loss(edges[1:]), "right").tolist()
+    figures = 3 + int(np.log10(max(1, np.abs(edges).max() / (np.ptp(edges) or np.inf))))
     titles = [
-        f"{a:.6g} to {b:.6g}" if f"{a:.6g}" != f"{b:.6g}" else f"{a:.6g}"
-        for a, b in pairwise(edges)
+        " to ".join(dict.fromkeys(f"{end:.{figures + 1}g}" for end in ends))
+        for ends in pairwise(edges)
     ]
     if stops[-1] < len(scores):
         stops, titles = [*stops, len(scores)], [*titles, "beyond the threshold, through a chain"]
