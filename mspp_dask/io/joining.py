@@ -38,7 +38,7 @@ def read_shards(shards: Shards, options: ReadSettings, read: Reader, table: bool
         whole = gather(replace(each, values=each.values[:]) for each in pieces())
     else:
         whole = _join(pieces())
-    return replace(whole, notes=first.notes, shards=shards.with_rows(counts))
+    return replace(whole, notes=first.notes, shards=shards.with_rows(counts), table=None)
 
 
 def _like(first: Matrix, piece: Matrix, options: ReadSettings, read: Reader, table: bool) -> Matrix:
@@ -61,6 +61,9 @@ def _like(first: Matrix, piece: Matrix, options: ReadSettings, read: Reader, tab
         raise _disagreement(piece, first, "other labels")
     title = next((key for key in first.labels if table and first.labels[key] is first.names), None)
     piece = piece if title is None else replace(piece, names=piece.labels[title])
+    if first.is_text and (piece.names is None) != (first.names is None):
+        # Short texts name themselves, and the first file decides whether they are short.
+        piece = replace(piece, names=None if first.names is None else piece.values[:][:, 0])
     if (piece.names is None) != (first.names is None):
         raise _disagreement(piece, first, f"{'no ' * (piece.names is None)}names for its rows")
     if (keys := attribute_keys(first, piece)) is None:

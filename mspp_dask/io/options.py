@@ -124,7 +124,7 @@ class ReadSettings(TextSettings):
     @property
     def describe_table(self) -> bool:
         """Whether any option is given that says how to read the cells or columns of a table."""
-        given = self.header, self.separator, self.quotes, self.decimal, self.name_column
+        given = self.header, self.separator, self.quotes, self.decimal, self.name_column, self.text
         return any(each is not None for each in (*given, self.columns, self.skip_columns))
 
     @property

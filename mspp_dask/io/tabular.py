@@ -195,7 +195,8 @@ class ArrowTable(Table):
 def read_table(table: Table, options: ReadSettings) -> Matrix:
     """Find the matrix in a table. Labels are read only when they are asked for."""
     if options.text is not None:
-        return replace(read_texts(table, options), labels=Labels(table, range(len(table.header))))
+        labels = Labels(table, range(len(table.header)))
+        return replace(read_texts(table, options), labels=labels, shards=table.shards, table=table)
     roles = _find_roles(table, options)
     if added := [table.header[k] for k in roles.values if k >= table.stored]:
         raise InputError(f"In {table.source}, {added[0]!r} can only be a label. Check --columns.")

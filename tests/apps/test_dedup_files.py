@@ -137,3 +137,19 @@ def test_priorities_in_a_column_are_no_values():
     for column, message in ("note", "cannot give priorities"), ("starz", "Unknown label"):
         with pytest.raises(InputError, match=message):
             find_duplicates(FRAME, priorities=column)
+
+
+@pytest.mark.parametrize("source", [".parquet", ".csv", ".jsonl", ".txt"])
+def test_kept_texts(source):
+    texts = ["a b c d e f", "g h i j k l", "a b c d e f", "m n o p q r"]
+    frame, lines = FRAME[["id", "stars"]].assign(body=texts), source == ".txt"
+    for name, rows in ("a", frame[:2]), ("b", frame[2:]):
+        if lines:
+            Path(f"data/{name}.txt").write_text("\n".join(rows.body))
+        else:
+            SAVERS[source](rows, f"data/{name}{source}")
+    found = find_duplicates("data", text=lines or "body", threshold=0.8, kept="k.parquet")
+    assert found.kept_file.tolist() == [name + source for name in "aaab"]
+    wanted = frame.drop(index=2).reset_index(drop=True)
+    wanted = pd.DataFrame({"text": wanted.body}) if lines else wanted
+    pd.testing.assert_frame_equal(pd.read_parquet("k.parquet"), wanted)

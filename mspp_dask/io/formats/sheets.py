@@ -19,7 +19,8 @@ from mspp_dask.io.tabular import ArrowTable, read_table
 
 def read_sheet(path: str, options: ReadSettings) -> Matrix:
     if options.text is not None:
-        return read_table(ArrowTable(_as_texts(path, options), path), options)
+        # Without `table`, its records are read again, and numbers among them become numbers.
+        return replace(read_table(ArrowTable(_as_texts(path, options), path), options), table=None)
     sheet = Sheet(path, options.array, options.decimal or ".")
     layout = find_layout(sheet, options)
     line = layout.first_line

@@ -6,6 +6,7 @@ A block with anything irregular in it is converted cell by cell, which reads it 
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -33,7 +34,8 @@ WIDE = 1000  # With more columns, Arrow's cost per column outweighs its speed pe
 
 def read_text(path: str, options: ReadSettings) -> Matrix:
     if options.text is not None:
-        return read_table(ArrowTable(_as_texts(path, options), path), options)
+        # Without `table`, its records are read again, and numbers among them become numbers.
+        return replace(read_table(ArrowTable(_as_texts(path, options), path), options), table=None)
     return gather(stream_text(path, options))
 
 
