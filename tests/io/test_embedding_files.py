@@ -63,6 +63,8 @@ def test_json_keeps_dates_and_long_numbers_as_written(tmp_path):
     assert list(matrix.names) == [str(2**64 - 1), str(2**64 - 2), "3"]
     assert list(matrix.labels["day"]) == ["2020-01-01", "2020-01-01", ""]
     assert np.isnan(matrix.values[2]).all()
+    write_lines(path, [{"id": 'a "NaN"', "v": [np.nan, 1]}, {"id": "NaN", "v": [2, 3]}])
+    check(path, [[np.nan, 1], [2, 3]], ['a "NaN"', "NaN"])
     write_lines(path, VECTORS.tolist())
     check(path, names=None)
 

@@ -20,6 +20,7 @@ from mspp_dask.io.threads import in_threads
 
 BLOCK_CHARACTERS = 2**22
 VECTOR_COLUMN = "vector"  # The name for lines that are bare arrays.
+_TEXT_OR_NAN = re.compile(rb'("(?:[^"\\]++|\\.)*+")|NaN')
 _BARE_VECTOR = re.compile(r"\s*\[\s*(?:[-\d]|null|NaN)")
 
 
@@ -81,6 +82,8 @@ def _parse(path: str, block: tuple[int, list[str]]) -> Any:
     if _BARE_VECTOR.match(filled[0]):
         filled = [f'{{"{VECTOR_COLUMN}":{line}}}' for line in filled]
     text = "".join(filled).encode()
+    if b"NaN" in text:  # Python writes it for a missing number, though JSON has no such word.
+        text = _TEXT_OR_NAN.sub(lambda found: found[1] or b"null", text)
     size = pyarrow.json.ReadOptions(use_threads=False, block_size=len(text) + 1)
 
     def read(fields: list[Any]) -> Any:
