@@ -14,6 +14,7 @@ from mspp_dask.spaces.sparse.pilot import SparsePilot
 from mspp_dask.spaces.sparse.space import SparseSpace
 
 INDEX_VALUE = 60  # For a stored value to be indexed and looked up.
+BLOCK_VALUES = 2**24  # In a typical index. It is fixed, so that the plan is the same in any memory.
 MEETING, MEETING_VALUE = 0.5, 0.05  # For two prefixes that meet, and for each value of a row.
 ADDED_PRODUCT, ADDED_ROW = 0.8, 0.3  # In adding up all products: for each, and for each pair.
 SCORED_PER_KEPT = 5  # A list sees so many pairs come and go, while its bound falls.
@@ -51,7 +52,9 @@ class PrefixIndex(Method):
         found = pairs * pilot.distribution.share(outlook.radius)
         if accumulator.capacity:
             found = min(found, SCORED_PER_KEPT * accumulator.most_pairs)
-        cost = part.points * space.row_values * INDEX_VALUE + found * space.score_cost
+        values = part.points * space.row_values
+        lookups = max(1, (1 + values / BLOCK_VALUES) / 2)  # A row meets half of the other blocks.
+        cost = values * lookups * INDEX_VALUE + found * space.score_cost
         cost += pairs * min(scanning * (1 + accumulator.per_point), adding_up)
         sampled = SAMPLE_MARGIN * accumulator.shared_capacity // STRIDE + LEAST_SAMPLED
         if sampled >= accumulator.shared_capacity or part.points < STRIDE**2:
