@@ -1,7 +1,8 @@
 """The tables of metrics, pair restrictions and methods. A new one is a file and a row here.
 
 Classes are named as "module:Class" within the package and are imported when first used, so that
-`mspp --help` loads neither Numba nor Dask.
+`mspp --help` loads neither Numba nor Dask. `settings.py` reads the names of metrics and methods
+when it is imported, so one that is added after that is refused as unknown.
 """
 
 from functools import cache
@@ -17,6 +18,12 @@ def load(name: str) -> Any:
 
 
 class Metric(NamedTuple):
+    """A row of `METRICS`.
+
+    `worst` and `best` alone say whether a lower score is closer. `compares` chooses the kernel in
+    the built-in spaces, and admits the metric to the applications that ask `metrics_that`.
+    """
+
     # "distance", "angle", "correlation", "ranks", "biweights", "product", "overlap" or "bits".
     compares: str
     spaces: tuple[str, ...]  # Subclasses of `Space`. The first that takes the input is used.
@@ -68,6 +75,8 @@ RESTRICTIONS = [
 
 
 class MethodRow(NamedTuple):
+    """A row of `METHODS`. The class's own `estimate` tells which searches it applies to."""
+
     name: str  # As the option `method` and the report give it. Several rows may share one.
     plan: str  # A subclass of `Method`.
     exact: bool = False  # Whether it never misses a pair.

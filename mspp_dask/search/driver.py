@@ -10,8 +10,8 @@ from mspp_dask.search.problem import Problem
 def run(problem: Problem, planner: Planner, checkpoints: Checkpoints) -> State:
     """Run the cheapest method step by step, until every part is searched.
 
-    A method finishes when it has met its share of the recall budget. The answer is then in
-    `problem.accumulator`.
+    An exact method finishes when it has covered its part, and any other when it has met its share
+    of the recall budget or run its fixed rounds. The answer is then in `problem.accumulator`.
     """
     state = checkpoints.load() or planner.start()
     problem.first_pass(state.plan.encoder if state.plan else None, planner.merges_duplicates)

@@ -30,7 +30,14 @@ class State:
 
 
 class Planner:
-    """Making one draws the pilot sample, if one is needed. After that, planning runs no tasks."""
+    """Chooses the cheapest plan for each part of the pairs, and chooses again as more is known.
+
+    `start` drafts a plan from the sample, so that the first pass can encode for it. `choose` then
+    replaces a DRAFT or a plan in REVIEW, and goes on to the next part after a FINISHED one. A plan
+    that is `obvious` from the counts alone needs no sample and no draft.
+
+    Making a planner draws the pilot sample, if one is needed. After that, planning runs no tasks.
+    """
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.accumulator = problem, problem.accumulator

@@ -31,6 +31,11 @@ class MeanRecall:
 
 
 class RecallBudget:
+    """A method prices itself with `offer`, calls `spend` before it searches, and `settle` after.
+
+    Nothing checks that it does: a method that never calls these counts as missing nothing.
+    """
+
     def __init__(self, recall: float) -> None:
         self.total = 1 - recall
         self.shares: dict[str, Share] = {}

@@ -68,8 +68,11 @@ def salts(count: int) -> np.ndarray:
 class Space(ABC):
     """A kind of points under a metric. It holds no data, and so it can be sent to workers.
 
-    A subclass must define `scorer`, and that is enough for an exact search by brute force. The
-    other methods assume dense blocks of rows, whose radius is their distance, or 1 - score.
+    A subclass must define `scorer`, and that is enough for an exact search by brute force. What it
+    inherits assumes dense blocks of rows, whose radius is their distance, or 1 - score.
+
+    Defining `hash_codes` adds hashing rounds and the scan. The other search methods each look for
+    the type of space or pilot that their bounds hold for, and so take on its subclasses too.
     """
 
     settings: PointSettings
@@ -94,7 +97,12 @@ class Space(ABC):
 
     @abstractmethod
     def scorer(self, left: RowView, right: RowView) -> Scorer:
-        """Return a function that scores points of `left` against points of `right`, in float64."""
+        """Return a function that scores points of `left` against points of `right`, in float64.
+
+        Given positions `a` and `b`, it scores `left.take(a)` against `right.take(b)`, row by row
+        (see `Scorer`). The rows are as `prepare` left them: by default they may be uint8, in which
+        a difference wraps around, and may hold NaN.
+        """
 
     @property
     def absolute(self) -> bool:

@@ -32,7 +32,10 @@ def count_pairs(joins: list[Join]) -> int:
 class Restriction(ABC):
     @classmethod
     def asked_for(cls, matrices: list[Matrix], settings: SearchSettings) -> "Restriction | None":
-        """Return the restriction if the settings ask for it. `registry.RESTRICTIONS` calls this."""
+        """Return the restriction if the settings ask for it.
+
+        `Points.restrictions` asks this of each class in `registry.RESTRICTIONS`, for every search.
+        """
         return None
 
     @abstractmethod
@@ -58,6 +61,8 @@ class KeyRange(Restriction):
     `table` has a row `(key, first, last)` for each id. A pair is wanted if the higher of its two
     keys is in the range of the point with the lower. Keys are ranks and not the labels themselves,
     so no test is rounded. A point with a negative key is in no pair, for the given `reason`.
+
+    A subclass must override `count` to be counted rightly beside `Apart` or another general range.
     """
 
     table: np.ndarray
@@ -68,6 +73,7 @@ class KeyRange(Restriction):
 
     @classmethod
     def of(cls, keys: np.ndarray, first: Any, last: Any, reason: str = "") -> Self:
+        """Build the table. `first` and `last` are inclusive, and are arrays or one key for all."""
         table = np.empty((len(keys), 3), np.int32)
         table[:, KEY], table[:, FIRST], table[:, LAST] = keys, first, last
         table[keys < 0] = -1, ANY_KEY, -1
