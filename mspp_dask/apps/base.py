@@ -108,6 +108,7 @@ class Call(Generic[Settings]):
     folder = Path()  # What relative paths start from.
     output: str | None = None  # The file that a command writes its table to.
     has_state = False
+    new_only = False  # Whether a command writes only what involves a new row.
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -213,6 +214,17 @@ class Call(Generic[Settings]):
             path, writer = self._writers.popitem()
             writer(path)
             self.written.append(path)
+
+
+def ties_to_all_rows(matrix: Matrix, settings: SearchSettings) -> dict[str, bool]:
+    """Return the reasons why new rows may change the answer for old ones, and which hold."""
+    return {
+        "normalize depends on all rows": settings.normalize == "counts",
+        "TF-IDF depends on all texts": matrix.is_text and settings.metric == "cosine",
+        "only gives positions, which new files may shift": (
+            settings.only is not None and matrix.names is None and bool(matrix.shards)
+        ),
+    }
 
 
 def plan_shape(call: Call[Any]) -> dict[str, Any]:

@@ -7,7 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from mspp_dask.apps.base import AppSettings, Call, application, plan_search, plan_shape, same
+from mspp_dask.apps.base import (
+    AppSettings,
+    Call,
+    Earlier,
+    application,
+    plan_search,
+    plan_shape,
+    same,
+    ties_to_all_rows,
+)
 from mspp_dask.apps.dedup_groups import NO_ROW, choose_kept, find_leaks
 from mspp_dask.apps.labels import PrioritySettings, rank_priorities
 from mspp_dask.apps.points import draw, open_points
@@ -126,7 +135,7 @@ def find_duplicates(call: Call[DedupSettings]) -> Table:
     [0, 1, 0]
     """
     matrix, settings = call.matrix, call.settings
-    earlier = call.earlier({}, unchanged=True)
+    earlier = _earlier_decisions(call)
     against = None if settings.against is None else call.open(settings.against)
     points, report = open_points(call, matrix, against=against)
     if (
@@ -158,6 +167,18 @@ def find_duplicates(call: Call[DedupSettings]) -> Table:
         _review, table, [matrix] if against is None else [matrix, against], points
     )
     return Table(table, report)
+
+
+def _earlier_decisions(call: Call[DedupSettings]) -> Earlier | None:
+    """Return the last run's table, if what it decided can stand."""
+    obstacles = ties_to_all_rows(call.matrix, call.settings.search())
+    if call.new_only and (obstacle := next(filter(obstacles.get, obstacles), None)):
+        cure = ", or use metric jaccard with shingles chars:3" if "TF-IDF" in obstacle else ""
+        raise InputError(
+            f"new_only needs what was decided for earlier rows to stand, but {obstacle}. "
+            f"Drop new_only{cure}."
+        )
+    return call.earlier(obstacles, unchanged=True)
 
 
 def _groups(

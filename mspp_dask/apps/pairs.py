@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mspp_dask.apps.base import AppSettings, Call, Earlier, application
+from mspp_dask.apps.base import AppSettings, Call, Earlier, application, ties_to_all_rows
 from mspp_dask.apps.point_labels import CarrySettings, attach_labels, carried_labels
 from mspp_dask.errors import InputError
 from mspp_dask.io.mapped import take_points
@@ -165,16 +165,12 @@ def _earlier_answer(call: Call[PairSettings]) -> Earlier | None:
     settings = call.settings
     obstacles = {
         "against is set": settings.against is not None,
-        "normalize depends on all rows": settings.normalize == "counts",
+        **ties_to_all_rows(call.matrix, settings),
         "maf depends on all samples": bool(settings.maf) and variants_are_attributes(call.matrix),
-        "TF-IDF depends on all texts": call.matrix.is_text and settings.metric == "cosine",
         "covariates are set": settings.covariates is not None,
         "mean_recall is measured on all rows": settings.mean_recall is not None,
         "method is paper": settings.method == "paper",
         "rounds is set by hand": settings.rounds is not None,
-        "only gives positions, which new files may shift": (
-            settings.only is not None and call.matrix.names is None and bool(call.matrix.shards)
-        ),
     }
     return call.earlier(obstacles)
 

@@ -42,6 +42,7 @@ class JobCall(Call[Any]):
         self.job, self.screen, self.resources = job, screen, resources
         self.folder = Path(job.file).parent if job.file else Path()
         self.output, self.has_state = job.options.output, job.options.state is not None
+        self.new_only = job.options.new_only
         self.state: State | None = None
         self._files: dict[str, Snapshot] = {}
         for name, path in job.sources.items():
@@ -93,7 +94,7 @@ class JobCall(Call[Any]):
         return self.state.earlier(obstacles, unchanged, text)
 
     def wanted_rows(self, count: int) -> np.ndarray:
-        if self.state is None or not self.job.options.new_only:
+        if self.state is None or not self.new_only:
             return super().wanted_rows(count)
         return self.state.new_rows(count)
 

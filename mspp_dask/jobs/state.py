@@ -210,7 +210,7 @@ class State:
         rows = len(places)
         size = pq.read_metadata(self.table).num_rows if self.keeps(self.table) else None
         obstacles = {
-            **obstacles,
+            **(obstacles if appended else {}),
             "the state has no copy of the table": size is None,
             f"the answer has over {MOST_EARLIER_ROWS:,} rows": (size or 0) > MOST_EARLIER_ROWS,
             "some arrived during the last run": report.get("rows", report["points"]) != rows,

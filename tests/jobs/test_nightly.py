@@ -120,3 +120,15 @@ def test_the_page_of_dedup_has_examples_down_to_the_threshold(mspp):
     assert (
         "Groups by size" in page and "&lt;b&gt;one&lt;/b&gt; two" in page and "<b>one" not in page
     )
+
+
+def test_dedup_decides_afresh_when_new_texts_change_the_weights(mspp):
+    line = "dedup names.txt --text --metric cosine --threshold 0.6"
+    names = ["acme trading ltd", "bolt trading ltd", "acme trading ltd."]
+    for added in ([], [f"{k} trading ltd" for k in ("iron", "zinc", "wood", "jute")]):
+        Path("names.txt").write_text("\n".join(names + added) + "\n")
+        mspp(f"{line} --state state -o all.csv")
+        mspp(f"{line} -o fresh.csv")
+        assert Path("all.csv").read_text() == Path("fresh.csv").read_text()
+    with pytest.raises(InputError, match="TF-IDF depends on all texts"):
+        mspp(f"{line} --state other --new-only -o new.csv")
