@@ -9,7 +9,7 @@ import numpy as np
 from mspp_dask.apps.base import AppSettings, Call, application, plan_shape, same
 from mspp_dask.apps.centroids import Assignment, assign_block, combine, start_from
 from mspp_dask.apps.numerics import euclidean_rows, rounded
-from mspp_dask.apps.points import check_rows, collect, draw, open_points, search_among
+from mspp_dask.apps.points import check_rows, collect, draw, of_numbers, open_points, search_among
 from mspp_dask.apps.result import Outcome, Table, counted, names_of
 from mspp_dask.errors import InputError
 from mspp_dask.execution.blas import one_blas_thread
@@ -87,7 +87,7 @@ def find_clusters(call: Call[ClusterSettings]) -> Clusters:
 
 
 def _cluster(call: Call[ClusterSettings]) -> Clusters:
-    matrix, settings = call.matrix, call.settings
+    matrix, settings = of_numbers(call.matrix), call.settings
     points, report = open_points(call, matrix, DenseSpace)
     k, width, random = (
         settings.clusters,

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from mspp_dask.apps.base import Call
+from mspp_dask.apps.points import of_numbers
 from mspp_dask.io.matrix import Matrix
 from mspp_dask.io.sources import BLOCK_VALUES
 from mspp_dask.io.sparse import canonical
@@ -38,7 +39,7 @@ def transpose_with_note(matrix: Matrix, note: str) -> Matrix:
 
 def genes_as_points(call: Call, matrix: Matrix | None = None) -> Matrix:
     """Follow the format or the covariates, unless the user has said which axis holds the points."""
-    matrix = matrix or call.matrix
+    matrix = of_numbers(matrix or call.matrix)
     if call.reading.points is not None:
         return matrix
     if matrix.genes == "attributes":

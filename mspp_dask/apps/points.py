@@ -9,6 +9,7 @@ import numpy as np
 from mspp_dask.apps.base import Call
 from mspp_dask.apps.point_labels import attach_labels
 from mspp_dask.apps.result import Outcome
+from mspp_dask.errors import InputError
 from mspp_dask.io.matrix import Matrix
 from mspp_dask.preparation import prepare
 from mspp_dask.search.memory import check_budget
@@ -24,6 +25,16 @@ Edges = tuple[np.ndarray, np.ndarray, np.ndarray]  # i, j and score.
 EXACT: dict[str, Any] = {"recall": 1, "method": "auto"} | dict.fromkeys(
     ["bits", "rounds", "levels"]
 )
+
+
+def of_numbers(matrix: Matrix) -> Matrix:
+    """Return the input of an application that cannot take texts, or refuse it."""
+    if matrix.is_text:
+        raise InputError(
+            f"The points of {matrix.source} are texts, and this analysis needs numbers. "
+            "Texts work in pairs, dedup and outliers."
+        )
+    return matrix
 
 
 def open_points(

@@ -12,7 +12,7 @@ from mspp_dask.apps.genes import transpose_with_note
 from mspp_dask.apps.graphs import ThresholdGraph, choose_leaders
 from mspp_dask.apps.labels import PrioritySettings, rank_priorities
 from mspp_dask.apps.numerics import rounded
-from mspp_dask.apps.points import check_rows, open_points
+from mspp_dask.apps.points import check_rows, of_numbers, open_points
 from mspp_dask.apps.result import Table, counted, names_of
 from mspp_dask.errors import InputError
 from mspp_dask.io.atomic import atomic_file
@@ -89,7 +89,7 @@ def _write_lines(lines: np.ndarray, path: str) -> None:
 
 
 def _features(call: Call) -> Matrix:
-    matrix = call.matrix
+    matrix = of_numbers(call.matrix)
     if call.reading.points is not None or matrix.genotypes or matrix.genes == "points":
         return matrix
     return transpose_with_note(

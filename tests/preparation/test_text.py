@@ -10,7 +10,15 @@ import pytest
 from scipy import stats
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from mspp_dask import InputError, find_duplicates, find_network, find_pairs, ingest
+from mspp_dask import (
+    InputError,
+    find_clusters,
+    find_duplicates,
+    find_network,
+    find_pairs,
+    ingest,
+    prune_features,
+)
 
 
 def make_texts(count, seed=0):
@@ -176,6 +184,8 @@ def test_minhash_misses_boundary_pairs_no_more_often_than_promised(method):
         (lambda: find_pairs(["a", "b"], text=True, shingles="5"), "Write it like words:5"),
         (lambda: find_pairs([[1], [2]], shingles="words:2"), "shingles applies to texts"),
         (lambda: find_network(["a", "b", "c"], text=True), "are texts"),
+        (lambda: prune_features(["a", "b"], text=True, metric="cosine"), "are texts"),
+        (lambda: find_clusters(["a", "b"], text=True, metric="cosine"), "are texts"),
         (lambda: ingest(["a", "b"], "unused.zarr", text=True), "holds numbers, and not text"),
     ],
 )
