@@ -9,6 +9,7 @@ from math import ceil, sqrt
 import numpy as np
 
 from mspp_dask.apps.base import Call
+from mspp_dask.apps.graph_kernels import independent_set
 from mspp_dask.apps.points import Edges, draw, pairs_of, search_among
 from mspp_dask.apps.result import Outcome
 from mspp_dask.execution.tasks import task
@@ -35,9 +36,9 @@ class ThresholdGraph:
         self.random = np.random.default_rng(points.settings.seed)
 
     def edges(self, rows: np.ndarray, others: np.ndarray | None = None) -> Iterator[Edges]:
-        """Search for the edges, and yield them in batches."""
+        """Search for the edges, and yield them in batches, in any order."""
         search = search_among(self.call, self.points, rows, others)
-        for pairs in search.batches():
+        for pairs in search.batches(ordered=False):
             i, j = rows[pairs.i], (rows if others is None else others)[pairs.j]
             chosen = slice(None) if self.accept is None else self.accept(i, j)
             yield i[chosen], j[chosen], pairs.score[chosen]
@@ -96,12 +97,13 @@ def choose_leaders(
     leaders, scores = np.arange(points.count), np.full(points.count, points.space.perfect)
     ranks = np.zeros(points.count, np.int64)
     settled = ranked[:0] if settled is None else settled
-    ranks[np.concatenate([settled, ranked])] = np.arange(len(settled) + len(ranked))
+    by_rank = np.concatenate([settled, ranked])
+    ranks[by_rank] = np.arange(len(by_rank))
 
     def follow(earlier: np.ndarray, later: np.ndarray, score: np.ndarray) -> None:
-        order = np.argsort(ranks[earlier], kind="stable")
-        best = order[np.unique(later[order], return_index=True)[1]]
-        best = best[ranks[earlier[best]] < ranks[leaders[later[best]]]]
+        offered, first = ranks[earlier], ranks[leaders]
+        np.minimum.at(first, later, offered)
+        best = np.flatnonzero(offered == first[later])
         leaders[later[best]], scores[later[best]] = earlier[best], score[best]
 
     if len(settled) and len(ranked):
@@ -117,26 +119,16 @@ def choose_leaders(
             size = ceil(size / (2 * sqrt(crowding)))
         batch, rest = np.sort(ranked[:size]), ranked[size:]
         i, j, score = map(np.concatenate, zip(*graph.edges(batch), strict=True))
-        earlier, later = np.where(ranks[i] < ranks[j], [i, j], [j, i])
-        kept = _independent_set(ranks[earlier], ranks[later], points.count)
-        stands = kept[ranks[earlier]]
-        follow(earlier[stands], later[stands], score[stands])
+        ends = ranks[i], ranks[j]
+        earlier, later = np.minimum(*ends), np.maximum(*ends)
+        kept = independent_set(np.sort(earlier << 32 | later), points.count)
+        stands = np.flatnonzero(kept[earlier])
+        follow(by_rank[earlier[stands]], by_rank[later[stands]], score[stands])
         if len(rest):
             for edges in graph.edges(batch[kept[ranks[batch]]], np.sort(rest)):
                 follow(*edges)
         ranked = rest[leaders[rest] == rest]
     return leaders, scores
-
-
-def _independent_set(earlier: np.ndarray, later: np.ndarray, count: int) -> np.ndarray:
-    """Return the greedy independent set: in order, each kept rank removes its later neighbours."""
-    order, kept = np.argsort(earlier), np.ones(count, bool)
-    ranks, starts = np.unique(earlier[order], return_index=True)
-    bounds, later = [*starts.tolist(), len(order)], later[order]
-    for k, rank in enumerate(ranks.tolist()):
-        if kept[rank]:
-            kept[later[bounds[k] : bounds[k + 1]]] = False
-    return kept
 
 
 class Components:

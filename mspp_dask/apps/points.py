@@ -60,15 +60,18 @@ def pairs_of(points: Points) -> PairSet:
     return AllPairs(points.count, 0, points.restrictions)
 
 
-def check_rows(points: Points, report: Outcome, extra_bytes: int = 0) -> RowStatistics:
+def check_rows(
+    points: Points, report: Outcome, extra_bytes: int = 0, merge: bool = True
+) -> RowStatistics:
     """Read every row, refuse one that is at fault, and report those that are left out.
 
     First refuse an application that cannot keep to the budget while it holds `extra_bytes`.
+    Duplicates are looked for only if they are to `merge`.
     """
     # A point may be on both sides of a search, and the application has arrays of its own.
     work = replace(points.workload, copies=2, extra_bytes=extra_bytes)
     check_budget(work, points.executor.memory)
-    rows = read_row_statistics(points, pairs_of(points))
+    rows = read_row_statistics(points, pairs_of(points), merge=merge)
     points.release()
     report.left_out |= rows.left_out
     return rows

@@ -76,7 +76,8 @@ def _write_variants(call: Call[PruneSettings], found: Table) -> None:
     for target, names in lists.items():
         call.write(target, partial(_write_lines, names))
     found.report.findings.append(f"Wrote {' and '.join(lists)}.")
-    if both := set.intersection(*map(set, lists.values())):
+    kept, dropped = lists.values()
+    if both := set(kept).intersection(dropped):
         found.report.findings.append(
             f"Variants share IDs, so both lists hold {counted(len(both), 'ID')}, such as "
             f"{min(both)}. PLINK cannot tell those apart: make the IDs unique, or use column i."
@@ -85,7 +86,7 @@ def _write_variants(call: Call[PruneSettings], found: Table) -> None:
 
 def _write_lines(lines: np.ndarray, path: str) -> None:
     with atomic_file(path) as file:
-        file.write("".join(f"{line}\n" for line in lines).encode())
+        file.write("\n".join([*map(str, lines), ""]).encode())
 
 
 def _features(call: Call) -> Matrix:
@@ -126,7 +127,7 @@ def prune_features(call: Call[PruneSettings]) -> Table:
             points.inputs, settings, call.executor, space=points.space.for_subset(settings)
         )
     priority = rank_priorities(call.settings, matrix, "features", report, call.data)
-    usable = check_rows(points, report).usable
+    usable = check_rows(points, report, merge=False).usable
     missing, variance, content, rare = points.per_row("encode", _describe, points.space)
     names = np.zeros(points.count) if matrix.names is None else matrix.names.astype(str)
     keys = [key[usable] for key in (content, names, -variance, missing, priority)]

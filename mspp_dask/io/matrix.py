@@ -198,6 +198,12 @@ class Matrix:
         meta = np.empty((0, 0), self.values.dtype.newbyteorder("="))
         return da.Array(graph, name, chunks, meta=meta)
 
+    def block_tasks(self, height: int) -> list[Delayed]:
+        """Return a task for each of the `blocks`, without the slow import of Dask's arrays."""
+        if (count := self.shape[0]) and is_a(self.values, "dask.array", "Array"):
+            return list(self.blocks(height).to_delayed().ravel())
+        return [self.rows(k, min(k + height, count)) for k in range(0, count, height)]
+
     def rows(self, start: int, stop: int) -> Delayed:
         """Return a task that reads a range of rows. For an array in memory it gives a view."""
         from dask.delayed import delayed

@@ -138,8 +138,7 @@ class Points:
         """Check every row, and return its state."""
         tasks = []
         for matrix, height in zip(self.matrices, self.heights, strict=True):
-            starts = range(0, matrix.shape[0], height)
-            tasks += [task(self.space.states, matrix.rows(k, k + height)) for k in starts]
+            tasks += [task(self.space.states, block) for block in matrix.block_tasks(height)]
         return np.concatenate(self.executor.compute(tasks))
 
     def gather(self, ids: np.ndarray) -> Any:
@@ -161,8 +160,7 @@ class Points:
         matrix, arguments = self.matrices[0], list(map(shared, more))
         if not matrix.shape[0]:
             return function(np.empty(matrix.shape), *more)
-        blocks = matrix.blocks(self.heights[0]).to_delayed().ravel()
-        tasks = [task(function, block, *arguments) for block in blocks]
+        tasks = [task(function, block, *arguments) for block in matrix.block_tasks(self.heights[0])]
         with self.executor.stage(stage):
             return self.executor.reduce(tasks, merge)
 

@@ -110,9 +110,12 @@ class Search:
         (pairs,) = self._answer()
         return pairs
 
-    def batches(self) -> Iterator[Pairs]:
-        """Yield the answer in order, in at least one batch. A threshold's may outgrow memory."""
-        self.problem.accumulator.streams = True
+    def batches(self, ordered: bool = True) -> Iterator[Pairs]:
+        """Yield the answer in at least one batch. A threshold's may outgrow memory.
+
+        The best pairs come first, unless they need not be `ordered`.
+        """
+        self.problem.accumulator.streams, self.problem.accumulator.ordered = True, ordered
         return self._answer()
 
     def preview(self) -> dict[str, Any]:

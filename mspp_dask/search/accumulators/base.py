@@ -39,6 +39,7 @@ class Accumulator(ABC):
         self.settings, self.space, self.pair_set = settings, space, pair_set
         self.known, self.memory = known, memory
         self.streams = False  # Whether the caller takes the answer in batches.
+        self.ordered = True  # Whether the caller needs the best pairs first.
         self.provisional = np.inf  # A radius to which the planner limits the search for now.
         self.notes: list[str] = []
 

@@ -59,7 +59,9 @@ class Threshold(Accumulator):
     def finish(self) -> Iterator[ScoredPairs]:
         self.merge(self.inner)
         self.restore(self.known)
-        return self.pairs.ranked()
+        if self.ordered or self.pairs.runs:
+            return self.pairs.ranked()
+        return iter([ScoredPairs.join(self.pairs.parts)])
 
     def _check_room(self, pairs: float) -> None:
         if not self.streams and pairs > self.pairs.room:
