@@ -10,6 +10,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from functools import partial
+from string import ascii_lowercase
 
 import dask
 import numpy as np
@@ -92,6 +93,17 @@ def texts(length):
 
     tfidf.__name__ = f"tfidf of {length} words"
     return tfidf
+
+
+def sentences(random, points, words):
+    """Strings of so many words by Zipf's law. A fifth are copies with 5% of them changed."""
+    vocabulary = np.array(
+        ["".join(each) for each in random.choice([*ascii_lowercase], (50_000, 6))]
+    )
+    x = (50_000 ** random.random((points, words))).astype(np.int64) - 1
+    copies = x[random.integers(points, size=len(x[::5]))]
+    x[::5] = np.where(random.random(copies.shape) < 0.95, copies, x[::5])
+    return [" ".join(vocabulary[each]) for each in x]
 
 
 def duplicates(random, points, attributes):
@@ -206,6 +218,10 @@ CASES = [
     (texts(10), 300_000, 50_000, {"top": 100_000} | COSINE),
     (texts(150), 20_000, 50_000, {"threshold": 0.5} | COSINE),
     (texts(150), 10_000, 50_000, {"neighbors": 10} | COSINE),
+    (sentences, 500, 3, {"text": True, "threshold": 0.8} | COSINE),
+    (sentences, 30_000, 3, {"text": True, "threshold": 0.8} | COSINE),
+    (sentences, 500, 100, {"text": True, "threshold": 0.8}),
+    (sentences, 30_000, 100, {"text": True, "threshold": 0.8}),
     (fingerprints, 2_000, 1024, {"top": 100} | JACCARD),
     (fingerprints, 100_000, 1024, {"threshold": 0.7} | JACCARD),
     (fingerprints, 30_000, 1024, {"neighbors": 10} | JACCARD),
@@ -286,6 +302,21 @@ def time_peer_on_bits(x, metric, packed, threshold=None, **question):
     return time_peer(np.unpackbits(x, axis=1), **question or {"top": 1000})
 
 
+def time_peer_on_texts(x, text, threshold, metric="jaccard"):
+    """rensa's MinHash, or scikit-learn's TF-IDF and then sparse_dot_topn."""
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    from benchmarks import sparse
+    from benchmarks.texts import by_rensa, peer_pairs
+
+    if metric == "jaccard":
+        return "rensa, halved", timed(partial(peer_pairs, by_rensa, x), 2)[0] / 2
+    vectorizer = TfidfVectorizer(analyzer="char", ngram_range=(3, 3))
+    splitting, rows = timed(partial(vectorizer.fit_transform, x), 2)
+    seconds, share, _ = sparse.time_peer(rows, threshold, None)
+    return "sparse_dot_topn" + ", scaled" * bool(share < 1), splitting + seconds
+
+
 def time_method(x, method, limit, options):
     """Seconds, or infinity as soon as they pass `limit`."""
     deadline = time.perf_counter() + limit
@@ -319,7 +350,10 @@ def compare(name, x, options):
     if forced < auto / 1.2:  # Time both again, lest the machine has changed its pace.
         auto = min(auto, timed(partial(find_pairs, x, **options))[0])
         forced = min(forced, time_method(x, best, auto, options))
-    peer, seconds = (time_peer_on_bits if "packed" in options else time_peer)(x, **options)
+    special = {"packed": time_peer_on_bits, "text": time_peer_on_texts}
+    peer, seconds = next((special[key] for key in special if key in options), time_peer)(
+        x, **options
+    )
     rivals = {"forced": forced, "peer": seconds}
     row(
         name,

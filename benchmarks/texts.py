@@ -71,16 +71,20 @@ def by_datasketch(texts):
     return index, hashes
 
 
-def peer_groups(build, path):
-    """Keep the candidates whose estimate reaches the threshold, and join them into groups."""
-    texts = pq.read_table(path)["text"].to_pylist()
+def peer_pairs(build, texts):
+    """Return the candidates whose estimate reaches the threshold."""
     index, hashes = build(texts)
-    pairs = [
+    return [
         (i, j)
         for i, each in enumerate(hashes)
         for j in index.query(each)
         if i < j and each.jaccard(hashes[j]) >= THRESHOLD
     ]
+
+
+def peer_groups(build, path):
+    texts = pq.read_table(path)["text"].to_pylist()
+    pairs = peer_pairs(build, texts)
     ends = np.array(pairs).T
     connected_components(coo_array((np.ones(len(pairs)), ends), (len(texts),) * 2), False)
     return set(pairs)

@@ -4,6 +4,7 @@ With two inputs, the result has the points of the first and then those of the se
 """
 
 import re
+import unicodedata
 from collections import ChainMap
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mspp_dask.errors import InputError, unknown
+from mspp_dask.io.cells import to_number
 from mspp_dask.io.columns import as_text
 from mspp_dask.io.matrix import Matrix
 
@@ -67,7 +69,7 @@ def label_groups(matrices: Sequence[Matrix], name: str) -> np.ndarray:
         check_label(matrix, name)
         places, texts = _distinct(matrix.labels[name])
         nulls = _null_words(matrix, name)
-        texts = ["" if text in nulls else text for text in texts]
+        texts = ["" if text in nulls else unicodedata.normalize("NFC", text) for text in texts]
         if len(matrices) > 1:
             texts = [_NEEDLESS_ZEROS.sub("", text) for text in texts]
         if chromosomes:
@@ -141,6 +143,20 @@ def label_positions(matrices: Sequence[Matrix], name: str) -> Positions:
     return Positions(values, np.concatenate([side.known for side in sides]), kinds[0])
 
 
+def _with_decimal_points(column: Any, name: str, source: str) -> np.ndarray:
+    """Rewrite numbers such as 1.234,5 as 1234.5, and leave times as they are."""
+    texts = []
+    for cell in column.tolist():
+        is_number = to_number(cell, ",") is not None
+        if not is_number and to_number(cell, ".") is not None:
+            raise InputError(
+                f"{source} has decimal commas, but its label {name!r} holds {cell!r}. "
+                "Write all numbers in the same way."
+            )
+        texts.append(cell.replace(".", "").replace(",", ".") if is_number else cell)
+    return np.array(texts, object)
+
+
 def _positions(matrix: Matrix, name: str) -> Positions:
     import pyarrow as pa
     import pyarrow.compute as pc
@@ -152,6 +168,8 @@ def _positions(matrix: Matrix, name: str) -> Positions:
         column: Any = arrow.TextColumn(typed(name))
     else:
         column = matrix.labels[name]
+    if matrix.decimal == ",":
+        column = _with_decimal_points(column, name, matrix.source)
     if isinstance(column, np.ndarray) and column.dtype.kind in "if":
         known = column == column
         values = np.where(known, column, 0).astype(f"{column.dtype.kind}8")

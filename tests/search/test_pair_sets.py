@@ -239,3 +239,21 @@ def test_bits_and_sparse_rows_honour_the_choice():
     for data in values, sparse.hstack([values, sparse.csr_array((COUNT, 10**5))], format="csr"):
         pairs = find_pairs(data, metric="hamming", neighbors=2, recall=1, **choice)
         assert_answer(pairs, table.copy(), True, neighbors=2)
+
+
+def test_positions_follow_a_decimal_comma(tmp_path):
+    path = tmp_path / "points.csv"
+    path.write_text("id;at;x;y\na;1.000;0,5;1\nb;1.002,5;1,5;2\nc;9.000;2,5;3\n")
+    asked = {"top": 3, "position": "at", "max_apart": 10}
+
+    assert [pair[:2] for pair in find_pairs(path, **asked)] == [(0, 1)]
+
+    path.write_text(path.read_text().replace("9.000", "9.5"))
+    with pytest.raises(InputError, match="has decimal commas"):
+        find_pairs(path, **asked)
+
+
+def test_an_accent_is_one_label_however_it_is_encoded():
+    frame = pd.DataFrame({"x": [0.5, 1.5], "site": ["K\u00f6ln", "Ko\u0308ln"]})
+
+    assert len(find_pairs(frame, top=1, within="site")) == 1

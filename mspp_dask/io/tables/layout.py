@@ -78,7 +78,7 @@ class Layout:
     def matrix(self, values: np.ndarray, labels: Sequence[Any]) -> Matrix:
         if self.zero_is_missing.any():
             values = np.where(self.zero_is_missing & (values == 0), np.nan, values)
-        return self.roles.matrix(values, labels, in_memory=True)
+        return self.roles.matrix(values, labels, in_memory=True, decimal=self.decimal)
 
     def finish(self, pieces: Iterable[Matrix]) -> Iterator[Matrix]:
         """Apply the checks that need the whole table to its consecutive pieces."""
