@@ -44,7 +44,10 @@ def test_a_signature_and_its_command_agree_with_the_settings(name):
     }
     (command,) = (each for each in COMMANDS.values() if each.application.settings is settings)
     keywords = set(list(parameters)[1:]) - {"client", "progress"}
-    assert set(command.fields) == {"input", *keywords, *(each.name for each in fields(JobOptions))}
+    of_jobs = {
+        each.name for each in fields(JobOptions) if command.appends or each.name != "new_only"
+    }
+    assert set(command.fields) == {"input", *keywords, *of_jobs}
 
 
 def test_an_unknown_keyword_is_refused_with_the_likeliest_one():

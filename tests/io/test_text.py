@@ -262,7 +262,7 @@ def test_a_row_of_another_length_far_down_is_named(row, far_down, text_file):
 
 @pytest.mark.parametrize("row", ["g{0},{0},NA,0.5,x", '"g{0}";{0};;0,5;x', " g{0}   {0} ? 0.5  x "])
 def test_regular_rows_are_not_converted_cell_by_cell(row, text_file, monkeypatch):
-    monkeypatch.delattr(Layout, "_numbers")
+    monkeypatch.delattr(Layout, "numbers")
     path = text_file("\n".join(map(row.format, range(300))), "table.txt")
 
     matrix = open_matrix(path, columns="3,1,2")

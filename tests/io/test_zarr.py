@@ -103,8 +103,8 @@ def test_rows_appended_after_the_metadata_was_consolidated_are_read(values, tmp_
 
 
 def test_a_folder_is_recognised_by_its_files(values, tmp_path):
-    (tmp_path / "notes.txt").touch()
-    with pytest.raises(InputError, match=r"no known format \(\.zarr, \.parquet"):
+    (tmp_path / "notes.pdf").touch()
+    with pytest.raises(InputError, match="or others of a known format"):
         open_matrix(tmp_path)
 
     zarr.create_array(tmp_path, data=values, zarr_format=2)

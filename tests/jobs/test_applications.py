@@ -29,7 +29,7 @@ def run():
     @application(SumSettings)
     def find_sums(call) -> Table:
         earlier = call.earlier({})
-        rows = np.asarray(call.matrix.values[earlier.rows if earlier else 0 :])
+        rows = np.asarray(call.matrix.values[len(earlier.places) if earlier else 0 :])
         sums = [earlier.table["score"]] if earlier else []
         for name, half in zip(("first", "second"), np.array_split(rows, 2), strict=True):
             if (saved := call.checkpoint(name).load()) is None:
