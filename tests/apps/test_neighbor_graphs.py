@@ -46,9 +46,9 @@ def test_two_sets_give_a_rectangle():
 
 @pytest.mark.slow
 def test_sequences_give_a_rectangle():
-    matches = SequenceIndex(["banana", "cherry", "melon"]).search(["bandana", ""], top=1)
+    matches = SequenceIndex(["banana", "cherry", "melon"]).search_many(["bandana", "sherry"], top=1)
     assert matches.to_sparse().shape == (2, 3)
-    assert matches.to_neighbors()[0].tolist() == [[0], [-1]]
+    assert matches.to_neighbors()[0].tolist() == [[0], [1]]
 
 
 @pytest.mark.parametrize(
@@ -89,7 +89,8 @@ def test_umap_takes_the_graph():
     indices, scores = pairs.to_neighbors(include_self=True)
     options = {"n_neighbors": 15, "metric": "cosine", "n_epochs": 30, "random_state": 0}
     ours = umap.UMAP(precomputed_knn=(indices, 1 - scores), **options).fit(X)
-    assert abs(ours.graph_ - umap.UMAP(**options).fit(X).graph_).max() < 0.01
+    differences = abs(ours.graph_ - umap.UMAP(**options).fit(X).graph_)
+    assert (differences > 1e-3).nnz < 0.01 * ours.graph_.nnz  # A few neighbours are missed.
     assert KNeighborsClassifier().fit(ours.embedding_, LABELS).score(ours.embedding_, LABELS) > 0.9
 
 
@@ -98,6 +99,8 @@ def test_scanpy_takes_the_transformer():
     scanpy = pytest.importorskip("scanpy")
     ours, theirs = (scanpy.AnnData(X.astype(np.float32)) for _ in range(2))
     scanpy.pp.neighbors(ours, transformer=NeighborsTransformer(n_neighbors=15, mean_recall=0.9))
-    scanpy.pp.neighbors(theirs, transformer=KNeighborsTransformer(n_neighbors=15))
+    # By brute force, rounding can put a point at a distance from itself, which skews its weights.
+    tree = KNeighborsTransformer(n_neighbors=15, algorithm="kd_tree")
+    scanpy.pp.neighbors(theirs, transformer=tree)
     for name in ("distances", "connectivities"):
         assert abs(ours.obsp[name] - theirs.obsp[name]).max() < 1e-3

@@ -54,9 +54,19 @@ def sample(kind=noise, points=6000):
 
 
 @cache
-def last_distances(kind, points):
+def nearest_distances(kind, points):
     distances = cdist(*[sample(kind, points)] * 2)
-    return np.partition(distances, K, axis=1)[:, K]  # The point itself is among the first K.
+    return np.sort(np.partition(distances, K, axis=1)[:, : K + 1])[
+        :, 1:
+    ]  # Without the point itself.
+
+
+def true_recall(pairs, nearest):
+    """A point that ties with the last true neighbour stands in for it, but for no nearer one."""
+    found, last = pairs.score.reshape(nearest.shape), nearest[:, -1:]
+    tied, truly_tied = (np.isclose(each, last, rtol=1e-9, atol=0) for each in (found, nearest))
+    nearer = np.sum((found < last) & ~tied, axis=1)
+    return np.mean(nearer + np.minimum(tied.sum(axis=1), truly_tied.sum(axis=1))) / K
 
 
 def check_bound(kind, points, seeds, target):
@@ -65,9 +75,7 @@ def check_bound(kind, points, seeds, target):
     for seed in seeds:
         pairs = find_pairs(x, **GRAPH | {"mean_recall": target}, recall=0.8, seed=seed)
         report, mean = pairs.report, pairs.report.mean_recall
-        true = np.sum(pairs.score <= last_distances(kind, points)[pairs.i] * (1 + 1e-9)) / (
-            K * points
-        )
+        true = true_recall(pairs, nearest_distances(kind, points))
         assert true < 1, "nothing was missed, so the test has no power"
         assert (report.method, report.recall) == ("graph", None)
         assert mean["measured"] > mean["at_least"] >= target
