@@ -1,4 +1,4 @@
-"""Draws the sample of rows that the pilot studies. It depends on the seed and the shape alone."""
+"""Draws the sample of rows that the pilot studies. Only the seed, shape and space decide it."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from mspp_dask.spaces.pilot import Pilot
 
 SIDE_VALUES = 2**21  # The most values in the sample of one side.
 WHOLE_VALUES = 2**26  # An input up to this size is sampled all over, which may read all of it.
-STRATA, STRATUM_VALUES = 8, 2**19  # A larger one is sampled from a few runs of rows.
+STRATA, STRATUM_VALUES = 8, 2**19  # Without random access, a larger one gives a few runs of rows.
 
 
 def draw_sample(points: Points, pair_set: PairSet) -> list[np.ndarray]:
@@ -20,7 +20,8 @@ def draw_sample(points: Points, pair_set: PairSet) -> list[np.ndarray]:
     sample = []
     for side, (start, stop) in enumerate([(0, split or points.count), (split, points.count)]):
         count = stop - start
-        if count * space.row_values > WHOLE_VALUES and count > 4 * STRATA * size:
+        large = count * space.row_values > WHOLE_VALUES and count > 4 * STRATA * size
+        if large and not space.random_access:
             run = max(STRATUM_VALUES // space.row_values, size // STRATA)
             starts = (2 * np.arange(STRATA) + side) * (count // (2 * STRATA))
             rows = (starts[:, None] + np.arange(min(run, count // (2 * STRATA)))).ravel()

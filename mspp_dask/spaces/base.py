@@ -313,6 +313,11 @@ class Space(ABC):
         """The cost of scoring one pair."""
         return 60 + self.row_values * (0.1 + 0.03 * self.dtype.itemsize)
 
+    @property
+    def random_access(self) -> bool:
+        """Whether any row can be read without those around it, wherever the input came from."""
+        return False
+
     def pilot_rows(self, deep: bool) -> int:
         """Return how many rows a pilot can use from either side of the pairs."""
         return PROBES // 4

@@ -4,6 +4,7 @@ import pytest
 
 from mspp_dask import InputError, find_motifs
 from mspp_dask.apps.series import motifs
+from mspp_dask.search.sample import draw_sample
 
 
 def walk(seed, length):
@@ -85,6 +86,19 @@ def test_long_windows_are_right_beside_a_wild_value_and_under_an_offset(raw):
     found = find_motifs(series, window=100, top=3, raw=raw, method="exact")
     wanted = oracle.motifs(series - 1e6, 100, 3, raw=raw)
     assert [pair[:2] for pair in found] == [pair[:2] for pair in wanted]
+
+
+def test_a_long_series_is_sampled_all_over(monkeypatch):
+    drawn = []
+
+    def draw(*given):
+        drawn.extend(draw_sample(*given))
+        return drawn[-2:]
+
+    monkeypatch.setattr("mspp_dask.search.problem.draw_sample", draw)
+    find_motifs(walk(10, 80_000), window=1000, top=1)
+    assert len(drawn) >= 2
+    assert all(np.diff(np.sort(ids)).max() < 2000 for ids in drawn)
 
 
 def test_on_a_cluster(client):

@@ -57,6 +57,11 @@ class WindowSpace(DenseSpace):
     def score_cost(self) -> float:
         return 60 + SCORE_VALUE * self.attributes
 
+    @property
+    def random_access(self) -> bool:
+        """A sample needs this: a run of windows holds little but the shifts of one shape."""
+        return True
+
     def reduction_cost(self, bound: PcaBound) -> float:
         if self._slides(bound):
             return SLIDE_POINT + SLIDE_COMPONENT * bound.depth
