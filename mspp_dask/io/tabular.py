@@ -28,8 +28,9 @@ from mspp_dask.io.texts import read_texts
 
 SLAB_COLUMNS = 256  # Decoded together. In Parquet each holds a page and a dictionary of up to 1 MB.
 BATCH_ROWS = 2**16
-VECTOR_BATCH_VALUES = 2**20
-RECORD_BYTES = 2**23
+# Arrow's allocator keeps many times the size of a batch, so batches of few columns are small.
+VECTOR_BATCH_VALUES = 2**18
+RECORD_BYTES, RECORD_COLUMN_BYTES = 2**23, 2**18
 _FITS_FLOAT32 = {pa.float16(), pa.float32(), pa.int8(), pa.uint8()}
 
 # The first row of an Arrow batch, the place of its first column among those asked for, and itself.
@@ -111,7 +112,8 @@ class Table:
         """Yield all rows with all their columns, as one or more Arrow tables of one schema."""
         stored, types = range(self.stored), self.types
         sample = self.read(stored, 100)
-        height = max(1, RECORD_BYTES * len(sample) // max(1, sample.nbytes))
+        size = min(RECORD_BYTES, RECORD_COLUMN_BYTES * self.stored)
+        height = max(1, size * len(sample) // max(1, sample.nbytes))
         schema = pa.schema(zip(self.record_names, types, strict=True), self.metadata)
         if not self.height:
             yield schema.empty_table()
