@@ -12,7 +12,7 @@ from numba import types
 from numba.core import cgutils
 
 from mspp_dask.simd.jit import intrinsic
-from mspp_dask.simd.quantised import RUN_WORDS, _pair_products
+from mspp_dask.simd.quantised import RUN_WORDS, pair_products
 from mspp_dask.simd.vectors import COLUMNS, DOT_ROWS, F32, I16, I32, I64, LANES, LEAF, Vectors
 
 HALF_NORM, RUNS = 1, 2
@@ -79,7 +79,7 @@ def mark_near_bytes(
                     others = [other(column, word) for column in columns]
                     owns = (own(r, word) for r in range(DOT_ROWS))
                     return list(
-                        map(b.add, totals, (_pair_products(v, x, y) for x in owns for y in others))
+                        map(b.add, totals, (pair_products(v, x, y) for x in owns for y in others))
                     )
 
                 bias = b.add(start, I64(1))
@@ -113,7 +113,7 @@ def byte_square(typing: Any, points: Any, one: Any, other: Any, words: Any) -> A
 
         def dots(start: Any, length: Any) -> Any:
             def products(word: Any) -> Any:
-                return _pair_products(v, *(v.load(row, start, word, 2) for row in rows))
+                return pair_products(v, *(v.load(row, start, word, 2) for row in rows))
 
             def advance(k: Any, totals: list[Any]) -> list[Any]:
                 return [b.add(totals[0], products(b.mul(k, I64(v.width))))]

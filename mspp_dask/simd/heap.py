@@ -12,7 +12,7 @@ import numpy as np
 from mspp_dask.simd.jit import kernel
 
 # These functions allocate nothing, so they need not count references to the array.
-_inlined = kernel(no_cpython_wrapper=True, _nrt=False, forceinline=True)
+_inlined = kernel(no_cpython_wrapper=True, allocates=False, forceinline=True)
 
 
 @_inlined

@@ -71,14 +71,21 @@ class _KernelCache(FunctionCache):
             super().save_overload(sig, data)
 
 
-def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
+def kernel(
+    function: Callable[..., Any] | None = None, allocates: bool = True, **options: Any
+) -> Any:
     """Compile `function` when it is first called. `options` are passed to `numba.njit`.
+
+    A kernel that makes no array can say so with `allocates=False`. It then counts no references to
+    its arguments, which is slow in a short kernel and when threads share an array.
 
     Give Dask plain functions that call kernels, because a pickled kernel loses its cache.
     """
     if function is None:
-        return lambda function: kernel(function, **options)
+        return lambda function: kernel(function, allocates, **options)
     options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, **options}
+    if not allocates:
+        options["_nrt"] = False
     compiled = numba.njit(**options)(function)
     with contextlib.suppress(RuntimeError):  # No folder is writable.
         compiled._cache = _KernelCache(function)

@@ -62,7 +62,7 @@ def quantise(values: np.ndarray, out: np.ndarray) -> tuple[float, float]:
     return squares, errors
 
 
-def _pair_products(v: Vectors, x: Any, y: Any) -> Any:
+def pair_products(v: Vectors, x: Any, y: Any) -> Any:
     """The products of the bytes of two vectors, with neighbours summed in 16 bits."""
     b, count = v.builder, 2 * v.width
     if not BYTE_PAIRS:
@@ -104,7 +104,7 @@ def add_quantised_dots(
                 offset = b.mul(b.add(word, I64(2)), I64(LEAF))
                 others = [v.load(theirs, offset, column) for column in columns]
                 owns = (v.splat(v.scalar(row, offset)) for row in mine)
-                products = (_pair_products(v, own, other) for own in owns for other in others)
+                products = (pair_products(v, own, other) for own in owns for other in others)
                 return list(map(b.add, totals, products))
 
             kind, steps = ir.VectorType(I16, 2 * LANES), b.sub(words, I64(2))

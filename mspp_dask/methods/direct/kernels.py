@@ -60,7 +60,7 @@ def _keep_least(
     return types.void(lower, at, width, widths, column, marks, least, place, lines), generate
 
 
-@kernel(_nrt=False)  # Counting references to the arrays would take most of its time.
+@kernel(allocates=False)
 def choose_pairs(
     lower: np.ndarray,
     ranges: np.ndarray,

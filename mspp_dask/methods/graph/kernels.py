@@ -18,7 +18,7 @@ from mspp_dask.simd.vectors import DOT_ROWS, LEAF
 EMPTY = 0x7F800000 << 32 | 2**31 - 1  # Nobody, at an infinite distance.
 BATCH = 8 * DOT_ROWS  # Rows that share one load of a leaf.
 
-_inlined = kernel(no_cpython_wrapper=True, _nrt=False, forceinline=True)
+_inlined = kernel(no_cpython_wrapper=True, allocates=False, forceinline=True)
 
 
 @_inlined

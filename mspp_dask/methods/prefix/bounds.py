@@ -25,12 +25,12 @@ class Extent(NamedTuple):
     most_offset: float = 0.0
 
 
-@kernel(_nrt=False)
+@kernel(allocates=False)
 def _distance(bound: float, kind: int) -> float:
     return (np.sqrt(bound) if kind == HAMMING else bound) * (1 + MARGIN)
 
 
-@kernel(_nrt=False)
+@kernel(allocates=False)
 def needed(measure: Measure, bound: float, size: float, other_size: float, offsets: float) -> float:
     """Return the least product of weights for two rows whose offsets multiply to `offsets`."""
     if measure.kind in (EUCLIDEAN, HAMMING):
@@ -44,7 +44,7 @@ def needed(measure: Measure, bound: float, size: float, other_size: float, offse
     return need if need > 0 else 0.0  # Extreme sizes give NaN, and so need nothing.
 
 
-@kernel(_nrt=False)
+@kernel(allocates=False)
 def least_needed(
     measure: Measure, bound: float, size: float, offset: float, others: Extent
 ) -> float:

@@ -112,12 +112,12 @@ class Room(NamedTuple):
     scoring: np.ndarray
 
 
-@kernel(_nrt=False)
+@kernel(allocates=False)
 def _is_worse(found: Found, place: int, loss: float, key: int) -> bool:
     return found.losses[place] > loss or (found.losses[place] == loss and found.keys[place] > key)
 
 
-@kernel(_nrt=False)
+@kernel(allocates=False)
 def _keep(found: Found, capacity: int, key: int, score: float, loss: float) -> float:
     """Offer a pair to the heap. Returns the worst loss in it if it is full, and else infinity."""
     keys, scores, losses, span = found
@@ -144,18 +144,18 @@ def _keep(found: Found, capacity: int, key: int, score: float, loss: float) -> f
     return losses[root] if span[1] - root == capacity else np.inf
 
 
-@kernel(_nrt=False)
+@kernel(allocates=False)
 def _pair_key(mine: int, theirs: int, per_point: bool) -> int:
     i, j = np.int64(mine), np.int64(theirs)
     return int(i << 32 | j if per_point or i < j else j << 32 | i)
 
 
-@kernel(_nrt=False)
+@kernel(allocates=False)
 def _pair_counts(mine: int, theirs: int, test: PairTest) -> bool:
     return is_wanted(min(mine, theirs), max(mine, theirs), test)
 
 
-@kernel(_nrt=False)
+@kernel(allocates=False)
 def _belongs(indptr: np.ndarray, entries: np.ndarray, x: int, y: int, tails: np.ndarray) -> bool:
     """Tell whether the pair of two indexed rows is for query `x` to find."""
     p, q = indptr[x], indptr[y]
@@ -171,7 +171,7 @@ def _belongs(indptr: np.ndarray, entries: np.ndarray, x: int, y: int, tails: np.
     return y < x
 
 
-@kernel(_nrt=False)
+@kernel(allocates=False)
 def _score_candidates(
     queries: Side,
     x: int,
@@ -229,7 +229,7 @@ def _score_candidates(
     return bound, cost
 
 
-@kernel(_nrt=False)
+@kernel(allocates=False)
 def _scan(
     lists: Lists,
     place: int,
@@ -281,7 +281,7 @@ def _scan(
     return place, count, cost
 
 
-@kernel(_nrt=False)
+@kernel(allocates=False)
 def _add_up(entries: np.ndarray, lists: Lists, need: float, room: Room) -> int:
     """Add up the products along the lists of `entries`, and list the rows that may reach `need`."""
     sums, first_column, added = room.sums, len(lists.starts) - 1 - len(lists.columns), 0
@@ -314,7 +314,7 @@ def _add_up(entries: np.ndarray, lists: Lists, need: float, room: Room) -> int:
     return count
 
 
-@kernel(_nrt=False)
+@kernel(allocates=False)
 def _open_query(entries: np.ndarray, lists: Lists, need: float, room: Room) -> tuple[float, float]:
     """Fill `room` for a query. Returns the unit of its shares, and the cost of stage 2."""
     squares = total = peak = cost = 0.0
@@ -334,7 +334,7 @@ def _open_query(entries: np.ndarray, lists: Lists, need: float, room: Room) -> t
     return unit, cost + min(cost, len(room.sums) * SUM_COST)
 
 
-@kernel(_nrt=False)
+@kernel(allocates=False)
 def search_index(
     queries: Side,
     positions: np.ndarray,

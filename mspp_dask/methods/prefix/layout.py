@@ -89,14 +89,14 @@ def _bucket(attribute: int, group: int, hashed: bool, buckets: int) -> np.uint64
     return (word >> np.uint64(32)) * np.uint64(buckets) >> np.uint64(32)
 
 
-@kernel(_nrt=False)
+@kernel(allocates=False)
 def count_buckets(rows: Rows, groups: np.ndarray, hashed: bool, counts: np.ndarray) -> None:
     for r in range(len(groups)):
         for k in range(np.uint64(rows.indptr[r]), np.uint64(rows.indptr[r + 1])):
             counts[_bucket(rows.indices[k], groups[r], hashed, len(counts))] += 1
 
 
-@kernel(_nrt=False)
+@kernel(allocates=False)
 def write_entries(
     rows: Rows,
     groups: np.ndarray,
@@ -115,7 +115,7 @@ def write_entries(
             entries[k] = (r << RANK_BITS | rank) << WEIGHT_BITS | code
 
 
-@kernel(_nrt=False)
+@kernel(allocates=False)
 def merge_entries(entries: np.ndarray) -> None:
     """Give the weight of sorted entries of one row and rank to the first, and 0 to the others."""
     squares = 0.0
@@ -140,7 +140,7 @@ def row_floors(
     return floors
 
 
-@kernel(_nrt=False)
+@kernel(allocates=False)
 def write_postings(
     indptr: np.ndarray,
     entries: np.ndarray,
@@ -201,7 +201,7 @@ def lay_out(
                 masks[np.uint64(start + (part * WORD + plane) * LINE)] = words[part, plane]
 
 
-@kernel(_nrt=False)
+@kernel(allocates=False)
 def write_columns(indptr: np.ndarray, entries: np.ndarray, first: int, columns: np.ndarray) -> None:
     """Write the weights of the ranks from `first` on as dense `columns`, which start as zeros."""
     for r in range(len(indptr) - 1):

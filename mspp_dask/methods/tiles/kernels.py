@@ -65,7 +65,7 @@ def list_visits(mine: np.ndarray, turns: np.ndarray, lags: np.ndarray, tiles: in
     return visits[:count]
 
 
-@kernel(_nrt=False)  # It allocates nothing, so it need not count references to each row.
+@kernel(allocates=False)
 def keep_least(least: np.ndarray, slots: np.ndarray, values: np.ndarray) -> None:
     """Offer `values` to the rows `slots` of `least`, each a heap with its largest value first."""
     for p in range(len(slots)):

@@ -20,7 +20,7 @@ LONGEST_QUERY = 3_000_000  # The totals of a query of up to this length fit in L
 internal = kernel(no_cpython_wrapper=True, no_cfunc_wrapper=True)
 # For those that also allocate nothing, and so need not count references to their arrays.
 # They are inlined, since a call would copy every field of every array in a IndexArrays.
-inlined = kernel(no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False, forceinline=True)
+inlined = kernel(no_cpython_wrapper=True, no_cfunc_wrapper=True, allocates=False, forceinline=True)
 # A type checker would take these for the functions that generate them.
 popcount: Any = scalars.popcount
 prefetch: Any = scalars.prefetch

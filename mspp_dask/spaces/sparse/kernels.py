@@ -4,9 +4,6 @@ A row's *moments* are `(zoom, squares, offset)`. `zoom` is a power of two, and 1
 are extreme. `squares` is the sum of the squares of the row times `zoom`, taken about the mean for
 Pearson; it is NaN if a value is missing. `offset` is the mean over the standard deviation for
 Pearson, and 0 otherwise.
-
-Kernels that allocate nothing are compiled with `_nrt=False`. They then keep no reference counts,
-which threads that share an array would fight over.
 """
 
 from typing import NamedTuple
@@ -38,7 +35,7 @@ class Rows(NamedTuple):
     moments: np.ndarray
 
 
-@kernel(_nrt=False)
+@kernel(allocates=False)
 def spread_of(x: np.ndarray, zeros: int, centred: bool) -> tuple[float, float, float]:
     """Return the zoom, the squares and the mean of the values `x` and of so many `zeros`."""
     mean = 0.0

@@ -31,14 +31,14 @@ class Measure(NamedTuple):
     min_overlap: int
 
 
-@kernel(_nrt=False)
+@kernel(allocates=False)
 def loss_of(score: float, measure: Measure) -> float:
     if measure.kind in (EUCLIDEAN, HAMMING):
         return score
     return -abs(score) if measure.absolute else -score
 
 
-@kernel(_nrt=False)
+@kernel(allocates=False)
 def disjoint_score(left: np.ndarray, a: int, right: np.ndarray, b: int, kind: int) -> float:
     """Score two complete rows as if they shared no attribute, from their moments alone.
 
@@ -54,7 +54,7 @@ def disjoint_score(left: np.ndarray, a: int, right: np.ndarray, b: int, kind: in
     return np.sign(score) if abs(score) > 1 - 2e-15 else score
 
 
-@kernel(_nrt=False)
+@kernel(allocates=False)
 def _score_aligned(x: np.ndarray, y: np.ndarray, zeros: int, measure: Measure) -> float:
     """Score two rows that have the values `x` and `y`, and are both 0 in `zeros` more places."""
     if len(x) + zeros < measure.min_overlap:
@@ -84,7 +84,7 @@ def _score_aligned(x: np.ndarray, y: np.ndarray, zeros: int, measure: Measure) -
     return np.sign(score) * (1 - squares / 2)
 
 
-@kernel(_nrt=False)
+@kernel(allocates=False)
 def score_pair(
     left: Rows, a: int, right: Rows, b: int, measure: Measure, room: np.ndarray
 ) -> float:
@@ -131,7 +131,7 @@ def score_pair(
     return _score_aligned(room[0, :count], room[1, :count], zeros, measure) + 0.0
 
 
-@kernel(_nrt=False)
+@kernel(allocates=False)
 def score_pairs(
     left: Rows,
     a: np.ndarray,
