@@ -81,7 +81,7 @@ def write_store(path: Where, blocks: Any, names: Any = None) -> tuple[int, int]:
                 raise InputError(f"The names do not suit the {shape[0]:,} rows. Give one for each.")
             about["names"] = "names"
             yield {"names": as_text(names)}
-        about.update(genes=block.genes, genotypes=block.genotypes)
+        about.update(genes=block.genes, genotypes=block.genotypes, decimal=block.decimal)
         yield _label_arrays(block.attribute_names, block.attribute_labels, "attribute_", about)
 
     _write_group(absolute(path), parts(), about)
@@ -220,4 +220,5 @@ def read_store(group: Any, path: str | None) -> Matrix:
         attribute_labels={title: column(name) for title, name in about["attribute_labels"].items()},
         genes=about["genes"],
         genotypes=about["genotypes"],
+        decimal=about.get("decimal", "."),
     )

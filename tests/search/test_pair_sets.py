@@ -1,5 +1,6 @@
 """The options that choose which pairs count, against masks built from the labels themselves."""
 
+import shutil
 from datetime import timedelta
 
 import naive
@@ -11,7 +12,7 @@ from scipy import sparse
 from scipy.spatial import cKDTree
 from scipy.spatial.distance import cdist
 
-from mspp_dask import InputError, find_duplicates, find_network, find_pairs
+from mspp_dask import InputError, find_duplicates, find_network, find_pairs, ingest
 from mspp_dask.methods.tiles import task
 
 COUNT = 1700
@@ -246,7 +247,12 @@ def test_positions_follow_a_decimal_comma(tmp_path):
     path.write_text("id;at;x;y\na;1.000;0,5;1\nb;1.002,5;1,5;2\nc;9.000;2,5;3\n")
     asked = {"top": 3, "position": "at", "max_apart": 10}
 
-    assert [pair[:2] for pair in find_pairs(path, **asked)] == [(0, 1)]
+    ingest(path, tmp_path / "points.zarr", labels=["at"])
+    shutil.copy(path, tmp_path / "points2.csv")
+
+    for source in (path, tmp_path / "points.zarr"):
+        assert [pair[:2] for pair in find_pairs(source, **asked)] == [(0, 1)]
+    assert len(find_pairs(tmp_path / "points*.csv", **asked | {"top": 15})) == 7
 
     path.write_text(path.read_text().replace("9.000", "9.5"))
     with pytest.raises(InputError, match="has decimal commas"):
