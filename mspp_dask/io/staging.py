@@ -32,6 +32,7 @@ from mspp_dask.io.sources import (
     read_csr,
     shift,
 )
+from mspp_dask.io.threads import NPY_HEADER_LOCK
 
 MOST_BAND_VALUES = 2 * TILE_VALUES  # A larger band is copied.
 PREFIX = "mspp-staged-"
@@ -138,7 +139,8 @@ def _load_tiles(band: Path, rows: slice) -> Iterator[Tile]:
     for folder in band.iterdir():
         top, left, height, width = map(int, folder.name.split("_"))
         if length(part := shift(overlap(rows, top, height), top)) > 0:
-            arrays = {path.stem: np.load(path, mmap_mode="c") for path in folder.iterdir()}
+            with NPY_HEADER_LOCK:
+                arrays = {path.stem: np.load(path, mmap_mode="c") for path in folder.iterdir()}
             values = arrays["dense"][part] if "dense" in arrays else read_csr(arrays, part, width)
             yield top + part.start, left, values
 

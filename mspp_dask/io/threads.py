@@ -4,12 +4,17 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from threading import Lock
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 MOST_THREADS = 8  # Each holds a block, and ingesting promises to stay under 1 GB.
+
+# NumPy reads the header of an .npy file with `ast`, which can fail in Python 3.11 if two threads
+# use it at once.
+NPY_HEADER_LOCK = Lock()
 
 
 def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:

@@ -21,6 +21,7 @@ from mspp_dask.io.objects import (
 from mspp_dask.io.options import ReadSettings
 from mspp_dask.io.scratch import MOST_IN_MEMORY, join
 from mspp_dask.io.sources import Source, length
+from mspp_dask.io.threads import NPY_HEADER_LOCK
 
 SPARSE_MEMBERS = {"format.npy", "indptr.npy", "coords.npy"}
 
@@ -40,9 +41,10 @@ def _cut_short(path: str, header: _Header) -> InputError:
 
 
 def _read_header(file: IO[bytes]) -> _Header:
-    if np.lib.format.read_magic(file) == (1, 0):
-        return _Header(*np.lib.format.read_array_header_1_0(file))
-    return _Header(*np.lib.format.read_array_header_2_0(file))
+    with NPY_HEADER_LOCK:
+        if np.lib.format.read_magic(file) == (1, 0):
+            return _Header(*np.lib.format.read_array_header_1_0(file))
+        return _Header(*np.lib.format.read_array_header_2_0(file))
 
 
 def read_npy(path: str, options: ReadSettings) -> Matrix:
