@@ -24,7 +24,7 @@ Reader = Callable[[str, ReadSettings], Matrix]
 
 def read_shards(shards: Shards, options: ReadSettings, read: Reader, table: bool) -> Matrix:
     """Read each file with `read`, and refuse the first that disagrees with those before it."""
-    first, counts = read(shards.paths[0], options), []
+    first, counts, marks = read(shards.paths[0], options), [], set()
 
     def pieces() -> Iterator[Matrix]:
         others = (
@@ -32,12 +32,14 @@ def read_shards(shards: Shards, options: ReadSettings, read: Reader, table: bool
         )
         for piece in chain([first], others):
             counts.append(piece.shape[0])
+            marks.add(piece.decimal)
             yield clean_values(piece) if piece.missing_codes else piece
 
     if table and isinstance(first.values, np.ndarray) and first.values.dtype == np.float64:
         whole = gather(replace(each, values=each.values[:]) for each in pieces())
     else:
         whole = _join(pieces())
+    whole = replace(whole, decimal=marks.pop() if len(marks) == 1 else None)
     return replace(whole, notes=first.notes, shards=shards.with_rows(counts), table=None)
 
 

@@ -157,6 +157,15 @@ def _with_decimal_points(column: Any, name: str, source: str) -> np.ndarray:
     return np.array(texts, object)
 
 
+def _refuse_decimal_marks(column: Any, name: str, source: str) -> None:
+    for cell in map(str, column.tolist()):
+        if any(mark in cell and to_number(cell, mark) is not None for mark in ".,"):
+            raise InputError(
+                f"The files of {source} have different decimal marks, so {cell!r} in the label "
+                f"{name!r} is ambiguous. Save them all with the same mark."
+            )
+
+
 def _positions(matrix: Matrix, name: str) -> Positions:
     import pyarrow as pa
     import pyarrow.compute as pc
@@ -170,6 +179,8 @@ def _positions(matrix: Matrix, name: str) -> Positions:
         column = matrix.labels[name]
     if matrix.decimal == ",":
         column = _with_decimal_points(column, name, matrix.source)
+    elif matrix.decimal is None:
+        _refuse_decimal_marks(column, name, matrix.source)
     if isinstance(column, np.ndarray) and column.dtype.kind in "if":
         known = column == column
         values = np.where(known, column, 0).astype(f"{column.dtype.kind}8")

@@ -86,7 +86,7 @@ class Matrix:
     from_text: bool = False  # The values are the shingles of texts.
     flat: bool = False  # The input is a series. If it had one axis, that is given as one column.
     header: tuple[str, ...] = ()  # The headings of all columns, if the input is a table.
-    decimal: str = "."  # The decimal mark of the numbers among a text table's labels.
+    decimal: str | None = "."  # The decimal mark in text labels, or None if files disagree on it.
     missing_codes: tuple[float, ...] = ()  # Set by a format; `open_matrix` reads them as NaN.
     mean_stored: int | None = None  # Per row, where `values` is a Dask array of CSR arrays.
     snapshot: Snapshot | None = field(default=None, repr=False)  # Of its files, when opened.
